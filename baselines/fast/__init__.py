@@ -1,0 +1,1 @@
+"""Faster ways to compute exactly what the plain layers do."""

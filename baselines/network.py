@@ -1,0 +1,180 @@
+"""The reference network: four convolutional blocks, then hidden layers that also get the task."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from seqbench import InputError, Spec
+from seqbench_baselines.fast.conv_pool import conv_pool
+from seqbench_baselines.fast.relu_norm_pool import conv_relu_norm_pool
+
+
+
+@dataclass(frozen=True)
+class _Layout:
+    filters: tuple[int, ...]
+    hidden: tuple[int, ...]
+    code: float  # the height of the one in the task's one-hot code
+
+
+_LAYOUTS = {
+    "small": _Layout((16, 24, 32, 48), (128,) * 3, code=3.0),
+    "paper": _Layout((16, 32, 48, 64), (512,) * 4, code=1.0),
+}
+_SHRINK = 16  # the four blocks halve each side
+
+
+class _Block(nn.Module):
+    """Halves the image. `shift` [N, C] is added per channel before the ReLU."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.conv, self.norm = conv, nn.BatchNorm2d(conv.out_channels)
+
+    def linear(self, x: Tensor, fused: bool) -> Tensor:
+        """The part that comes before the shift."""
+        return self.conv(x)
+
+    def finish(self, z: Tensor) -> Tensor:
+        return self.norm(z.relu_())
+
+    def forward(self, x: Tensor, shift: Tensor | None, fused: bool) -> Tensor:
+        z = self.linear(x, fused)
+        return self.finish(z if shift is None else z + shift[:, :, None, None])
+
+
+class _SmallBlock(_Block):
+    """Convolution, pool, ReLU, batch norm. The shift is the same before and after the pool."""
+
+    def linear(self, x: Tensor, fused: bool) -> Tensor:
+        # The fused kernel has one thread, and loses to the library's on more than two.
+        if fused and not torch.is_autocast_enabled("cpu") and torch.get_num_threads() <= 2:
+            assert self.conv.bias is not None
+            return conv_pool(x, self.conv.weight, self.conv.bias)
+        return F.max_pool2d(self.conv(x), 2)
+
+    def finish(self, z: Tensor) -> Tensor:
+        return self.norm(z.relu())
+
+
+class _PaperBlock(_Block):
+    """Convolution, ReLU, batch norm, pool."""
+
+    def finish(self, z: Tensor) -> Tensor:
+        return F.max_pool2d(super().finish(z), 2)
+
+    def forward(self, x: Tensor, shift: Tensor | None, fused: bool) -> Tensor:
+        if not (fused and self.training):
+            return super().forward(x, shift, fused)
+        assert self.conv.bias is not None
+        offset = self.conv.bias if shift is None else self.conv.bias + shift
+        return conv_relu_norm_pool(x, self.conv.weight, offset, self.norm)
+
+
+class ReferenceNetwork(nn.Module):
+    """The network of the mastery paper, or its small form, as `spec.size` says.
+
+    Args:
+        modulate: the convolution, 1 to 4, to which a linear map of the task's code is added.
+        dropout: the share dropped after every hidden layer but the first.
+        fused: use the CPU kernels of `fast`. They give no second derivatives.
+    """
+
+    mean: Tensor
+    std: Tensor
+    codes: Tensor
+
+    def __init__(
+        self,
+        spec: Spec,
+        modulate: int | None = None,
+        dropout: float = 0.0,
+        fused: bool = True,
+    ) -> None:
+        super().__init__()
+        channels, height, width = spec.image_shape
+        if min(height, width) < _SHRINK:
+            raise InputError(
+                f"The reference network needs images of at least {_SHRINK}x{_SHRINK} pixels, and "
+                f"these are {width}x{height}. Use larger images or another agent."
+            )
+        self.modulate, self.dropout, self.fused = modulate, dropout, fused
+        layout = _LAYOUTS[spec.size]
+
+        blocks: list[_Block] = []
+        for c_in, c_out in zip((channels, *layout.filters), layout.filters, strict=False):
+            if spec.size == "small" and not blocks:
+                blocks.append(_Block(nn.Conv2d(c_in, c_out, 4, stride=2, padding=1)))
+            else:
+                kind = _SmallBlock if spec.size == "small" else _PaperBlock
+                blocks.append(kind(nn.Conv2d(c_in, c_out, 3, padding=1)))
+        self.blocks = nn.ModuleList(blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+        # One layer over features and code, held in two parts so that a check can reuse the first.
+        n_features = layout.filters[-1] * (height // _SHRINK) * (width // _SHRINK)
+        self.from_features = nn.Linear(n_features, layout.hidden[0])
+        self.from_code = nn.Linear(spec.n_tasks, layout.hidden[0], bias=False)
+        bound = 1 / math.sqrt(n_features + spec.n_tasks)
+        for parameter in (*self.from_features.parameters(), self.from_code.weight):
+            nn.init.uniform_(parameter, -bound, bound)
+        self.hidden = nn.ModuleList(map(nn.Linear, layout.hidden, layout.hidden[1:]))
+        self.output = nn.Linear(layout.hidden[-1], spec.n_classes)
+        if modulate:
+            self.modulation = nn.Linear(spec.n_tasks, layout.filters[modulate - 1], bias=False)
+
+        self.register_buffer("mean", torch.tensor(spec.mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(spec.std)[:, None, None], persistent=False)
+        self.register_buffer("codes", layout.code * torch.eye(spec.n_tasks), persistent=False)
+
+    def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Logits [N, classes] for tasks [N], where each of the images has equally many in a row.
+
+        What precedes the task's entry runs once per image.
+        """
+
+        def per_trial(x: Tensor) -> Tensor:
+            return x[:, None].expand(-1, len(tasks) // len(x), *x.shape[1:]).flatten(0, 1)
+
+        codes, x = self.codes[tasks], self._standardise(images)
+        for number, block in enumerate(self.blocks, 1):
+            shift = self.modulation(codes) if number == self.modulate else None
+            x = block(x if shift is None else per_trial(x), shift, self._fuse(x))
+        return self._decide(per_trial(self._embed(x)) + self.from_code(codes))
+
+    def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Logits [N, T, classes] for all tasks [T]. What precedes the task's entry runs once."""
+        codes, x = self.codes[tasks], self._standardise(images)
+        blocks = [block for block in self.blocks if isinstance(block, _Block)]
+        shared = self.modulate - 1 if self.modulate else len(blocks)
+        x = self._through(blocks[:shared], x)
+        if self.modulate:
+            entry, later = blocks[shared], blocks[shared + 1 :]
+            z = entry.linear(x, self._fuse(x))
+            maps = (entry.finish(z + shift[:, None, None]) for shift in self.modulation(codes))
+            embedded = torch.stack([self._embed(self._through(later, x)) for x in maps], 1)
+        else:
+            embedded = self._embed(x)[:, None]
+        return self._decide(embedded + self.from_code(codes))
+
+    def _fuse(self, x: Tensor) -> bool:
+        return self.fused and x.is_cpu and x.dtype != torch.float64
+
+    def _standardise(self, images: Tensor) -> Tensor:
+        return (images - self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)
+
+    def _through(self, blocks: list[_Block], x: Tensor) -> Tensor:
+        for block in blocks:
+            x = block(x, None, self._fuse(x))
+        return x
+
+    def _embed(self, x: Tensor) -> Tensor:
+        return self.from_features(x.permute(0, 2, 3, 1).flatten(1))
+
+    def _decide(self, x: Tensor) -> Tensor:
+        x = x.relu()
+        for layer in self.hidden:
+            x = F.dropout(layer(x).relu(), self.dropout, self.training)
+        return self.output(x)

@@ -1,0 +1,52 @@
+"""A continual-learning benchmark that also asks whether a network gets better at learning.
+
+    scenario = seqbench.make("Mastery-Color-Small-v0")
+    record = seqbench.run(scenario, "sequential", seed=0)
+    seqbench.score(record)
+
+Importing the package registers its Gymnasium ids. Names that need torch are imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from seqbench import metrics
+from seqbench.agent import Batch, Spec, Stage
+from seqbench.errors import InputError
+from seqbench.metrics.scoring import score
+from seqbench.records.record import Record, load
+from seqbench.scenarios.curricula import allocate
+from seqbench.scenarios.registry import scenario_ids
+from seqbench.scenarios.scenario import Scenario, make
+
+if TYPE_CHECKING:
+    from seqbench.doors.harness import run
+    from seqbench.scenarios.shown import Shown
+
+__all__ = [
+    "Batch",
+    "InputError",
+    "Record",
+    "Scenario",
+    "Shown",
+    "Spec",
+    "Stage",
+    "allocate",
+    "load",
+    "make",
+    "metrics",
+    "run",
+    "scenario_ids",
+    "score",
+]
+
+_NEEDS_TORCH = {
+    "Shown": "seqbench.scenarios.shown",
+    "run": "seqbench.doors.harness",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _NEEDS_TORCH:
+        return getattr(import_module(_NEEDS_TORCH[name]), name)
+    raise AttributeError(f"module 'seqbench' has no attribute {name!r}")

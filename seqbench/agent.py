@@ -1,0 +1,59 @@
+"""What an agent is told. docs/agents.md has the methods that it must and may have."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The facts of a run that an agent needs to build its network."""
+
+    image_shape: tuple[int, int, int]  # channels, height, width
+    n_tasks: int  # task ids are below this
+    n_classes: int
+    mean: tuple[float, ...]  # of each channel of the clean training images
+    std: tuple[float, ...]
+    device: torch.device
+    size: Literal["small", "paper"] = "small"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The time from one change of task set or data to the next."""
+
+    number: int  # from 1
+    tasks: tuple[int, ...]  # those trained in this stage, oldest first
+    n_trials: int | None  # None if it depends on the agent
+    is_last: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """N trials on M distinct images. The tensors are the agent's to keep or change."""
+
+    distinct_images: Tensor  # [M, C, H, W], float32 in 0..1; each serves N / M trials in a row
+    tasks: Tensor  # [N]
+    labels: Tensor  # [N]
+    ids: Tensor  # [N], the number of each trial's image in the training split
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    @cached_property
+    def image_index(self) -> Tensor:
+        """[N], each trial's row of `distinct_images`."""
+        return (self.tasks.new_ones(len(self)).cumsum(0) - 1) * len(self.distinct_images) // len(self)
+
+    @cached_property
+    def images(self) -> Tensor:
+        """[N, C, H, W]. Where an image serves many trials it is repeated only now."""
+        if len(self.distinct_images) == len(self):
+            return self.distinct_images
+        return self.distinct_images[self.image_index]

@@ -1,0 +1,151 @@
+"""The ten solids as distance fields, each resting on the floor y = 0 in its fixed pose.
+
+x points right, y up and z towards the camera. One unit is `scenes.RADIUS` layout units.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+_ELEVATION = math.radians(32)
+RIGHT = np.array([1, 0, 0], np.float32)
+UP = np.array([0, math.cos(_ELEVATION), -math.sin(_ELEVATION)], np.float32)
+EYE = np.array([0, math.sin(_ELEVATION), math.cos(_ELEVATION)], np.float32)
+_BEVEL = 0.012
+
+
+@dataclass(frozen=True)
+class Solid:
+    distance: Callable[[Floats], Floats]  # points [..., 3] -> signed distances, never too long
+    unwrap: Callable[[Floats, Floats], Floats]  # points, normals [P, 3] -> pattern places [P, 2]
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def _intersect(*distances: Floats) -> Floats:
+    """A smooth maximum, which rounds the edges a little."""
+    stacked = np.stack(distances)
+    top = stacked.max(0)
+    return top + _BEVEL * np.log(np.exp(np.maximum((stacked - top) / _BEVEL, -30)).sum(0))
+
+
+def _turn(yaw: float, pitch: float = 0) -> Floats:
+    """The matrix that tips row vectors about x by `pitch` degrees, then turns them about y."""
+    (cy, sy), (cp, sp) = ((math.cos(a), math.sin(a)) for a in map(math.radians, (yaw, pitch)))
+    about_x = np.array([[1, 0, 0], [0, cp, sp], [0, -sp, cp]], np.float32)
+    return about_x @ np.array([[cy, 0, -sy], [0, 1, 0], [sy, 0, cy]], np.float32)
+
+
+def _on_face(points: Floats, normals: Floats) -> Floats:
+    """Lay the pattern on flat faces, upright, stretched where a face is seen at a slant.
+
+    Without the stretch its period would fall below what 64x48 pixels can show.
+    """
+    across = unit(np.cross(UP + 0.5 * EYE * (normals @ RIGHT)[:, None] ** 2, normals) + 1e-3 * RIGHT)
+    axes = np.stack([across, np.cross(normals, across)], 1)  # [P, 2, 3]
+    seen = np.sqrt(1 - np.minimum((axes @ EYE) ** 2, 1))
+    return np.einsum("pij,pj->pi", axes, points) * seen**0.8
+
+
+def _polyhedron(normals: object, reach: object, height: float, pose: Floats) -> Solid:
+    """Faces with these normals at these distances from a centre `height` above the floor."""
+    faces = unit(np.array(normals, np.float32)) @ pose
+    offsets = np.array(reach, np.float32) + faces[:, 1] * height
+    centre = np.array([0, height, 0], np.float32)
+
+    def distance(points: Floats) -> Floats:
+        return _intersect(*np.moveaxis(points @ faces.T - offsets, -1, 0))
+
+    def unwrap(points: Floats, _: Floats) -> Floats:
+        return _on_face(points - centre, faces[(points @ faces.T - offsets).argmax(-1)])
+
+    return Solid(distance, unwrap)
+
+
+def _box(x: float, y: float, z: float, yaw: float) -> Solid:
+    return _polyhedron(np.vstack([np.eye(3), -np.eye(3)]), [x, y, z] * 2, y, _turn(yaw))
+
+
+def _pyramid(half: float, height: float) -> Solid:
+    sides = [(height * x, half, height * z) for x, z in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    reach = half * height / math.hypot(half, height)
+    return _polyhedron([*sides, (0, -1, 0)], [reach] * 4 + [0], 0, _turn(-22))
+
+
+def _octahedron(radius: float) -> Solid:
+    normals = list(itertools.product((1, -1), repeat=3))
+    return _polyhedron(normals, radius / math.sqrt(3), radius, _turn(12, -20))
+
+
+def _dodecahedron(reach: float) -> Solid:
+    ring = [(2 * math.sin(a), 1, 2 * math.cos(a)) for a in np.arange(5) * 2 * math.pi / 5]
+    upper = np.array([(0, 1, 0), *ring])
+    return _polyhedron(np.vstack([upper, -upper]), reach, 1.1 * reach, _turn(0, 20))
+
+
+def _ellipsoid(long: float, short: float, yaw: float) -> Solid:
+    radii, pose = np.array([long, short, short], np.float32), _turn(yaw)
+    centre = np.array([0, short, 0], np.float32)
+
+    def distance(points: Floats) -> Floats:
+        return (np.linalg.norm((points - centre) @ pose.T / radii, axis=-1) - 1) * short
+
+    def unwrap(points: Floats, normals: Floats) -> Floats:
+        # Stereographic: marks keep their form and shrink towards the outline.
+        flat = (points - centre) @ np.stack([RIGHT, UP], 1)
+        return flat * (1.6 / (1 + 0.7 * normals @ EYE))[:, None]
+
+    return Solid(distance, unwrap)
+
+
+def _lathe(bottom: float, top: float, height: float) -> Solid:
+    """A cylinder or a cone."""
+    slope = (bottom - top) / height
+
+    def distance(points: Floats) -> Floats:
+        x, y, z = np.moveaxis(points, -1, 0)
+        side = (np.hypot(x, z) - bottom + slope * y) / math.hypot(1, slope)
+        return _intersect(side, -y, y - height)
+
+    def unwrap(points: Floats, normals: Floats) -> Floats:
+        x, y, z = points.T
+        side = np.stack([np.arctan2(x, z) * np.hypot(x, z) * 0.85, y * (0.88 + slope / 2)], 1)
+        return np.where(normals[:, 1:2] > 0.9, np.stack([x, -0.6 * z], 1), side)
+
+    return Solid(distance, unwrap)
+
+
+def _torus(ring: float, tube: float, pitch: float) -> Solid:
+    pose = _turn(0, pitch)
+    centre = np.array([0, tube + ring * math.sin(math.radians(pitch)), 0], np.float32)
+
+    def distance(points: Floats) -> Floats:
+        x, y, z = np.moveaxis((points - centre) @ pose.T, -1, 0)
+        return np.hypot(np.hypot(x, z) - ring, y) - tube
+
+    def unwrap(points: Floats, normals: Floats) -> Floats:
+        return (points - centre + 0.08 * normals**3) @ np.stack([RIGHT, UP], 1)
+
+    return Solid(distance, unwrap)
+
+
+SOLIDS = {
+    "cube": _box(0.72, 0.72, 0.72, yaw=-20),
+    "sphere": _ellipsoid(0.72, 0.72, yaw=0),
+    "cylinder": _lathe(0.62, 0.62, height=1.65),
+    "pyramid": _pyramid(0.8, height=1.55),
+    "cone": _lathe(0.72, 0, height=2.1),
+    "torus": _torus(0.72, 0.33, pitch=16),
+    "rectangular box": _box(0.98, 0.42, 0.36, yaw=-14),
+    "ellipsoid": _ellipsoid(1.22, 0.54, yaw=38),
+    "octahedron": _octahedron(1.07),
+    "dodecahedron": _dodecahedron(0.88),
+}

@@ -1,0 +1,93 @@
+"""Calling an agent's methods as a run's events ask."""
+
+import copy
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from seqbench.doors.agents import AgentMaker
+from seqbench.doors.devices import Generators
+from seqbench.doors.state import count_bytes, has_state
+from seqbench.errors import InputError
+from seqbench.scenarios import events as on
+from seqbench.scenarios.machine import Run
+
+
+class Driver:
+    """Holds one agent. Only its training advances the global random generators."""
+
+    def __init__(self, run: Run, maker: AgentMaker) -> None:
+        self._run, self._maker = run, maker
+        self.generators = Generators(run.spec.device)
+        self.generators.seed(run.seed)
+        self.agent = self._learner = self._predictor = maker(run.spec, run.seed)
+        self.seconds = 0.0
+        self.state_bytes: list[int] = []
+        self._before_probe: list[Any] = []
+
+        settings = run.scenario.settings
+        if settings.get("meta_test") and not hasattr(self.agent, "adapted"):
+            raise InputError(
+                f"meta_test needs an agent with adapted(support), and {maker.name} has none. "
+                "Add the method, use maml, or drop the option."
+            )
+        if settings.get("probe") and not has_state(self.agent):
+            raise InputError(
+                f"The probe copies the agent, and {maker.name} has no state_dict() and "
+                "load_state_dict(state) of its own. Add them, or drop the option."
+            )
+
+    def handle(self, event: on.Event) -> None:
+        started = time.perf_counter()
+        match event:
+            case on.Train(batch):
+                self._learner.learn(batch)
+            case on.Ask(images, tasks):
+                with self.generators.shielded():
+                    started = time.perf_counter()
+                    event.logits = self._predictor.predict(images, tasks)
+                    self._clock(started, wait=True)
+                return
+            case on.BeginStage(stage) if hasattr(self._learner, "begin_stage"):
+                self._learner.begin_stage(stage)
+            case on.EndStage(stage, shown):
+                if hasattr(self.agent, "end_stage"):
+                    self.agent.end_stage(stage, shown)
+                if has_state(self.agent):
+                    with self.generators.shielded():
+                        self.state_bytes.append(count_bytes(self.agent.state_dict()))
+            case on.Adapt(support):
+                with self.generators.shielded():
+                    self._predictor = self._learner.adapted(support)
+                if not hasattr(self._predictor, "predict"):
+                    raise InputError("adapted(support) must return an object with predict().")
+            case on.Unadapt():
+                self._predictor = self._learner
+            case on.BeginProbe():
+                self._before_probe = self.generators.state()
+                self._learner = self._predictor = self._maker(self._run.spec, self._run.seed)
+                self._learner.load_state_dict(copy.deepcopy(self.agent.state_dict()))
+            case on.EndProbe():
+                self._learner = self._predictor = self.agent
+                self.generators.restore(self._before_probe)
+            case on.Diagnose(images) if hasattr(self.agent, "diagnostics"):
+                with self.generators.shielded():
+                    event.numbers = _numbers(self.agent.diagnostics(images))
+        self._clock(started)
+
+    def _clock(self, started: float, wait: bool = False) -> None:
+        # Queued GPU work is the agent's time. Waiting is free where the answer is needed anyway.
+        if wait and self._run.spec.device.type == "cuda":
+            torch.cuda.synchronize(self._run.spec.device)
+        self.seconds += time.perf_counter() - started
+
+
+def _numbers(diagnostics: Mapping[str, Any]) -> dict[str, float | None]:
+    try:
+        values = {str(k): math.nan if v is None else float(v) for k, v in diagnostics.items()}
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise InputError("diagnostics(images) must return a dict of single numbers.") from None
+    return {name: value if math.isfinite(value) else None for name, value in values.items()}

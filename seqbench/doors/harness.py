@@ -1,0 +1,147 @@
+"""The door for agents: runs one through a scenario, with checkpoints."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from seqbench.doors.agents import AgentLike, AgentMaker, find_agent
+from seqbench.doors.devices import Generators, find_device
+from seqbench.doors.driver import Driver
+from seqbench.doors.folder import Folder, Identity
+from seqbench.doors.progress import Progress
+from seqbench.doors.recording import describe_platform, make_record
+from seqbench.doors.state import count_parameters, has_state
+from seqbench.records.observations import Observations
+from seqbench.records.record import AgentInfo, Record, Seconds
+from seqbench.scenarios import events as on
+from seqbench.scenarios.machine import Run
+from seqbench.scenarios.scenario import Scenario, as_scenario
+
+log = logging.getLogger("seqbench")
+
+CHECKPOINT_SECONDS = 60.0
+
+
+def run(
+    scenario: Scenario | str,
+    agent: AgentLike,
+    seed: int = 0,
+    *,
+    agent_options: Mapping[str, Any] | None = None,
+    device: str | torch.device = "cpu",
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> Record:
+    """Run an agent through a scenario.
+
+    Args:
+        scenario: from `make`, or an id.
+        agent: a class or function of `(spec, seed)`, a registered name, "package.module:Class" or
+            "path/to/file.py:Class".
+        agent_options: further keyword arguments of the agent.
+        device: "cpu", "cuda", "mps" or "auto".
+        out: a folder for checkpoints and the record. The same call resumes an unfinished run
+            there, or returns the finished one's record.
+        progress: show the stage and each task's accuracy on standard error.
+
+    The caller's global random generators are left as they were.
+    """
+    scenario, place = as_scenario(scenario), find_device(device)
+    with ExitStack() as stack:
+        stack.enter_context(Generators(place).shielded())
+        maker = find_agent(agent, agent_options)
+        machine = Run(scenario, seed, place)
+        folder = None
+        if out is not None:
+            what = (scenario.id, scenario.options, machine.seed, scenario.data.fingerprint)
+            folder = Folder(Path(out).expanduser(), Identity(*what, maker.name, maker.options))
+            if (finished := folder.finished()) is not None:
+                log.warning("%s holds this run, finished. Delete it to run again.", folder.path)
+                return finished
+        session = _Session(machine, maker, folder)
+        if folder:
+            stack.enter_context(folder.locked())
+            if (finished := folder.finished()) is not None:  # while we were waiting
+                return finished
+            session.resume(folder)
+        return session.play(stack.enter_context(Progress(machine)) if progress else None)
+
+
+class _Session:
+    def __init__(self, machine: Run, maker: AgentMaker, folder: Folder | None) -> None:
+        self._machine, self._maker, self._folder = machine, maker, folder
+        self._started = self._saved_at = time.perf_counter()
+        self._driver = Driver(machine, maker)
+        self._resumable = has_state(self._driver.agent)
+        precision = getattr(self._driver.agent, "precision", None)
+        self._platform = describe_platform("harness", machine.spec.device, precision)
+
+    def resume(self, folder: Folder) -> None:
+        driver, machine = self._driver, self._machine
+        saved = folder.saved(machine.spec.device)
+        if saved is None:
+            # This claims the folder, and finds a state that cannot be stored before any training.
+            with driver.generators.shielded():
+                folder.save({}, driver.agent.state_dict() if self._resumable else None)
+            return
+        progress, state = saved
+        if not (progress and self._resumable):
+            lack = "the agent has no state_dict() and load_state_dict(state) of its own"
+            log.warning("Starting again: %s.", "nothing was saved yet" if self._resumable else lack)
+            return
+        driver.agent.load_state_dict(state)
+        driver.generators.restore(progress["generators"])
+        driver.seconds, driver.state_bytes = progress["agent_seconds"], progress["state_bytes"]
+        machine.observations = Observations.model_validate_json(progress["observations"])
+        machine.batches_done = progress["batches_done"]
+        self._started -= progress["total_seconds"]
+        log.info("Resuming in stage %d.", len(machine.observations.stages))
+        if progress["platform"] != self._platform.model_dump():
+            log.warning(
+                "This run began with other versions, threads or hardware, so it may not equal an "
+                "unbroken one bit for bit."
+            )
+
+    def play(self, progress: Progress | None) -> Record:
+        driver = self._driver
+        for event in self._machine.events():
+            if isinstance(event, on.Pause):
+                if event.stage_ended or time.perf_counter() - self._saved_at >= CHECKPOINT_SECONDS:
+                    self._checkpoint()
+            elif not isinstance(event, on.Checked):
+                driver.handle(event)
+            elif progress:
+                progress.show(event.stage, event.log)
+        agent = AgentInfo(
+            name=self._maker.name,
+            options=self._maker.options,
+            parameters=count_parameters(driver.agent),
+            state_bytes=driver.state_bytes or None,
+        )
+        seconds = Seconds(agent=driver.seconds, total=time.perf_counter() - self._started)
+        record = make_record(self._machine, agent, self._platform, seconds)
+        if self._folder:
+            self._folder.finish(record)
+        return record
+
+    def _checkpoint(self) -> None:
+        driver = self._driver
+        if self._folder and self._resumable:
+            progress = {
+                "observations": self._machine.observations.model_dump_json(exclude_none=True),
+                "batches_done": self._machine.batches_done,
+                "generators": driver.generators.state(),
+                "state_bytes": driver.state_bytes,
+                "agent_seconds": driver.seconds,
+                "total_seconds": time.perf_counter() - self._started,
+                "platform": self._platform.model_dump(),
+            }
+            with driver.generators.shielded():
+                self._folder.save(progress, driver.agent.state_dict())
+        self._saved_at = time.perf_counter()

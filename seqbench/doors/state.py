@@ -1,0 +1,83 @@
+"""An agent's state: whether it has one, how large it is, and a form of it that is safe to load."""
+
+import copy
+import pickle
+from collections import OrderedDict, deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqbench.errors import InputError
+
+_TAG = "__seqbench__"
+_PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device, torch.Size)
+
+
+def has_state(agent: Any) -> bool:
+    # A module's inherited `state_dict` leaves out the optimiser, and would resume wrongly.
+    if getattr(type(agent), "state_dict", None) is nn.Module.state_dict:
+        return False
+    return hasattr(agent, "state_dict") and hasattr(agent, "load_state_dict")
+
+
+def count_parameters(agent: Any) -> int | None:
+    """Of the torch modules that the agent is or holds as attributes."""
+    held = (agent, *getattr(agent, "__dict__", {}).values())
+    sizes = {id(p): p.numel() for m in held if isinstance(m, nn.Module) for p in m.parameters()}
+    return sum(sizes.values()) or None
+
+
+def leaves(state: Any) -> Iterator[Any]:
+    if isinstance(state, Mapping | list | tuple | deque | set):
+        for part in state.values() if isinstance(state, Mapping) else state:
+            yield from leaves(part)
+    else:
+        yield state
+
+
+def count_bytes(state: Any) -> int:
+    def size(leaf: Any) -> int:
+        if isinstance(leaf, Tensor | np.ndarray | np.generic):
+            return leaf.nbytes
+        return 8 if type(leaf) in (type(None), bool, float) else len(pickle.dumps(leaf))
+
+    return sum(map(size, leaves(state)))
+
+
+def pack(state: Any, place: str = "state_dict()") -> Any:
+    """The state in the types that `torch.load(weights_only=True)` accepts."""
+    if isinstance(state, Tensor) or type(state) in _PLAIN:
+        return state
+    if isinstance(state, np.ndarray | np.generic) and state.dtype.kind in "biufc":
+        raw = torch.from_numpy(np.frombuffer(state.tobytes(), np.uint8).copy())
+        shape = list(state.shape) if isinstance(state, np.ndarray) else None
+        return {_TAG: "numpy", "raw": raw, "dtype": state.dtype.str, "shape": shape}
+    if type(state) in (deque, set):
+        items, most = pack(list(state), place), getattr(state, "maxlen", None)
+        return {_TAG: type(state).__name__, "items": items, "most": most}
+    if type(state) in (list, tuple):
+        return type(state)(pack(part, f"{place}[{i}]") for i, part in enumerate(state))
+    if type(state) in (dict, OrderedDict) and all(type(k) in _PLAIN for k in leaves(list(state))):
+        packed = copy.copy(state)  # keeps the metadata of a module's state
+        packed.update({key: pack(part, f"{place}[{key!r}]") for key, part in state.items()})
+        return packed
+    raise InputError(
+        f"The agent's {place} is a {type(state).__name__} that a checkpoint cannot hold. Use "
+        "tensors, arrays, numbers and strings, in lists, tuples and dicts with plain keys."
+    )
+
+
+def unpack(state: Any) -> Any:
+    if isinstance(state, dict) and state.get(_TAG) == "numpy":
+        flat = state["raw"].numpy().view(state["dtype"]) if len(state["raw"]) else []
+        array = np.array(flat, state["dtype"])
+        return array[0] if state["shape"] is None else array.reshape(state["shape"])
+    if isinstance(state, dict) and _TAG in state:
+        items = unpack(state["items"])
+        return set(items) if state[_TAG] == "set" else deque(items, state["most"])
+    if isinstance(state, dict):
+        state.update({key: unpack(part) for key, part in state.items()})
+    return type(state)(map(unpack, state)) if type(state) in (list, tuple) else state

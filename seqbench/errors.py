@@ -1,0 +1,28 @@
+"""The one error that seqbench raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class InputError(ValueError):
+    """Something handed to seqbench is wrong. The message names the cause and the mend."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:
+    """The error for a name that is not among `known`, with the nearest match."""
+    names = {each.lower(): each for each in known}
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    guess = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names.values())}." if names else "There are none to set."
+    return InputError(f"Unknown {kind} {name!r}.{guess} {mend or choices}")
+
+
+def invalid(owner: str, error: ValidationError, name: str = "") -> InputError:
+    """The error for the first of the owner's options that pydantic refused."""
+    first = error.errors()[0]
+    name = name or next(map(str, first["loc"]), "")
+    reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+    what = f"option {name}={first['input']!r:.80}" if name else "options"
+    return InputError(f"Bad {what} for {owner}: {reason}.")

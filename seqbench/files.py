@@ -1,0 +1,41 @@
+"""Writing files whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from seqbench.errors import InputError
+
+
+_MEND = "Choose a folder that is writable and has room."
+
+
+def cannot_write(path: Path, error: OSError, mend: str = _MEND) -> InputError:
+    return InputError(f"Cannot write {path}: {error.strerror or error}. {mend}")
+
+
+@contextmanager
+def atomic_write(path: Path, mend: str = _MEND) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` only once it is complete and on disk."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error, mend) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what killed writers of `path` left behind. The caller must be the only writer."""
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
+        partial.unlink(missing_ok=True)

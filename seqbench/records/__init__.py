@@ -1,0 +1,1 @@
+"""Raw observations of runs, and their file format."""

@@ -1,0 +1,1 @@
+"""The rules of each protocol, and the state machine that plays them."""
