@@ -41,5 +41,7 @@ class ContinualBackprop(Finetune):
             if due:
                 unbiased = utility.cpu()[mature] / (1 - self.decay ** age[mature])
                 units = mature[unbiased.argsort(stable=True)[: int(due)]]
-                replace_units(block, blocks(self.fresh_network(self.steps))[i], units, self.optimiser)
+                replace_units(
+                    block, blocks(self.fresh_network(self.steps))[i], units, self.optimiser
+                )
                 utility[units], age[units] = 0, 0

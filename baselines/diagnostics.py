@@ -25,7 +25,9 @@ def diagnose(network: ResNet, images: Tensor) -> dict[str, float]:
 
     def measure(output: Tensor) -> Tensor:
         dormant = relative_activity(output.mean((0, 2, 3))) < DORMANT_BELOW
-        return torch.tensor([int((output > 0).sum()), output.numel(), int(dormant.sum()), len(dormant)])
+        return torch.tensor(
+            [int((output > 0).sum()), output.numel(), int(dormant.sum()), len(dormant)]
+        )
 
     with watching([m for m in network.modules() if isinstance(m, nn.ReLU)], measure) as counts:
         features = network.eval().features(images)

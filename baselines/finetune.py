@@ -32,7 +32,9 @@ class Finetune(Learner[ResNet]):
         return ResNet(self.spec)
 
     def make_optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.network.parameters(), weight_decay=self.weight_decay, fused=True)
+        return torch.optim.Adam(
+            self.network.parameters(), weight_decay=self.weight_decay, fused=True
+        )
 
     def prepare(self, stage: Stage) -> None:
         """Change the network before a stage. Most cures differ from `finetune` here alone."""

@@ -29,7 +29,9 @@ def adapt(
     second_order: bool = False,
 ) -> Weights:
     """One SGD step. At first order its gradient counts as a constant."""
-    grads = torch.autograd.grad(loss(weights, support), [*weights.values()], create_graph=second_order)
+    grads = torch.autograd.grad(
+        loss(weights, support), [*weights.values()], create_graph=second_order
+    )
     return {name: w.sub(g, alpha=lr) for (name, w), g in zip(weights.items(), grads, strict=True)}
 
 
@@ -73,7 +75,9 @@ class Maml(Sequential):
         self.network.eval()  # batch norm must keep its statistics
         weights, loss = dict(self.network.named_parameters()), partial(self._loss, support)
         with backend.steady(self.spec.device):
-            steps = {t: adapt(loss, weights, r, self.step) for t, r in _rows_by_task(support).items()}
+            steps = {
+                t: adapt(loss, weights, r, self.step) for t, r in _rows_by_task(support).items()
+            }
         return _Adapted(self, steps)
 
     def _loss(self, batch: Batch, weights: Weights, rows: Tensor) -> Tensor:
@@ -99,4 +103,6 @@ class _Adapted:
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
         agents = (self._by_task.get(task, self._agent) for task in tasks.tolist())
-        return torch.cat([a.predict(images, t) for a, t in zip(agents, tasks[:, None], strict=True)], 1)
+        return torch.cat(
+            [a.predict(images, t) for a, t in zip(agents, tasks[:, None], strict=True)], 1
+        )

@@ -12,7 +12,6 @@ from seqbench_baselines.fast.conv_pool import conv_pool
 from seqbench_baselines.fast.relu_norm_pool import conv_relu_norm_pool
 
 
-
 @dataclass(frozen=True)
 class _Layout:
     filters: tuple[int, ...]

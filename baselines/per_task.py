@@ -19,7 +19,9 @@ class PerTask:
         weight_decay: NonNegative = 1e-4,
         precision: Precision = "auto",
     ) -> None:
-        self._make = lambda: Sequential(spec, seed, lr=lr, weight_decay=weight_decay, precision=precision)
+        self._make = lambda: Sequential(
+            spec, seed, lr=lr, weight_decay=weight_decay, precision=precision
+        )
         self.precision = self._make().precision  # making one also refuses unfit images now
         self.n_classes = spec.n_classes
         self.learners: dict[int, Sequential] = {}

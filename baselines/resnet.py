@@ -19,7 +19,10 @@ def _conv_norm(c_in: int, c_out: int, side: int, stride: int) -> list[nn.Module]
 class Block(nn.Module):
     def __init__(self, c_in: int, c_out: int, stride: int) -> None:
         super().__init__()
-        self.conv1, self.norm1 = nn.Conv2d(c_in, c_out, 3, stride, 1, bias=False), nn.BatchNorm2d(c_out)
+        self.conv1, self.norm1 = (
+            nn.Conv2d(c_in, c_out, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(c_out),
+        )
         self.conv2, self.norm2 = nn.Conv2d(c_out, c_out, 3, 1, 1, bias=False), nn.BatchNorm2d(c_out)
         self.relu1, self.relu2 = nn.ReLU(inplace=True), nn.ReLU(inplace=True)
         same = (c_in, stride) == (c_out, 1)

@@ -44,7 +44,9 @@ def relative_activity(activity: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def replace_units(block: Block, fresh: Block, units: Tensor, optimiser: torch.optim.Optimizer) -> None:
+def replace_units(
+    block: Block, fresh: Block, units: Tensor, optimiser: torch.optim.Optimizer
+) -> None:
     """Give these units the fresh block's incoming weights, no outgoing ones, and no momentum."""
     rows, columns = (units,), (slice(None), units)
     for name in ("conv1.weight", "norm1.weight", "norm1.bias"):
@@ -56,6 +58,8 @@ def replace_units(block: Block, fresh: Block, units: Tensor, optimiser: torch.op
     _forget(optimiser, block.conv2.weight, columns)
 
 
-def _forget(optimiser: torch.optim.Optimizer, weight: Tensor, at: tuple[Tensor | slice, ...]) -> None:
+def _forget(
+    optimiser: torch.optim.Optimizer, weight: Tensor, at: tuple[Tensor | slice, ...]
+) -> None:
     for moment in ("exp_avg", "exp_avg_sq"):
         optimiser.state[weight][moment][at] = 0

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqbench import metrics
 from seqbench.agent import Batch, Spec, Stage
+from seqbench.doors.gymnasium_ids import register_ids as _register_ids
 from seqbench.errors import InputError
 from seqbench.metrics.scoring import score
 from seqbench.records.record import Record, load
@@ -20,7 +21,10 @@ from seqbench.scenarios.registry import scenario_ids
 from seqbench.scenarios.scenario import Scenario, make
 
 if TYPE_CHECKING:
+    from seqbench.doors.contract import check
+    from seqbench.doors.datasets import stage_dataset
     from seqbench.doors.harness import run
+    from seqbench.doors.modules import wrap
     from seqbench.scenarios.shown import Shown
 
 __all__ = [
@@ -32,18 +36,26 @@ __all__ = [
     "Spec",
     "Stage",
     "allocate",
+    "check",
     "load",
     "make",
     "metrics",
     "run",
     "scenario_ids",
     "score",
+    "stage_dataset",
+    "wrap",
 ]
 
 _NEEDS_TORCH = {
     "Shown": "seqbench.scenarios.shown",
+    "check": "seqbench.doors.contract",
     "run": "seqbench.doors.harness",
+    "stage_dataset": "seqbench.doors.datasets",
+    "wrap": "seqbench.doors.modules",
 }
+
+_register_ids()
 
 
 def __getattr__(name: str) -> Any:

@@ -49,7 +49,9 @@ class Batch:
     @cached_property
     def image_index(self) -> Tensor:
         """[N], each trial's row of `distinct_images`."""
-        return (self.tasks.new_ones(len(self)).cumsum(0) - 1) * len(self.distinct_images) // len(self)
+        return (
+            (self.tasks.new_ones(len(self)).cumsum(0) - 1) * len(self.distinct_images) // len(self)
+        )
 
     @cached_property
     def images(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""The one error that seqbench raises on purpose."""
+"""The errors that seqbench raises on purpose."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,6 +8,10 @@ from pydantic import ValidationError
 
 class InputError(ValueError):
     """Something handed to seqbench is wrong. The message names the cause and the mend."""
+
+
+class MissingExtra(InputError, ImportError):
+    """An optional dependency is not installed."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:

@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 from seqbench.errors import InputError
 
-
 _MEND = "Choose a folder that is writable and has room."
 
 

@@ -11,7 +11,7 @@ import typer
 
 import seqbench
 from seqbench.cli.settings import literal, parse_pairs
-from seqbench.doors.agents import AgentMaker, find_agent, registered
+from seqbench.doors.agents import agent_file, find_agent, registered
 from seqbench.errors import InputError
 from seqbench.records.record import FILE_NAME
 from seqbench.reports.summary import summary, table
@@ -85,7 +85,7 @@ def run(
 ) -> None:
     """Run an agent through a scenario. The same command resumes an unfinished run."""
     made, options = seqbench.make(scenario, **parse_pairs(set_, "--set")), _agent_options(agent_set)
-    out = (out or _default_folder(made, find_agent(agent, options), options, seed)).expanduser()
+    out = (out or _default_folder(made, agent, options, seed)).expanduser()
     try:
         record = seqbench.run(
             made, agent, seed, agent_options=options, device=device, out=out, progress=True
@@ -101,7 +101,7 @@ def run(
 
 
 def _default_folder(
-    scenario: seqbench.Scenario, maker: AgentMaker, given: dict[str, object], seed: int
+    scenario: seqbench.Scenario, agent: str, given: dict[str, object], seed: int
 ) -> Path:
     def named(name: str, options: dict[str, object]) -> str:
         """Readable, and different for different options even where their spelling is lost."""
@@ -112,8 +112,32 @@ def _default_folder(
     options: dict[str, object] = dict(scenario.options)
     if getattr(scenario.rules, "data", None):
         options["data"] = scenario.data.fingerprint[:8]
-    agent = named(maker.name, {key: maker.options[key] for key in given})
-    return Path("runs", named(scenario.id, options), agent, f"seed-{seed}")
+    maker, file = find_agent(agent, given), agent_file(agent)
+    chosen: dict[str, object] = {key: maker.options[key] for key in given}
+    if file:  # an edited agent must not be shown the result of its older self
+        chosen["code"] = hashlib.sha256(file.read_bytes()).hexdigest()[:8]
+    return Path("runs", named(scenario.id, options), named(maker.name, chosen), f"seed-{seed}")
+
+
+@app.command()
+def check(
+    agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
+    scenario: Annotated[
+        str, typer.Option(help="The id to try it on, which is shrunk to a few batches.")
+    ] = "Mastery-Color-Small-v0",
+    set_: Set = None,
+    agent_set: AgentSet = None,
+    device: Device = "cpu",
+) -> None:
+    """Check that an agent keeps the contract."""
+    made = seqbench.make(scenario, **parse_pairs(set_, "--set"))
+    from seqbench.doors.contract import findings
+
+    failed = False
+    for finding in findings(agent, made, _agent_options(agent_set), device):
+        print(finding, flush=True)
+        failed |= finding.verdict == "FAILED"
+    raise typer.Exit(int(failed))
 
 
 @app.command()
@@ -122,7 +146,8 @@ def score(
         list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders with runs below them.")
     ],
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON: an object for one run's folder, else a list.")
+        bool,
+        typer.Option("--json", help="Print JSON: an object for one run's folder, else a list."),
     ] = False,
 ) -> None:
     """Score finished runs from their records."""

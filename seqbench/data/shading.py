@@ -69,7 +69,9 @@ def cast(shape: str, grid: Floats) -> Surface:
     hit, points = _march(shape, *_screen(shape, grid))
     points = points[hit]
     nudges = 4e-3 * np.eye(3, dtype=np.float32)
-    normals = unit(solid.distance(points[:, None] + nudges) - solid.distance(points[:, None] - nudges))
+    normals = unit(
+        solid.distance(points[:, None] + nudges) - solid.distance(points[:, None] - nudges)
+    )
     pattern = solid.unwrap(points, normals) / PERIOD
     return Surface(hit.reshape(len(grid), len(grid)), points, normals, pattern)
 

@@ -49,7 +49,9 @@ def _on_face(points: Floats, normals: Floats) -> Floats:
 
     Without the stretch its period would fall below what 64x48 pixels can show.
     """
-    across = unit(np.cross(UP + 0.5 * EYE * (normals @ RIGHT)[:, None] ** 2, normals) + 1e-3 * RIGHT)
+    # Walls have a true vertical. On a sloping face, the screen's keeps stripes from fanning out.
+    upright = np.where(np.abs(normals[:, 1:2]) < 0.01, np.array([0, 1, 0], np.float32), UP)
+    across = unit(np.cross(upright, normals) + 1e-3 * RIGHT)
     axes = np.stack([across, np.cross(normals, across)], 1)  # [P, 2, 3]
     seen = np.sqrt(1 - np.minimum((axes @ EYE) ** 2, 1))
     return np.einsum("pij,pj->pi", axes, points) * seen**0.8
@@ -88,7 +90,7 @@ def _octahedron(radius: float) -> Solid:
 def _dodecahedron(reach: float) -> Solid:
     ring = [(2 * math.sin(a), 1, 2 * math.cos(a)) for a in np.arange(5) * 2 * math.pi / 5]
     upper = np.array([(0, 1, 0), *ring])
-    return _polyhedron(np.vstack([upper, -upper]), reach, 1.1 * reach, _turn(0, 20))
+    return _polyhedron(np.vstack([upper, -upper]), reach, 1.2 * reach, _turn(0, 20))
 
 
 def _ellipsoid(long: float, short: float, yaw: float) -> Solid:
@@ -138,14 +140,14 @@ def _torus(ring: float, tube: float, pitch: float) -> Solid:
 
 
 SOLIDS = {
-    "cube": _box(0.72, 0.72, 0.72, yaw=-20),
+    "cube": _box(0.7, 0.7, 0.7, yaw=-20),
     "sphere": _ellipsoid(0.72, 0.72, yaw=0),
     "cylinder": _lathe(0.62, 0.62, height=1.65),
     "pyramid": _pyramid(0.8, height=1.55),
-    "cone": _lathe(0.72, 0, height=2.1),
+    "cone": _lathe(0.72, 0, height=2.05),
     "torus": _torus(0.72, 0.33, pitch=16),
     "rectangular box": _box(0.98, 0.42, 0.36, yaw=-14),
     "ellipsoid": _ellipsoid(1.22, 0.54, yaw=38),
-    "octahedron": _octahedron(1.07),
-    "dodecahedron": _dodecahedron(0.88),
+    "octahedron": _octahedron(1.1),
+    "dodecahedron": _dodecahedron(0.87),
 }

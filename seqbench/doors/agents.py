@@ -52,7 +52,7 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
     given = dict(options or {})
     if isinstance(factory, partial) and not factory.args:
         factory, given = factory.func, factory.keywords | given
-    name = _name(factory)
+    name = _name(agent if isinstance(agent, str) else factory)
     values, defaults = _checked_options(name, factory, given)
     stated = {key: _stated(value) for key, value in (defaults | values).items()}
     return AgentMaker(name, partial(factory, **values), stated)
@@ -65,7 +65,8 @@ def _load(text: str) -> Any:
     if not source:
         mend = "Give a name from `seqbench list`, package.module:Class or path/to/file.py:Class."
         raise unknown("agent", text, registered(), mend)
-    module = _import_file(Path(source).expanduser()) if source.endswith(".py") else _import(source)
+    file = agent_file(text)
+    module = _import_file(file) if file else _import(source)
     if not hasattr(module, attribute):
         own = [n for n, v in vars(module).items() if getattr(v, "__module__", 0) == module.__name__]
         raise unknown(f"class in {source}:", attribute, own)
@@ -100,13 +101,19 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _name(factory: Any) -> str:
-    named = factory if hasattr(factory, "__qualname__") else type(factory)
-    module, name = named.__module__, named.__qualname__
-    if module.startswith("_seqbench_agent_"):
-        module = Path(str(sys.modules[module].__file__)).name
+def _name(agent: Any) -> str:
+    if not isinstance(agent, str):
+        named = agent if hasattr(agent, "__qualname__") else type(agent)
+        agent = f"{named.__module__}:{named.__qualname__}"
+    file = agent_file(agent)
     known = {point.value: point.name for point in registered().values()}
-    return known.get(f"{module}:{name}", f"{module}:{name}")
+    return known.get(agent, f"{file.name}:{agent.rpartition(':')[2]}" if file else agent)
+
+
+def agent_file(agent: str) -> Path | None:
+    """The file of an agent that is given as path/to/file.py:Class."""
+    source = agent.rpartition(":")[0]
+    return Path(source).expanduser() if source.endswith(".py") else None
 
 
 def _checked_options(

@@ -13,7 +13,10 @@ from seqbench.errors import InputError, unknown
 
 
 def find_device(name: str | torch.device) -> torch.device:
-    counts = {"cuda": torch.cuda.device_count, "mps": lambda: int(torch.backends.mps.is_available())}
+    counts = {
+        "cuda": torch.cuda.device_count,
+        "mps": lambda: int(torch.backends.mps.is_available()),
+    }
     if name == "auto":
         name = next((kind for kind, count in counts.items() if count()), "cpu")
     kind, _, index = str(name).lower().partition(":")

@@ -23,7 +23,7 @@ class Driver:
         self._run, self._maker = run, maker
         self.generators = Generators(run.spec.device)
         self.generators.seed(run.seed)
-        self.agent = self._learner = self._predictor = maker(run.spec, run.seed)
+        self.use(maker(run.spec, run.seed))
         self.seconds = 0.0
         self.state_bytes: list[int] = []
         self._before_probe: list[Any] = []
@@ -39,6 +39,9 @@ class Driver:
                 f"The probe copies the agent, and {maker.name} has no state_dict() and "
                 "load_state_dict(state) of its own. Add them, or drop the option."
             )
+
+    def use(self, agent: Any) -> None:
+        self.agent = self._learner = self._predictor = agent
 
     def handle(self, event: on.Event) -> None:
         started = time.perf_counter()
@@ -71,7 +74,7 @@ class Driver:
                 self._learner = self._predictor = self._maker(self._run.spec, self._run.seed)
                 self._learner.load_state_dict(copy.deepcopy(self.agent.state_dict()))
             case on.EndProbe():
-                self._learner = self._predictor = self.agent
+                self.use(self.agent)
                 self.generators.restore(self._before_probe)
             case on.Diagnose(images) if hasattr(self.agent, "diagnostics"):
                 with self.generators.shielded():

@@ -35,7 +35,9 @@ class Identity:
     @staticmethod
     def of(record: Record) -> "Identity":
         agent, data = record.agent, record.data.fingerprint
-        return Identity(record.scenario, record.options, record.seed, data, agent.name, agent.options)
+        return Identity(
+            record.scenario, record.options, record.seed, data, agent.name, agent.options
+        )
 
 
 class Folder:
@@ -74,7 +76,11 @@ class Folder:
         self._checkpoint.unlink(missing_ok=True)
 
     def save(self, progress: dict[str, Any], agent_state: Any) -> None:
-        content = {"format": _FORMAT, "identity": asdict(self._identity), "progress": pack(progress)}
+        content = {
+            "format": _FORMAT,
+            "identity": asdict(self._identity),
+            "progress": pack(progress),
+        }
         buffer = io.BytesIO()  # torch would turn a full disk into an obscure RuntimeError
         torch.save(content | {"agent": pack(agent_state)}, buffer)
         with atomic_write(self._checkpoint) as file:

@@ -39,7 +39,9 @@ class Progress:
     def show(self, stage: Stage, log: StageLog) -> None:
         plan = self._run.plan
         trials = sum(each.trials for each in self._run.observations.stages)
-        where = f"stage {stage.number}/{len(plan.stages)}, epoch {len(log.checks)}, {trials:,} trials"
+        where = (
+            f"stage {stage.number}/{len(plan.stages)}, epoch {len(log.checks)}, {trials:,} trials"
+        )
         is_path = self._run.scenario.entry.family == "path"
         names = ["accuracy" if is_path else FEATURES[task] for task in log.tasks]
         scores = list(zip(names, log.checks[-1].validation.accuracy, strict=True))

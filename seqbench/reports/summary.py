@@ -65,7 +65,9 @@ def _mastery(record: Record, scores: dict[str, Any]) -> Part:
     rows = [["stage", "new task", "epochs", "to criterion", "stage trials", "final test"]]
     for k, stage in enumerate(record.observations.stages):
         work = [str(len(stage.checks)), _needed(scores, k, k), f"{stage.trials:,}"]
-        rows.append([str(k + 1), FEATURES[stage.tasks[k]], *work, f"{_final_accuracy(record)[k]:.1%}"])
+        rows.append(
+            [str(k + 1), FEATURES[stage.tasks[k]], *work, f"{_final_accuracy(record)[k]:.1%}"]
+        )
 
     def fit(name: str) -> str:
         counts = scores["fits"][name]

@@ -10,8 +10,10 @@ from seqbench.errors import InputError
 from seqbench.records.observations import Tally
 
 
-def checked_logits(answer: Any, shape: tuple[int, int, int]) -> NDArray[np.float32]:
-    """A copy of the answer as an array [images, tasks, classes] of finite numbers."""
+def checked_logits(
+    answer: Any, shape: tuple[int, ...], asked: NDArray[np.bool_] | slice = slice(None)
+) -> NDArray[np.float32]:
+    """A copy of the answer as an array [images, tasks, classes], finite wherever it was asked."""
     wanted = f"logits of shape [images, tasks, classes] = {list(shape)}"
     try:
         if isinstance(answer, torch.Tensor):
@@ -23,8 +25,10 @@ def checked_logits(answer: Any, shape: tuple[int, int, int]) -> NDArray[np.float
     if answer is None or logits is None:
         raise InputError(f"The agent predicted a {type(answer).__name__}. Return {wanted}.")
     if logits.shape != shape:
-        raise InputError(f"The agent's predictions have shape {list(logits.shape)}. Return {wanted}.")
-    if not np.isfinite(logits).all():
+        raise InputError(
+            f"The agent's predictions have shape {list(logits.shape)}. Return {wanted}."
+        )
+    if not np.isfinite(logits[asked]).all():
         raise InputError(
             "The agent's predictions are not finite (NaN or infinity). Return finite logits; "
             "if training diverged, lower the learning rate."

@@ -41,8 +41,12 @@ class Feeder:
     def _put(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def _images(self, split: str, ids: Tensor, severity: Severity, offsets: Tensor | None) -> Tensor:
-        return degrade(self._pixels[split].index_select(0, ids).float().div_(255), severity, offsets)
+    def _images(
+        self, split: str, ids: Tensor, severity: Severity, offsets: Tensor | None
+    ) -> Tensor:
+        return degrade(
+            self._pixels[split].index_select(0, ids).float().div_(255), severity, offsets
+        )
 
     def batches(
         self, trials: Trials, parts: list[slice], severity: Severity, split: str = "train"
@@ -58,10 +62,16 @@ class Feeder:
             moves = None if offsets is None else offsets[part]
             images = self._images(split, ids[part], severity, moves)
             # Copies: a view would hand the agent the rest of the epoch, and keep it in memory.
-            yield Batch(images, *(each[part].flatten().clone() for each in (tasks, answers, numbers)))
+            yield Batch(
+                images, *(each[part].flatten().clone() for each in (tasks, answers, numbers))
+            )
 
     def batch(self, trials: Trials, severity: Severity, split: str = "train") -> Batch:
         return next(self.batches(trials, [slice(None)], severity, split))
+
+    def images(self, split: str, trials: Trials, severity: Severity) -> Tensor:
+        offsets = None if trials.offsets is None else self._put(trials.offsets)
+        return self._images(split, self._put(trials.ids), severity, offsets)
 
     def frozen_offsets(self, split: str, severity: Severity) -> Ints | None:
         """The shifts of a held-out split, which are the same in every run."""

@@ -24,10 +24,13 @@ class _ToCriterion(Plan):
     options: CriterionOptions
     seed: int
 
+    def most_epochs(self, stage: int) -> int:
+        return self.options.max_epochs
+
     def outcome(self, stage: int, checks: list[Check]) -> Outcome:
         if checks and all(checks[-1].validation.exceeds(self.options.criterion)):
             return "done"
-        return "censored" if len(checks) >= self.options.max_epochs else "continue"
+        return "censored" if len(checks) >= self.most_epochs(stage) else "continue"
 
     def support(self, tasks: tuple[int, ...], *moment: int | str) -> Trials | None:
         if not (self.options.meta_test and tasks):
@@ -101,8 +104,8 @@ class Retention(Plan):
         ids = _deal(self.seed, stage, epoch, self.options.train_size, self.options.epoch_size)
         return Trials(ids, np.full((len(ids), 1), self.order[stage - 1], np.int64))
 
-    def outcome(self, stage: int, checks: list[Check]) -> Outcome:
-        return "done" if len(checks) >= self.options.epochs else "continue"
+    def most_epochs(self, stage: int) -> int:
+        return self.options.epochs
 
     def checked(self, stage: int) -> tuple[int, ...]:
         return self.order[:stage]

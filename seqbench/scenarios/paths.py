@@ -6,10 +6,9 @@ from seqbench.agent import Stage
 from seqbench.data.severity import CLEAN, Severity
 from seqbench.data.streams import Stream
 from seqbench.errors import InputError
-from seqbench.records.observations import Check
 from seqbench.scenarios.curricula import apportion
 from seqbench.scenarios.options import PathOptions
-from seqbench.scenarios.plan import Outcome, Plan, Trials
+from seqbench.scenarios.plan import Plan, Trials
 
 
 def severities(transformation: str, options: PathOptions) -> list[Severity]:
@@ -59,8 +58,8 @@ class GradedPath(Plan):
         offsets = self.severity(stage).offsets(shifts, len(ids), self._height, self._width)
         return Trials(ids, np.zeros((len(ids), 1), np.int64), offsets)
 
-    def outcome(self, stage: int, checks: list[Check]) -> Outcome:
-        return "done" if len(checks) * self._train_size >= self._budgets[stage - 1] else "continue"
+    def most_epochs(self, stage: int) -> int:
+        return -(-self._budgets[stage - 1] // self._train_size)
 
     def severity(self, stage: int) -> Severity:
         return self._severities[stage - 1]

@@ -1,7 +1,7 @@
 """The rules of one run, as arithmetic on image numbers: no pixels, no torch and no agent."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -27,6 +27,11 @@ class Trials:
     def take(self, rows: Ints | slice) -> "Trials":
         offsets = None if self.offsets is None else self.offsets[rows]
         return Trials(self.ids[rows], self.tasks[rows], offsets)
+
+    def singles(self, positions: Ints) -> "Trials":
+        """The trials at these positions of all M times K, each with an image of its own."""
+        rows, columns = np.divmod(positions, self.tasks.shape[1])
+        return replace(self.take(rows), tasks=self.tasks[rows, columns, None])
 
     @staticmethod
     def join(parts: list["Trials"]) -> "Trials":
@@ -56,8 +61,11 @@ class Plan(ABC):
     def epoch(self, stage: int, epoch: int) -> Trials: ...
 
     @abstractmethod
+    def most_epochs(self, stage: int) -> int: ...
+
     def outcome(self, stage: int, checks: list[Check]) -> Outcome:
         """What follows these checks of the stage."""
+        return "done" if len(checks) >= self.most_epochs(stage) else "continue"
 
     def checked(self, stage: int) -> tuple[int, ...]:
         return self.stages[stage - 1].tasks

@@ -38,9 +38,7 @@ class Shown:
         at = np.asarray(positions, np.int64).reshape(-1)
         if not len(at) or at.min() < 0 or at.max() >= self.n_trials:
             raise InputError(f"`shown.take` needs positions from 0 to {self.n_trials - 1}.")
-        rows, columns = np.divmod(at, self._all.tasks.shape[1])
-        chosen = self._all.take(rows)
-        trials = Trials(chosen.ids, self._all.tasks[rows, columns, None], chosen.offsets)
+        trials = self._all.singles(at)
         return self._counted(self._feeder.batch(trials, self._plan.severity(self._stage)))
 
     def close(self) -> None:

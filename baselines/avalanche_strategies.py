@@ -1,0 +1,54 @@
+"""`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: Avalanche's strategies on the reference network."""
+
+from typing import Any
+
+from torch import nn
+
+from seqbench import Spec
+from seqbench.avalanche import StrategyAgent, TaskConditioned  # first: it names a missing extra
+
+# isort: split
+from avalanche.training import EWC, LwF, Naive, Replay
+from avalanche.training.plugins import EvaluationPlugin
+
+from seqbench_baselines.learner import Count, NonNegative, Positive
+from seqbench_baselines.sequential import Sequential
+
+
+def _agent(kind: Any, spec: Spec, seed: int, lr: float | None, **options: Any) -> StrategyAgent:
+    reference = Sequential(spec, seed, lr=lr, precision="fp32")
+    strategy = kind(
+        model=TaskConditioned(reference.network),
+        optimizer=reference.optimiser,
+        criterion=nn.CrossEntropyLoss(),
+        train_mb_size=50,  # of replayed trials and of EWC's importances; the scenario cuts the rest
+        evaluator=EvaluationPlugin(loggers=[]),
+        **options,
+    )
+    return StrategyAgent(spec, strategy)
+
+
+def naive(spec: Spec, seed: int, lr: Positive | None = None) -> StrategyAgent:
+    return _agent(Naive, spec, seed, lr)
+
+
+def replay(
+    spec: Spec, seed: int, lr: Positive | None = None, mem_size: Count = 500
+) -> StrategyAgent:
+    return _agent(Replay, spec, seed, lr, mem_size=mem_size)
+
+
+def ewc(
+    spec: Spec, seed: int, lr: Positive | None = None, ewc_lambda: NonNegative = 100.0
+) -> StrategyAgent:
+    return _agent(EWC, spec, seed, lr, ewc_lambda=ewc_lambda)
+
+
+def lwf(
+    spec: Spec,
+    seed: int,
+    lr: Positive | None = None,
+    alpha: NonNegative = 1.0,
+    temperature: Positive = 2.0,
+) -> StrategyAgent:
+    return _agent(LwF, spec, seed, lr, alpha=alpha, temperature=temperature)

@@ -1,0 +1,17 @@
+"""The Avalanche door: scenarios as benchmarks, and strategies as agents. See docs/avalanche.md."""
+
+from importlib.util import find_spec
+
+from seqbench.errors import MissingExtra
+
+if find_spec("avalanche") is None:
+    raise MissingExtra(
+        'Avalanche is not installed. In the seqbench checkout, run: pip install ".[avalanche]"'
+    )
+
+from seqbench.avalanche.agent import StrategyAgent
+from seqbench.avalanche.models import TaskConditioned
+from seqbench.avalanche.plugins import KeepProportions, MasteryCriterion
+from seqbench.avalanche.streams import benchmark
+
+__all__ = ["KeepProportions", "MasteryCriterion", "StrategyAgent", "TaskConditioned", "benchmark"]

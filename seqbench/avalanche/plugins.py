@@ -1,0 +1,83 @@
+"""Plugins for training on the plain streams."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from avalanche.benchmarks.utils.data_loader import TaskBalancedDataLoader
+from avalanche.core import SupervisedPlugin
+from torch.utils.data import DataLoader
+
+from seqbench.avalanche.models import answer
+from seqbench.errors import InputError
+from seqbench.records.observations import Check
+from seqbench.scenarios.answers import checked_logits, mark
+from seqbench.scenarios.feeder import Feeder
+from seqbench.scenarios.scenario import Scenario, as_scenario
+
+
+class KeepProportions(SupervisedPlugin):
+    """Replaces Avalanche's default loader, which would oversample until all tasks are equal."""
+
+    def before_training_exp(
+        self, strategy: Any, shuffle: bool = True, num_workers: int = 0, **kwargs: Any
+    ) -> None:
+        if isinstance(strategy.dataloader, TaskBalancedDataLoader):
+            strategy.dataloader = DataLoader(
+                strategy.adapted_dataset, strategy.train_mb_size, shuffle, num_workers=num_workers
+            )
+
+
+class MasteryCriterion(KeepProportions):
+    """Checks after each of the scenario's epochs, and ends the experience when its stage would end.
+
+    Give it the benchmark's scenario and seed, and the strategy enough `train_epochs`. `checks`
+    and `mastered` have an entry for each experience trained.
+    """
+
+    def __init__(self, scenario: Scenario | str, seed: int = 0) -> None:
+        super().__init__()
+        self._scenario = as_scenario(scenario)
+        if "criterion" not in self._scenario.settings:
+            raise InputError(f"{self._scenario.id} has no criterion. Use KeepProportions instead.")
+        self._plan = self._scenario.plan(seed)
+        self.checks: list[list[Check]] = []
+        self.mastered: list[bool] = []
+
+    def before_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        super().before_training_exp(strategy, *args, **kwargs)
+        self._stage = strategy.experience.current_experience + 1
+        stages = self._plan.stages[self._stage - 1 : self._stage]
+        if [sorted(stage.tasks) for stage in stages] != [strategy.experience.task_labels]:
+            raise InputError(
+                "The experience has other tasks. Use the benchmark's scenario and seed."
+            )
+        self._epoch_trials = self._plan.epoch(self._stage, 1).tasks.size
+        self._tasks = list(stages[0].tasks)
+        self._spent = np.zeros(len(self._tasks), np.int64)
+        self.checks.append([])
+
+    def after_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
+        self._spent += (strategy.mb_task_id.cpu().numpy()[:, None] == self._tasks).sum(0)
+        checks = self.checks[-1]
+        if self._spent.sum() >= (len(checks) + 1) * self._epoch_trials:
+            checks.append(self._check(strategy))
+            if self._plan.outcome(self._stage, checks) != "continue":
+                strategy.stop_training()
+
+    def after_training_exp(self, strategy: Any, **kwargs: Any) -> None:
+        self.mastered.append(self._plan.outcome(self._stage, self.checks[-1]) == "done")
+        # A stop in the last epoch leaves this set, and Avalanche would skip the next experience.
+        strategy._stop_training = False
+
+    def _check(self, strategy: Any) -> Check:
+        scenario, tasks, logits = self._scenario, self._tasks, []
+        feeder, severity = Feeder(scenario, torch.device("cpu")), self._plan.severity(self._stage)
+        for images in feeder.held_out("validation", severity, scenario.chunk_size):
+            shape = (len(images), len(tasks), feeder.spec.n_classes)
+            given = answer(strategy.model, images.to(strategy.device), tasks, shape[2])
+            logits.append(checked_logits(given, shape))
+        labels = scenario.data.splits["validation"].labels[:, tasks]
+        return Check(
+            trials=self._spent.tolist(), validation=mark(np.concatenate(logits), labels, False)
+        )

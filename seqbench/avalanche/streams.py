@@ -1,0 +1,77 @@
+"""A scenario as an Avalanche benchmark. Results on these streams are not ranked."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from avalanche.benchmarks.scenarios import CLScenario, DatasetExperience, EagerCLStream
+from avalanche.benchmarks.utils import DataAttribute
+from avalanche.benchmarks.utils.classification_dataset import (
+    TaskAwareSupervisedClassificationDataset,
+)
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from seqbench.doors.datasets import StageDataset, stage_dataset
+from seqbench.scenarios.scenario import Scenario, as_scenario
+
+
+class _Pairs(Dataset[tuple[Tensor, int]]):
+    """Avalanche appends the task label itself."""
+
+    def __init__(self, image: Callable[[int], Tensor], targets: Sequence[int]) -> None:
+        self._image, self._targets = image, targets
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self._image(int(index)), self._targets[index]
+
+
+def experience(
+    number: int, image: Callable[[int], Tensor], targets: list[int], tasks: list[int]
+) -> Any:
+    """An experience, counted from 0, with the attributes that strategies and metrics look for."""
+    attributes = [
+        DataAttribute(targets, "targets"),
+        DataAttribute(tasks, "targets_task_labels", use_in_getitem=True),
+    ]
+    dataset = TaskAwareSupervisedClassificationDataset(
+        [_Pairs(image, targets)], data_attributes=attributes
+    )
+    made = DatasetExperience(dataset=dataset, current_experience=number)
+    made.classes_in_this_experience = sorted(set(targets))
+    made.task_labels = sorted(set(tasks))
+    if len(made.task_labels) == 1:
+        made.task_label = made.task_labels[0]
+    return made
+
+
+def stream(name: str, experiences: list[Any]) -> Any:
+    every = {label for each in experiences for label in each.classes_in_this_experience}
+    seen: set[int] = set()
+    for each in experiences:
+        each.previous_classes = sorted(seen)
+        seen |= set(each.classes_in_this_experience)
+        each.classes_seen_so_far, each.future_classes = sorted(seen), sorted(every - seen)
+    return EagerCLStream(name, experiences)
+
+
+def benchmark(scenario: Scenario | str, seed: int = 0) -> Any:
+    """A benchmark with `train_stream`, `valid_stream` and `test_stream`.
+
+    Each has one experience per stage, which holds that stage's `seqbench.stage_dataset`.
+    """
+    scenario = as_scenario(scenario)
+    stages = range(len(scenario.plan(seed).stages))
+
+    def of(stage: int, split: str) -> Any:
+        data: StageDataset = stage_dataset(scenario, stage + 1, split, seed)
+        return experience(stage, data.image, data.targets, data.tasks)
+
+    splits = {"train": "train", "valid": "validation", "test": "test"}
+    made = CLScenario(
+        [stream(name, [of(k, split) for k in stages]) for name, split in splits.items()]
+    )
+    made.n_experiences, made.n_classes = len(stages), len(scenario.data.classes)
+    return made

@@ -1,0 +1,190 @@
+"""MNIST, Fashion-MNIST, CIFAR-10 and SVHN, from files that the user has or asks to download."""
+
+import gzip
+import io
+import logging
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from seqbench.data.cache import cache_dir
+from seqbench.data.formats import read_cifar, read_idx, read_svhn
+from seqbench.data.splits import Data, Split
+from seqbench.data.subsets import subset
+from seqbench.errors import InputError
+from seqbench.files import cannot_write
+
+log = logging.getLogger("seqbench")
+
+_DIGITS = tuple("0123456789")
+_CLASSES = {
+    "MNIST": _DIGITS,
+    "SVHN": _DIGITS,
+    "FashionMNIST": ("T-shirt/top", "trouser", "pullover", "dress", "coat",
+                     "sandal", "shirt", "sneaker", "bag", "ankle boot"),
+    "CIFAR10": ("airplane", "automobile", "bird", "cat", "deer",
+                "dog", "frog", "horse", "ship", "truck"),
+}  # fmt: skip
+_PUBLISHED_SIZES = {
+    "MNIST": (60_000, 10_000),
+    "FashionMNIST": (60_000, 10_000),
+    "CIFAR10": (50_000, 10_000),
+    "SVHN": (73_257, 26_032),
+}
+_CIFAR_ARCHIVES = ("cifar-10-python.tar.gz", "cifar-10-python.tar", "cifar-10-python.tgz")
+_CIFAR_BATCHES = {"train": [f"data_batch_{i}" for i in range(1, 6)], "test": ["test_batch"]}
+
+
+def public_data(
+    name: str, data_dir: Path | None, download: bool, sizes: dict[str, int], data_seed: int
+) -> Data:
+    files = _Files(name, data_dir.expanduser() if data_dir else cache_dir() / "downloads", download)
+    read = {"CIFAR10": _cifar, "SVHN": _svhn}.get(name, _mnist)
+    given = read(files)
+    found = (len(given["train"]), len(given["test"]))
+    if found != _PUBLISHED_SIZES[name]:
+        log.warning(
+            "These %s files have %d training and %d test images, and the published set %d and %d. "
+            "Results on them cannot be compared with others'.",
+            *(name, *found, *_PUBLISHED_SIZES[name]),
+        )
+    return subset(given, _CLASSES[name], sizes, data_seed)
+
+
+class _Files:
+    """A data set's files in a folder, in torchvision's layout or flat."""
+
+    def __init__(self, name: str, root: Path, download: bool) -> None:
+        self._name, self._root, self._download = name, root, download
+        self._folders = [root / name / "raw", root / name, root / "raw", root]
+        if name == "CIFAR10":
+            self._folders += [folder / "cifar-10-batches-py" for folder in self._folders]
+
+    def look_for(self, *names: str) -> Path | None:
+        paths = (folder / name for folder in self._folders for name in names)
+        return next((path for path in paths if path.is_file()), None)
+
+    def find(self, published: str, *other_names: str) -> Path:
+        found = self.look_for(published, *other_names)
+        if found is None and not self._download:
+            raise InputError(
+                f"{published} of {self._name} is not in {self._root}. Set data_dir to the folder "
+                "that has it, or set download=true to fetch it."
+            )
+        return found or _fetch(self._name, published, self._folders[0])
+
+
+def sources(name: str, file: str) -> tuple[list[str], str]:
+    """The addresses and the checksum that torchvision has for a file."""
+    from torchvision import datasets
+
+    kind = getattr(datasets, name)
+    if name == "CIFAR10":
+        return [kind.url], kind.tgz_md5
+    if name == "SVHN":
+        return next(([url], md5) for url, own, md5 in kind.split_list.values() if own == file)
+    return [mirror + file for mirror in kind.mirrors], dict(kind.resources)[file]
+
+
+def _fetch(name: str, file: str, raw: Path) -> Path:
+    from torchvision.datasets.utils import download_url
+
+    folder = raw if name.endswith("MNIST") else raw.parents[1]  # where torchvision would put it
+    urls, md5 = sources(name, file)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=folder, prefix=".download-")
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+    with scratch:
+        for url in urls:
+            log.info("Downloading %s", url)
+            try:
+                download_url(url, scratch.name, file, md5)
+                return Path(scratch.name, file).replace(folder / file)
+            except Exception as error:  # urllib, http.client and the checksum each have their own
+                reason = error
+    raise InputError(
+        f"Could not download {file} from {urls[-1]} ({reason}). Check the connection, or fetch "
+        "the file another way and set data_dir to its folder."
+    )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # gzip, tar, pickle and SciPy each have their own
+        raise InputError(
+            f"{path} is cut short or damaged ({error}). Replace it, or delete it and set "
+            "download=true."
+        ) from None
+
+
+def _content(path: Path) -> bytes:
+    content = path.read_bytes()
+    return gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content  # names can mislead
+
+
+def _split(pixels: np.ndarray, labels: np.ndarray) -> Split:
+    if pixels.dtype != np.uint8 or labels.shape != pixels.shape[:1]:
+        raise ValueError(f"{len(labels)} labels for {len(pixels)} images of {pixels.dtype}")
+    if labels.min() < 0 or labels.max() > 9:
+        raise ValueError("a label is not one of the ten classes")
+    return Split(pixels, labels.astype(np.int64)[:, None])
+
+
+def _mnist(files: _Files) -> dict[str, Split]:
+    def find(stem: str, ndim: int) -> Path:
+        plain, dotted = (f"{stem}{mark}idx{ndim}-ubyte" for mark in "-.")
+        return files.find(f"{plain}.gz", plain, dotted, f"{dotted}.gz")
+
+    splits = {}
+    for name, prefix in (("train", "train"), ("test", "t10k")):
+        images, labels = find(f"{prefix}-images", 3), find(f"{prefix}-labels", 1)
+        with _reading(images):
+            pixels = read_idx(_content(images), 3).reshape(-1, 1, 28, 28)
+        with _reading(labels):
+            splits[name] = _split(pixels, read_idx(_content(labels), 1))
+    return splits
+
+
+def _svhn(files: _Files) -> dict[str, Split]:
+    splits = {}
+    for name in ("train", "test"):
+        path = files.find(f"{name}_32x32.mat", f"{name}_32x32.mat.gz")
+        with _reading(path):
+            splits[name] = _split(*read_svhn(_content(path)))
+    return splits
+
+
+def _cifar(files: _Files) -> dict[str, Split]:
+    def gather(read: Callable[[str], Split]) -> dict[str, Split]:
+        parts = {name: list(map(read, batches)) for name, batches in _CIFAR_BATCHES.items()}
+        return {
+            name: Split(
+                np.concatenate([part.pixels for part in own]),
+                np.concatenate([part.labels for part in own]),
+            )
+            for name, own in parts.items()
+        }
+
+    def unpacked(batch: str) -> Split:
+        with _reading(path := files.find(batch)):
+            return _split(*read_cifar(_content(path)))
+
+    if all(files.look_for(batch) for batches in _CIFAR_BATCHES.values() for batch in batches):
+        return gather(unpacked)
+    path = files.find(*_CIFAR_ARCHIVES)
+    with _reading(path), tarfile.open(fileobj=io.BytesIO(_content(path))) as archive:
+        members = {
+            PurePosixPath(member.name).name: archive.extractfile(member) for member in archive
+        }
+        contents = {name: member.read() for name, member in members.items() if member}
+        return gather(lambda batch: _split(*read_cifar(contents[batch])))
