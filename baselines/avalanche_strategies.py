@@ -1,4 +1,4 @@
-"""`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: Avalanche's strategies on the reference network."""
+"""`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: its strategies on the reference network."""
 
 from typing import Any
 

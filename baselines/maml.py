@@ -20,6 +20,8 @@ from seqbench_baselines.sequential import Sequential
 Weights = dict[str, Tensor]
 Trials = TypeVar("Trials")
 
+_FEWEST_FOR_STATISTICS = 16  # on fewer images, batch norm uses its running statistics
+
 
 def adapt(
     loss: Callable[[Weights, Trials], Tensor],
@@ -38,7 +40,7 @@ def adapt(
 @dataclass(eq=False, kw_only=True)
 class Maml(Sequential):
     inner_lr: NonNegative | None = None
-    """Of the SGD step. By default 0.01 at Small size and 5e-4 at Paper size."""
+    """Of the SGD step. By default 1e-4 at Small size and 5e-4 at Paper size."""
     episode: Count = 200
     """Batches are gathered until a micro-episode has this many trials."""
     second_order: bool = False
@@ -47,7 +49,7 @@ class Maml(Sequential):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        default = {"small": 0.01, "paper": 5e-4}[self.spec.size]
+        default = {"small": 1e-4, "paper": 5e-4}[self.spec.size]
         self.step = default if self.inner_lr is None else self.inner_lr
         self.pending: list[list[Tensor]] = []
 
@@ -66,6 +68,7 @@ class Maml(Sequential):
         weights, loss = dict(self.network.named_parameters()), partial(self._loss, batch)
         for rows in _rows_by_task(batch).values():
             support, query = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+            self.network.train(len(query) >= _FEWEST_FOR_STATISTICS)
             adapted = weights
             if len(support):
                 adapted = adapt(loss, weights, support, self.step, self.second_order)

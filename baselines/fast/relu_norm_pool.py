@@ -116,7 +116,10 @@ def _convolve(x: Tensor, weight: Tensor, offset: Tensor, dtype: torch.dtype) -> 
 
 
 def conv_relu_norm_pool(x: Tensor, weight: Tensor, offset: Tensor, norm: nn.BatchNorm2d) -> Tensor:
-    """`max_pool2d(norm(relu(conv2d(x, weight, padding=1) + offset)), 2)`; offset is [C] or [N, C]."""
+    """`max_pool2d(norm(relu(conv2d(x, weight, padding=1) + offset)), 2)`.
+
+    The offset is [C], or [N, C] for one per image.
+    """
     sign = torch.where(norm.weight.detach() < 0, -1.0, 1.0)
     pooled, sums = _PooledWithSums.apply(x, weight, offset.expand(len(x), -1), sign)
     count = x.numel() // x.shape[1]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from avalanche.benchmarks.scenarios import CLScenario, DatasetExperience, EagerCLStream
 from avalanche.benchmarks.utils import DataAttribute
 from avalanche.benchmarks.utils.classification_dataset import (
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from seqbench.doors.datasets import StageDataset, stage_dataset
+from seqbench.scenarios.feeder import Feeder
 from seqbench.scenarios.scenario import Scenario, as_scenario
 
 
@@ -58,9 +60,9 @@ def stream(name: str, experiences: list[Any]) -> Any:
 
 
 def benchmark(scenario: Scenario | str, seed: int = 0) -> Any:
-    """A benchmark with `train_stream`, `valid_stream` and `test_stream`.
+    """A benchmark with `train_stream`, `valid_stream` and `test_stream`, and the agents' `spec`.
 
-    Each has one experience per stage, which holds that stage's `seqbench.stage_dataset`.
+    Each stream has one experience per stage, which holds that stage's `seqbench.stage_dataset`.
     """
     scenario = as_scenario(scenario)
     stages = range(len(scenario.plan(seed).stages))
@@ -74,4 +76,5 @@ def benchmark(scenario: Scenario | str, seed: int = 0) -> Any:
         [stream(name, [of(k, split) for k in stages]) for name, split in splits.items()]
     )
     made.n_experiences, made.n_classes = len(stages), len(scenario.data.classes)
+    made.spec = Feeder(scenario, torch.device("cpu")).spec
     return made

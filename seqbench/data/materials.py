@@ -58,22 +58,18 @@ def _marble(u: Floats, v: Floats) -> Finish:
 
 
 _MAZE = np.array(
-    [
-        [mark == "#" for mark in row]
-        for row in ("#####.##", "#...#...", "#.#.###.", "..#...#.",
-                    "#####.#.", "#.......", "#.#####.", "..#.....")
-    ]
-)  # fmt: skip
+    [list(row) for row in ("###.##", "..#...", "#.###.", "#...#.", "###.#.", "#.....")]
+) == "#"  # fmt: skip
 
 
 def _maze(u: Floats, v: Floats) -> Finish:
-    # Walls are the even rows and columns of the plan, and are thinner than the corridors.
+    # Walls are the even rows and columns of the plan. Every one turns within a period or two.
     def cell(x: Floats) -> Floats:
-        x = x / 1.05 + 0.17
-        return (2 * np.floor(x) + (x % 1 > 0.36)) % len(_MAZE)
+        x = x / 0.92 + 1.22
+        return (2 * np.floor(x) + (x % 1 > 0.45)) % len(_MAZE)
 
     wall = _MAZE[cell(v).astype(int), cell(u).astype(int)]
-    return Finish(tint=(1.05 - 0.95 * wall).astype(np.float32))
+    return Finish(tint=(1.2 - 1.15 * wall).astype(np.float32))
 
 
 def _metal_weave(u: Floats, v: Floats) -> Finish:

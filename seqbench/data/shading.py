@@ -83,7 +83,7 @@ def shade(surface: Surface, texture: str, light: int) -> Floats:
     sky = 0.42 + 0.12 * normals[:, 1] + 0.1 * np.maximum(normals @ EYE, 0)
     lit = sky * (1 - 0.22 * np.exp(-5 * surface.points[:, 1])) + 0.55 * np.maximum(normals @ key, 0)
 
-    # A flat face would mirror one direction only; bending its normal spreads the surroundings on it.
+    # A flat face would mirror one direction only. Bent normals spread the surroundings over it.
     bent = unit(normals + 0.42 * (surface.points - surface.points.mean(0)))
     mirrored = 2 * (bent @ EYE)[:, None] * bent - EYE
     bands = 0.8 + 0.45 * np.tanh(2.5 * np.sin(4.6 * mirrored[:, 1] + 1.5 * mirrored[:, 0] - 0.6))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]
 
 _ELEVATION = math.radians(32)
 RIGHT = np.array([1, 0, 0], np.float32)

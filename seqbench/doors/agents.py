@@ -51,7 +51,8 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
         )
     given = dict(options or {})
     if isinstance(factory, partial) and not factory.args:
-        factory, given = factory.func, factory.keywords | given
+        given = factory.keywords | given
+        factory = factory.func
     name = _name(agent if isinstance(agent, str) else factory)
     values, defaults = _checked_options(name, factory, given)
     stated = {key: _stated(value) for key, value in (defaults | values).items()}

@@ -11,10 +11,11 @@ from seqbench.scenarios.machine import Run
 
 def describe_platform(door: str, device: torch.device, precision: object = None) -> Platform:
     versions = {name: version(name) for name in ("seqbench", "torch", "numpy")}
+    instructions = torch.backends.cpu.get_cpu_capability()
     return Platform(
         door=door,
         versions=versions | {"python": platform.python_version()},
-        machine=f"{platform.system()} {platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        machine=f"{platform.system()} {platform.machine()} {instructions}",
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         threads=torch.get_num_threads(),
         precision=precision if isinstance(precision, str) else None,

@@ -26,7 +26,7 @@ class DataInfo(Model):
 
 class AgentInfo(Model):
     name: str
-    options: dict[str, JsonValue] = {}
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     parameters: Count | None = None
     state_bytes: list[Count] | None = None  # at the end of each stage
 

@@ -69,16 +69,13 @@ def _mastery(record: Record, scores: dict[str, Any]) -> Part:
             [str(k + 1), FEATURES[stage.tasks[k]], *work, f"{_final_accuracy(record)[k]:.1%}"]
         )
 
-    def fit(name: str) -> str:
-        counts = scores["fits"][name]
-        return f"{_cell(scores[name], '+.2f')} ({counts['on_floor']} of {counts['points']} on the floor)"
-
     notes = []
-    if scores["facilitation"] is not None:
-        notes = [
-            f"facilitation {fit('facilitation')}, from stage 2 {fit('facilitation_from_stage_2')}",
-            f"savings {fit('savings')}, against {scores['savings_floor']:+.2f} for the floor itself",
-        ]
+    for name, counts in scores["fits"].items():
+        if scores[name] is not None:
+            floor = f"{counts['on_floor']} of {counts['points']} points on the floor"
+            if name == "savings":
+                floor += f", whose own slope is {scores['savings_floor']:+.2f}"
+            notes.append(f"{name.replace('_', ' ')} {scores[name]:+.2f} ({floor})")
     if scores["half_life"] and scores["half_life"][1:]:
         lives = ", ".join(_cell(row[0], ",.0f") for row in scores["half_life"][1:])
         notes.append(f"half-life of the first task in trials, from stage 2 on: {lives}")

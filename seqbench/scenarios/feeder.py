@@ -16,7 +16,7 @@ from seqbench.scenarios.scenario import Scenario
 
 
 class Feeder:
-    """Keeps the images as bytes: mapped from the cache on the CPU, copied once to another device."""
+    """Keeps the images as bytes: mapped on the CPU, copied once to any other device."""
 
     def __init__(self, scenario: Scenario, device: torch.device) -> None:
         data = scenario.data

@@ -75,7 +75,8 @@ def _entries() -> Iterator[Entry]:
         small, paper = {"epoch_size": 1_000, "max_epochs": 500}, _CRITERION | {"epoch_size": 22_500}
         yield from both("simultaneous", subject, "Scenes", options.CriterionOptions, small, paper)
     for transformation, data in product(Severity._fields, (*RENDERED_SETS, *PUBLIC_SETS, OWN_SET)):
-        kind, small, paper = options.PathOptions, _SMALL_PATH, _PAPER_PATH
+        kind: type[options.Options] = options.PathOptions
+        small, paper = _SMALL_PATH, _PAPER_PATH
         if data not in RENDERED_SETS:
             kind = options.OwnPathOptions if data == OWN_SET else options.PublicPathOptions
             small, paper = small | {"train_size": 3_000, "epochs": 15}, paper | _WHOLE_SET

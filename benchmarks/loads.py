@@ -1,0 +1,39 @@
+"""The work that both sides of a race are given."""
+
+from functools import cache
+
+import torch
+
+import seqbench
+from seqbench.data.severity import CLEAN
+from seqbench.scenarios.feeder import Feeder
+
+SMALL_TRIALS = 6000
+PATH_EPOCHS = 5
+PICTURES = 5000
+
+
+def feeder(scenario: seqbench.Scenario) -> Feeder:
+    return Feeder(scenario, torch.device("cpu"))
+
+
+def spec(scenario: seqbench.Scenario) -> seqbench.Spec:
+    return feeder(scenario).spec
+
+
+@cache
+def mastery() -> seqbench.Scenario:
+    """Each of the ten stages ends at its first check, and the tests are all but left out."""
+    return seqbench.make("Mastery-Color-Small-v0", criterion=1e-9, test_size=1)
+
+
+@cache
+def path() -> seqbench.Scenario:
+    return seqbench.make("Path-Blur-Textures-Small-v0", epochs=PATH_EPOCHS)
+
+
+@cache
+def paper_batch() -> tuple[seqbench.Spec, seqbench.Batch]:
+    sizes = {"train_size": 1500, "epoch_size": 1500, "validation_size": 1, "test_size": 1}
+    scenario = seqbench.make("Mastery-Color-Paper-v0", **sizes)
+    return spec(scenario), feeder(scenario).batch(scenario.plan(0).epoch(2, 1), CLEAN)

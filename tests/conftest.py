@@ -1,0 +1,31 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+os.environ["OMP_NUM_THREADS"] = "1"  # for torch, here and in the processes that tests start
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["SEQBENCH_CACHE"] = str(shared / "cache")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in a scratch folder, and gives its status, output and messages."""
+    from seqbench.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["seqbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return (stop.value.code, *capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    return call

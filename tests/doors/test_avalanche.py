@@ -1,0 +1,183 @@
+import numpy as np
+import pytest
+import torch
+from avalanche import training
+from avalanche.core import SupervisedPlugin
+from avalanche.evaluation.metrics import accuracy_metrics
+from avalanche.models import MultiHeadClassifier, MultiTaskModule
+from avalanche.training import plugins
+from torch import nn
+
+import seqbench
+from seqbench import InputError
+from seqbench.avalanche import (
+    KeepProportions,
+    MasteryCriterion,
+    StrategyAgent,
+    TaskConditioned,
+    benchmark,
+)
+from seqbench_baselines import ReferenceNetwork
+from tests.tiny import MASTERY, PATH, RETENTION, spy, tiny
+
+STRATEGIES = {
+    "Naive": {},
+    "Replay": {"mem_size": 30},
+    "EWC": {"ewc_lambda": 10},
+    "LwF": {"alpha": 1, "temperature": 2},
+    "MAS": {},
+    "SynapticIntelligence": {"si_lambda": 1},
+}
+
+
+class Watch(SupervisedPlugin):
+    def __init__(self):
+        super().__init__()
+        self.batches, self.penalties, self.experiences = [], [], []
+
+    def after_backward(self, strategy, **kwargs):
+        self.batches.append([part.clone() for part in strategy.mbatch])
+        self.penalties.append((strategy.loss - strategy.criterion()).item())
+
+    def after_training_exp(self, strategy, **kwargs):
+        self.experiences.append(len(strategy.experience.dataset))
+
+
+class MultiHead(MultiTaskModule):
+    def __init__(self):
+        super().__init__()
+        self.heads = MultiHeadClassifier(3)
+
+    def forward_single_task(self, x, task):
+        return self.heads(x.mean((2, 3)), task)
+
+
+def strategy_of(name, spec, *added, model=None, **options):
+    torch.manual_seed(0)
+    model = model or TaskConditioned(ReferenceNetwork(spec))
+    return getattr(training, name)(
+        model=model,
+        optimizer=torch.optim.Adam(model.parameters()),
+        criterion=nn.CrossEntropyLoss(),
+        train_mb_size=20,
+        eval_mb_size=50,
+        plugins=list(added),
+        evaluator=plugins.EvaluationPlugin(accuracy_metrics(experience=True), loggers=[]),
+        **STRATEGIES.get(name, {}) | options,
+    )
+
+
+def scored(name, scenario, *added, **options):
+    """The record, the agent and what its iterations saw."""
+    watch, made = Watch(), []
+
+    def agent(spec, seed):
+        made.append(StrategyAgent(spec, strategy_of(name, spec, *added, watch, **options)))
+        return made[0]
+
+    return seqbench.run(scenario, agent), made[0], watch
+
+
+def test_the_streams_have_what_avalanche_code_expects():
+    scenario = tiny()
+    streams, order = benchmark(scenario, seed=3), scenario.plan(3).order
+    assert [e.task_labels for e in streams.train_stream] == [sorted(order[:k]) for k in (1, 2, 3)]
+    assert [e.task_label for e in streams.test_stream] == list(order[:3])
+    last = streams.valid_stream[2]
+    assert (last.current_experience, last.classes_in_this_experience) == (2, [0, 1])
+    labels = scenario.data.splits["validation"].labels[:, order[2]].tolist()
+    assert list(last.dataset.targets) == [label for _, label, _ in last.dataset] == labels
+    assert last.dataset[0][2] == order[2]
+
+
+@pytest.mark.parametrize("name", [*STRATEGIES, "Cumulative"])
+def test_stock_strategies_train_on_the_streams(name):
+    streams = benchmark(tiny(RETENTION, stages=2))
+    strategy = strategy_of(name, streams.spec)
+    before = [weight.clone() for weight in strategy.model.parameters()]
+    strategy.train(streams.train_stream)
+    assert strategy.clock.train_exp_counter == 2
+    assert not any(map(torch.equal, before, strategy.model.parameters()))
+
+
+@pytest.mark.parametrize("scenario_id", [RETENTION, PATH])
+def test_avalanches_accuracy_agrees_with_ours(scenario_id):
+    record, agent, _ = scored("Naive", tiny(scenario_id))
+    theirs = agent.strategy.eval(benchmark(tiny(scenario_id)).test_stream)
+    found = [value for key, value in theirs.items() if "test_stream" in key]
+    stages = len(record.observations.stages)
+    assert found == pytest.approx(seqbench.score(record)["accuracy_matrix"][-1][:stages])
+
+
+def test_the_curriculums_proportions_are_kept():
+    streams, watch = benchmark(tiny()), Watch()
+    strategy_of("Naive", streams.spec, KeepProportions(), watch).train(streams.train_stream[2])
+    counts = torch.cat([tasks for *_, tasks in watch.batches]).bincount()
+    assert counts[list(tiny().plan(0).order[:3])].tolist() == [30, 30, 60]
+
+
+@pytest.mark.parametrize("epochs", [1, 5])
+@pytest.mark.parametrize(("criterion", "iterations"), [(0.05, 2 + 3 + 3), (0.99, 3)])
+def test_the_criterion_ends_experiences_and_skips_none(epochs, criterion, iterations):
+    scenario = tiny(criterion=criterion)
+    streams, plugin = benchmark(scenario), MasteryCriterion(scenario)
+    strategy = strategy_of("Naive", streams.spec, plugin, train_epochs=epochs)
+    easy = criterion < 0.5
+    strategy.train(streams.train_stream if easy else streams.train_stream[0])
+    assert strategy.clock.train_iterations == iterations
+    assert plugin.mastered == ([True] * 3 if easy else [False])
+
+
+@pytest.mark.parametrize("scenario_id", [MASTERY, PATH])
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_scored_strategy_sees_the_scenarios_trials(name, scenario_id):
+    record, agent, watch = scored(name, tiny(scenario_id))
+    shown = [batch for stage in spy(tiny(scenario_id))[1].batches for batch in stage]
+    for seen, batch in zip(watch.batches, shown, strict=True):
+        for part, own in zip(seen, (batch.images, batch.labels, batch.tasks), strict=True):
+            assert torch.equal(part[: len(batch)], own)
+    extra = sum(len(seen[0]) for seen in watch.batches) - sum(map(len, shown))
+    assert extra == agent.replayed
+    assert (extra > 0) == (name == "Replay")
+    assert watch.experiences == [stage.trials for stage in record.observations.stages]
+    assert (watch.penalties[-1] != 0) == (name not in ("Naive", "Replay"))
+
+
+def test_replay_draws_earlier_trials_and_holds_no_more_than_its_buffer():
+    record, agent, watch = scored("Replay", tiny(RETENTION))
+
+    def trials(parts):
+        return [(x.numpy().tobytes(), int(y), int(t)) for x, y, t in zip(*parts, strict=True)]
+
+    earlier = {trial for parts in watch.batches[:12] for trial in trials(parts)[:20]}
+    assert set(trials(watch.batches[-1])[20:]) <= earlier
+    assert sum(len(store.kept) for store in agent._stores) == 30
+    assert [stage.revisits for stage in record.observations.stages] == [30, 15, 10]
+
+
+def test_naive_is_exactly_our_sequential():
+    ours = seqbench.run(tiny(), "sequential", agent_options={"precision": "fp32"})
+    assert seqbench.run(tiny(), "avalanche-naive").observations == ours.observations
+
+
+def test_lwf_distils_tasks_other_than_zero():
+    _, agent, watch = scored("LwF", tiny("Retention-Shape-Small-v0"))
+    assert min(agent.model.known_train_tasks_labels) >= 10
+    assert max(watch.penalties[:6]) == 0
+    assert min(watch.penalties[7:12]) > 0
+
+
+def test_a_task_without_a_head_is_at_chance():
+    record, *_ = scored("Naive", tiny(RETENTION), model=MultiHead())
+    first = record.observations.stages[0].test.mean_loss
+    assert first[0] != pytest.approx(np.log(2))
+    assert first[1:] == pytest.approx([np.log(2)] * 9)
+
+
+def test_what_would_be_scored_wrongly_is_refused():
+    with pytest.raises(InputError, match="chooses its own data"):
+        scored("Cumulative", tiny())
+    with pytest.raises(InputError, match="cannot be scored"):
+        scored("Naive", tiny(), plugins.GDumbPlugin(10))
+    with pytest.raises(InputError, match="TaskConditioned"):
+        scored("Naive", tiny(), model=nn.Linear(1, 1))
