@@ -20,7 +20,6 @@ from seqbench_baselines.sequential import Sequential
 Weights = dict[str, Tensor]
 Trials = TypeVar("Trials")
 
-_FEWEST_FOR_STATISTICS = 16  # on fewer images, batch norm uses its running statistics
 
 
 def adapt(
@@ -68,7 +67,6 @@ class Maml(Sequential):
         weights, loss = dict(self.network.named_parameters()), partial(self._loss, batch)
         for rows in _rows_by_task(batch).values():
             support, query = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-            self.network.train(len(query) >= _FEWEST_FOR_STATISTICS)
             adapted = weights
             if len(support):
                 adapted = adapt(loss, weights, support, self.step, self.second_order)

@@ -20,7 +20,7 @@ class _Layout:
 
 
 _LAYOUTS = {
-    "small": _Layout((16, 24, 32, 48), (128,) * 3, code=3.0),
+    "small": _Layout((16, 24, 32, 48), (128,) * 3, code=10.0),
     "paper": _Layout((16, 32, 48, 64), (512,) * 4, code=1.0),
 }
 _SHRINK = 16  # the four blocks halve each side

@@ -68,7 +68,8 @@ def _path(scenario: Scenario) -> Figure:
     def thinned(n: int) -> list[int]:
         return np.linspace(0, n - 1, min(n, _MOST_SEVERITIES)).round().astype(int).tolist()
 
-    rows = {"classes": [(im, data.classes[c][:16]) for im, c in zip(images, classes, strict=True)]}
+    named = [(image, data.classes[c][:16]) for image, c in zip(images, classes, strict=True)]
+    rows = {"classes": named[:5]} | ({"more classes": named[5:]} if named[5:] else {})
     steps = max(rules.steps, 5)
     for name in Severity._fields:
         fade = [1 - k / (steps - 1) for k in thinned(steps)]
@@ -77,7 +78,7 @@ def _path(scenario: Scenario) -> Figure:
     rows["this path"] = [(seen(path[k]), f"stage {k + 1}") for k in thinned(len(path))]
 
     columns = max(map(len, rows.values()))
-    figure = Figure(figsize=(1.2 * columns + 0.4, 7.6), layout="constrained")
+    figure = Figure(figsize=(1.2 * columns + 0.4, 1.45 * len(rows)), layout="constrained")
     for (name, cells), line in zip(rows.items(), figure.subplots(len(rows), columns), strict=True):
         line[0].set_ylabel(name)
         for axes, (image, caption) in zip(line, cells, strict=False):

@@ -17,7 +17,7 @@ LAYERS = [None, 1, 2, 3, 4]
 
 def plain(network, size, images, tasks):
     """The published network, written out with the same weights."""
-    code = F.one_hot(tasks, 30) * (3.0 if size == "small" else 1.0)
+    code = F.one_hot(tasks, 30) * (10.0 if size == "small" else 1.0)
     x = (images - 0.5) / 0.2
     for number, block in enumerate(network.blocks, 1):
         stem = (size, number) == ("small", 1)

@@ -78,11 +78,11 @@ def test_a_run_broken_many_times_equals_an_unbroken_one(
 
 def test_sequential_killed_mid_stage_resumes_exactly(tmp_path, caplog):
     script = f"""
-import os, signal, seqbench, seqbench.doors.harness as harness
+import signal, seqbench, seqbench.doors.harness as harness
 from seqbench_baselines.sequential import Sequential
 harness.CHECKPOINT_SECONDS = 0
 calls, learn = iter(range(99)), Sequential.learn
-Sequential.learn = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 4 else learn(*a)
+Sequential.learn = lambda *a: signal.raise_signal(9) if next(calls) == 4 else learn(*a)
 seqbench.run(seqbench.make({MASTERY!r}, **{shrunk(MASTERY)}), "sequential", out={str(tmp_path)!r})
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL

@@ -1,0 +1,28 @@
+"""Draws scenes.png and features.png. Run it from the checkout: python docs/images/draw.py"""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from seqbench.data.render import Renderer
+from seqbench.data.scenes import Scenes, describe_scenes
+from seqbench.features import SHAPES, TEXTURES
+
+HERE = Path(__file__).parent
+
+scenes = describe_scenes(4, 0, "train")
+strip = np.concatenate(Renderer(scenes.frame, 400, 300).draw(scenes), 2)
+Image.fromarray(strip.transpose(1, 2, 0)).save(HERE / "scenes.png", optimize=True)
+
+features = np.array([[[(s + t) % 10, s, t]] for s in range(10) for t in range(10)])
+same = [np.full(shape, value) for shape, value in (((100, 1, 2), 48), (100, 2), (100, 100))]
+singles = Scenes((96, 96), np.ones(100, int), features, *same)
+cells = Renderer(singles.frame, 80, 80).draw(singles).reshape(10, 10, 3, 80, 80)
+figure = Figure(figsize=(9.3, 9), layout="constrained")
+axes = figure.subplots()
+axes.imshow(cells.transpose(0, 3, 1, 4, 2).reshape(800, 800, 3))
+axes.set_xticks(range(40, 800, 80), [name.replace(" ", "\n") for name in TEXTURES])
+axes.set_yticks(range(40, 800, 80), SHAPES)
+figure.savefig(HERE / "features.png", dpi=100)
