@@ -13,13 +13,12 @@ from torch.nn import functional as F
 
 from seqbench import Batch
 from seqbench_baselines.fast import backend
-from seqbench_baselines.learner import Count, NonNegative
+from seqbench_baselines.learner import Count, NonNegative, Positive
 from seqbench_baselines.network import ReferenceNetwork
 from seqbench_baselines.sequential import Sequential
 
 Weights = dict[str, Tensor]
 Trials = TypeVar("Trials")
-
 
 
 def adapt(
@@ -43,6 +42,11 @@ class Maml(Sequential):
     episode: Count = 200
     """Batches are gathered until a micro-episode has this many trials."""
     second_order: bool = False
+    code_lr: Positive | None = None
+    """Adam's rate for the task code's weights. By default 0.01 at Small size, else `lr`.
+
+    There are few steps in a Small epoch, and at `lr` two tasks can stay confused for long.
+    """
 
     kept = ("pending",)
 
@@ -54,6 +58,14 @@ class Maml(Sequential):
 
     def make_network(self) -> ReferenceNetwork:
         return ReferenceNetwork(self.spec, fused=not self.second_order)
+
+    def make_optimiser(self) -> torch.optim.Optimizer:
+        optimiser, code = super().make_optimiser(), self.network.from_code.weight
+        rest = optimiser.param_groups[0]
+        rest["params"] = [weight for weight in rest["params"] if weight is not code]
+        default = 0.01 if self.spec.size == "small" else rest["lr"]
+        optimiser.add_param_group({"params": [code], "lr": self.code_lr or default})
+        return optimiser
 
     def learn(self, batch: Batch) -> None:
         self.pending.append([batch.images, batch.tasks, batch.labels, batch.ids])

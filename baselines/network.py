@@ -38,7 +38,13 @@ class _Block(nn.Module):
         return self.conv(x)
 
     def finish(self, z: Tensor) -> Tensor:
-        return self.norm(z.relu_())
+        return self._normalise(z.relu_())
+
+    def _normalise(self, x: Tensor) -> Tensor:
+        norm = self.norm
+        if x.numel() == norm.num_features:  # one value has no statistics of its own
+            return F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias)
+        return norm(x)
 
     def forward(self, x: Tensor, shift: Tensor | None, fused: bool) -> Tensor:
         z = self.linear(x, fused)
@@ -56,7 +62,7 @@ class _SmallBlock(_Block):
         return F.max_pool2d(self.conv(x), 2)
 
     def finish(self, z: Tensor) -> Tensor:
-        return self.norm(z.relu())
+        return self._normalise(z.relu())
 
 
 class _PaperBlock(_Block):
@@ -110,7 +116,7 @@ class ReferenceNetwork(nn.Module):
             else:
                 kind = _SmallBlock if spec.size == "small" else _PaperBlock
                 blocks.append(kind(nn.Conv2d(c_in, c_out, 3, padding=1)))
-        self.blocks = nn.ModuleList(blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.blocks = nn.ModuleList(blocks).to(memory_format=torch.channels_last)
 
         # One layer over features and code, held in two parts so that a check can reuse the first.
         n_features = layout.filters[-1] * (height // _SHRINK) * (width // _SHRINK)

@@ -62,7 +62,7 @@ class ResNet(nn.Module):
         self.n_classes = spec.n_classes
         self.register_buffer("mean", torch.tensor(spec.mean)[:, None, None], persistent=False)
         self.register_buffer("std", torch.tensor(spec.std)[:, None, None], persistent=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> Tensor:
         x = (images - self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)

@@ -119,7 +119,7 @@ class _PerImage(Dataset[tuple[Tensor, int]]):
 
 
 def path_run() -> float:
-    network: Any = ResNet(loads.spec(loads.path())).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network: Any = ResNet(loads.spec(loads.path())).to(memory_format=torch.contiguous_format)
 
     def logits(images: Tensor) -> Tensor:
         x = network.blocks(network.stem((images - network.mean) / network.std))

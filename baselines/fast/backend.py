@@ -33,7 +33,8 @@ def keep_freed_memory() -> None:
 def steady(device: torch.device) -> Iterator[None]:
     """Repeatable convolutions on a GPU, and no denormal numbers on the CPU.
 
-    Weight decay drives unused weights to denormals, which would slow every later stage.
+    Weight decay drives unused weights to denormals, which would slow every later stage. PyTorch
+    can flush them on the calling thread only.
     """
     if device.type == "cuda":
         with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):

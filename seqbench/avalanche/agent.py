@@ -1,5 +1,6 @@
 """An Avalanche strategy as an agent, so that it is scored under the scenario's own rules."""
 
+import math
 from itertools import product
 from typing import Any
 
@@ -56,7 +57,8 @@ class StrategyAgent:
         strategy._before_training_exp()
         self._memories = []
         if isinstance(loader := strategy.dataloader, ReplayDataLoader):
-            self._memories = list(zip(loader.datasets, loader.batch_sizes, strict=True))[1:]
+            shares = [size / loader.batch_sizes[0] for size in loader.batch_sizes]
+            self._memories = list(zip(loader.datasets, shares, strict=True))[1:]
         elif loader != [None] or len(strategy.adapted_dataset) != len(pairs):
             raise InputError(f"A plugin of {self._name} chooses its own data. {_MEND}")
         strategy._before_training_epoch()
@@ -65,8 +67,8 @@ class StrategyAgent:
     def learn(self, batch: Batch) -> None:
         parts = [batch.images, batch.labels, batch.tasks]
         self._seen.append(torch.stack(parts[1:]))
-        for memory, size in self._memories:
-            rows = torch.randperm(len(memory))[:size].tolist()
+        for memory, share in self._memories:
+            rows = torch.randperm(len(memory))[: math.ceil(share * len(batch))].tolist()
             drawn = default_collate([memory[row] for row in rows])
             parts = [torch.cat([a, b.to(a.device)]) for a, b in zip(parts, drawn, strict=True)]
             self.replayed += len(rows)
@@ -102,11 +104,12 @@ class StrategyAgent:
         for store in self._stores:
             store.touched = {}
         for owner in (self.strategy, *self.strategy.plugins):
-            buffer = getattr(getattr(owner, "storage_policy", None), "buffer", ())
-            for row in range(len(buffer)):
-                buffer[row]
+            policy = getattr(owner, "storage_policy", None)
+            for buffer in (getattr(policy, "buffer", ()), *getattr(owner, "buffers", ())):
+                for row in range(len(buffer)):
+                    buffer[row]
         for store in self._stores:
-            store.kept, store.touched = store.touched or {}, None
+            store.kept, store.touched, store.closed = store.touched or {}, None, True
 
 
 class _Store:
@@ -116,8 +119,11 @@ class _Store:
         self._shown = shown
         self.kept: dict[int, Tensor] = {}
         self.touched: dict[int, Tensor] | None = None
+        self.closed = False
 
     def image(self, index: int) -> Tensor:
+        if self.closed and index not in self.kept:
+            raise InputError(f"The strategy reads old trials from outside a known buffer. {_MEND}")
         image = (
             self.kept[index] if index in self.kept else self._shown.take([index]).images[0].cpu()
         )

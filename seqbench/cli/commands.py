@@ -4,6 +4,9 @@ import hashlib
 import json
 import logging
 import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +41,18 @@ Device = Annotated[str, typer.Option(help="cpu, cuda, mps or auto.")]
 
 def _agent_options(pairs: list[str] | None) -> dict[str, object]:
     return {key: literal(value) for key, value in parse_pairs(pairs, "--agent-set").items()}
+
+
+@contextmanager
+def _agent_running(if_stopped: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.warning(if_stopped)
+        raise typer.Exit(130) from None
+    except EOFError:  # Typer would take it for a closed prompt, and hide the agent's traceback
+        traceback.print_exc()
+        raise typer.Exit(1) from None
 
 
 @app.command("list")
@@ -86,13 +101,10 @@ def run(
     """Run an agent through a scenario. The same command resumes an unfinished run."""
     made, options = seqbench.make(scenario, **parse_pairs(set_, "--set")), _agent_options(agent_set)
     out = (out or _default_folder(made, agent, options, seed)).expanduser()
-    try:
+    with _agent_running("Stopped. The same command resumes the run, if the agent has a state."):
         record = seqbench.run(
             made, agent, seed, agent_options=options, device=device, out=out, progress=True
         )
-    except KeyboardInterrupt:
-        log.warning("Stopped. The same command goes on from the last checkpoint.")
-        raise typer.Exit(130) from None
     print(summary(record))
     from seqbench.reports.curves import save_curves
 
@@ -133,11 +145,10 @@ def check(
     made = seqbench.make(scenario, **parse_pairs(set_, "--set"))
     from seqbench.doors.contract import findings
 
-    failed = False
-    for finding in findings(agent, made, _agent_options(agent_set), device):
-        print(finding, flush=True)
-        failed |= finding.verdict == "FAILED"
-    raise typer.Exit(int(failed))
+    with _agent_running("Stopped."):
+        found = findings(agent, made, _agent_options(agent_set), device)
+    print(*found, sep="\n")
+    raise typer.Exit(int(any(finding.verdict == "FAILED" for finding in found)))
 
 
 @app.command()

@@ -21,6 +21,7 @@ log = logging.getLogger("seqbench")
 
 Labelled = list[tuple[pictures.Pixels, str]]
 
+_DARK = 32  # 12-bit values in a 16-bit file come out below this
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -68,6 +69,11 @@ def own_data(source: Any, side: int, sizes: dict[str, int], data_seed: int) -> D
     }
     data = subset(given, classes, sizes, data_seed)
     _warn_of_leaks(data)
+    if (brightest := data.splits["train"].pixels.max()) < _DARK:
+        log.warning(
+            "No pixel is brighter than %d of 255. Scale the images to their type's range.",
+            brightest,
+        )
     return data
 
 
@@ -106,7 +112,15 @@ def _from_folder(root: Path, side: int) -> dict[str, Labelled]:
     folders = [entry for entry in _visible(root) if entry.is_dir()]
     parts = {_SPLIT_NAMES.get(folder.name.lower()): folder for folder in folders}
     if "train" in parts and any(entry.is_dir() for entry in _visible(parts["train"])):
+        for folder in sorted(set(folders) - {parts.get(name) for name in _SPLIT_NAMES.values()}):
+            log.warning("Left out %s. The splits are named train, val and test.", folder)
         return {name: _class_folders(folder, side) for name, folder in parts.items() if name}
+    inner = [{entry.name for entry in _visible(folder) if entry.is_dir()} for folder in folders]
+    if len(inner) > 1 and len(set.intersection(*inner)) > 1:
+        raise InputError(
+            f"The folders in {root} hold folders of the same names, so they may be splits and not "
+            "classes. Name splits train, val and test, or put images directly in their classes."
+        )
     return {"train": _class_folders(root, side)}
 
 
@@ -175,11 +189,13 @@ def _from_pairs(pairs: Any, side: int, owner: str) -> Labelled:
             yield _plain(item[0]), item[1]
 
     @cache
-    def white() -> float:
+    def white(dtype: np.dtype) -> float:
         """Of the whole collection, since one dark image says nothing of its range."""
-        arrays = (image for image, _ in items() if isinstance(image, np.ndarray))
-        ends = np.array([(a.min(), a.max(), a.dtype.kind == "f") for a in arrays], float)
-        return pictures.full_scale(ends[:, 0].min(), ends[:, 1].max(), bool(ends[:, 2].any()))
+        arrays = (
+            image for image, _ in items() if isinstance(image, np.ndarray) and image.dtype == dtype
+        )
+        ends = np.array([(a.min(), a.max()) for a in arrays], float)
+        return pictures.full_scale(ends[:, 0].min(), ends[:, 1].max(), dtype.kind == "f")
 
     labelled: Labelled = []
     for image, label in items():
@@ -187,8 +203,7 @@ def _from_pairs(pairs: Any, side: int, owner: str) -> Labelled:
             if isinstance(image, Image.Image):
                 pixels = pictures.from_image(image, side)
             else:
-                scale = {"uint8": 255, "uint16": 65535}.get(image.dtype.name) or white()
-                pixels = pictures.from_array(image, scale, side)
+                pixels = pictures.from_array(image, white(image.dtype), side)
             labelled.append((pixels, _label(label)))
         except (TypeError, ValueError) as error:
             raise InputError(f"Cannot use item {len(labelled)} of {owner}: {error}.") from None

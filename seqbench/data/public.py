@@ -35,6 +35,10 @@ _PUBLISHED_SIZES = {
     "CIFAR10": (50_000, 10_000),
     "SVHN": (73_257, 26_032),
 }
+_FIRST_LABELS = {  # these two sets have the same file names and sizes
+    "MNIST": [5, 0, 4, 1, 9, 2, 1, 3, 1, 4],
+    "FashionMNIST": [9, 0, 0, 3, 0, 2, 7, 2, 5, 5],
+}
 _CIFAR_ARCHIVES = ("cifar-10-python.tar.gz", "cifar-10-python.tar", "cifar-10-python.tgz")
 _CIFAR_BATCHES = {"train": [f"data_batch_{i}" for i in range(1, 6)], "test": ["test_batch"]}
 
@@ -45,6 +49,9 @@ def public_data(
     files = _Files(name, data_dir.expanduser() if data_dir else cache_dir() / "downloads", download)
     read = {"CIFAR10": _cifar, "SVHN": _svhn}.get(name, _mnist)
     given = read(files)
+    for other, start in _FIRST_LABELS.items():
+        if other != name and given["train"].labels[:10, 0].tolist() == start:
+            raise InputError(f"The files in {files.root} are those of {other}. Use that set's id.")
     found = (len(given["train"]), len(given["test"]))
     if found != _PUBLISHED_SIZES[name]:
         log.warning(
@@ -59,7 +66,7 @@ class _Files:
     """A data set's files in a folder, in torchvision's layout or flat."""
 
     def __init__(self, name: str, root: Path, download: bool) -> None:
-        self._name, self._root, self._download = name, root, download
+        self._name, self.root, self._download = name, root, download
         self._folders = [root / name / "raw", root / name, root / "raw", root]
         if name == "CIFAR10":
             self._folders += [folder / "cifar-10-batches-py" for folder in self._folders]
@@ -72,7 +79,7 @@ class _Files:
         found = self.look_for(published, *other_names)
         if found is None and not self._download:
             raise InputError(
-                f"{published} of {self._name} is not in {self._root}. Set data_dir to the folder "
+                f"{published} of {self._name} is not in {self.root}. Set data_dir to the folder "
                 "that has it, or set download=true to fetch it."
             )
         return found or _fetch(self._name, published, self._folders[0])

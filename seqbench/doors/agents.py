@@ -1,22 +1,21 @@
 """Finding an agent by name, and checking its options."""
 
-import hashlib
 import importlib
 import importlib.util
 import inspect
-import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pydantic import ConfigDict, JsonValue, PydanticUserError, TypeAdapter, ValidationError
 
 from seqbench.agent import Spec
+from seqbench.doors.stating import digest, stated
 from seqbench.errors import InputError, invalid, unknown
 
 AgentLike = str | Callable[..., Any]
@@ -55,8 +54,8 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
         factory = factory.func
     name = _name(agent if isinstance(agent, str) else factory)
     values, defaults = _checked_options(name, factory, given)
-    stated = {key: _stated(value) for key, value in (defaults | values).items()}
-    return AgentMaker(name, partial(factory, **values), stated)
+    as_stated = {key: stated(value) for key, value in (defaults | values).items()}
+    return AgentMaker(name, partial(factory, **values), as_stated)
 
 
 def _load(text: str) -> Any:
@@ -91,7 +90,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    name = f"_seqbench_agent_{_digest(str(path.resolve()))}"
+    name = f"_seqbench_agent_{digest(str(path.resolve()))}"
     found = importlib.util.spec_from_file_location(name, path)
     if not (path.is_file() and found and found.loader):
         raise InputError(f"There is no file {path}. Give the agent as path/to/file.py:Class.")
@@ -154,27 +153,3 @@ def _converted(name: str, parameter: inspect.Parameter, value: Any) -> Any:
         return value
     except ValidationError as error:
         raise invalid(f"the agent {name}", error, parameter.name) from None
-
-
-def _stated(value: Any) -> JsonValue:
-    """A value as JSON, with nothing in it of this machine."""
-    if isinstance(value, str | PurePath):
-        for path in (PurePosixPath(value), PureWindowsPath(value)):
-            if path.is_absolute():
-                return f"…{_digest(str(value))}/{path.name}"
-        return str(value)
-    if isinstance(value, Mapping):
-        return {str(key): _stated(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_stated(each) for each in value]
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(value)
-    if value is None or isinstance(value, int):
-        return value
-    if hasattr(value, "tolist") and getattr(value, "ndim", None) == 0:
-        return _stated(value.tolist())
-    return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

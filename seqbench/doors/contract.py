@@ -108,7 +108,9 @@ class _Trial:
         )
         if not repeats:
             return
-        starts_blank = np.ptp(plain[0], axis=0).max() == 0  # so there may be nothing to randomise
+        starts_blank = not np.ptp(
+            np.diff(plain[0]), axis=0
+        ).any()  # so there may be nothing to randomise
         other = replace(self._maker, factory=self._with_another_seed)
         yield _verdict(
             "another seed gives another run",
@@ -187,7 +189,7 @@ class _Trial:
     def _swap(self, event: on.Event) -> None:
         if isinstance(event, on.Pause):
             state = unpack(copy.deepcopy(pack(self._driver.agent.state_dict())))
-            self._driver.use(self._maker(self._spec, _SEED))
+            self._driver.use(self._driver.twin())
             self._driver.agent.load_state_dict(state)
 
 

@@ -40,6 +40,12 @@ class Driver:
                 "load_state_dict(state) of its own. Add them, or drop the option."
             )
 
+    def twin(self) -> Any:
+        """A new agent, exactly as the run's own began."""
+        with self.generators.shielded():
+            self.generators.seed(self._run.seed)
+            return self._maker(self._run.spec, self._run.seed)
+
     def use(self, agent: Any) -> None:
         self.agent = self._learner = self._predictor = agent
 
@@ -71,7 +77,7 @@ class Driver:
                 self._predictor = self._learner
             case on.BeginProbe():
                 self._before_probe = self.generators.state()
-                self._learner = self._predictor = self._maker(self._run.spec, self._run.seed)
+                self._learner = self._predictor = self.twin()
                 self._learner.load_state_dict(copy.deepcopy(self.agent.state_dict()))
             case on.EndProbe():
                 self.use(self.agent)

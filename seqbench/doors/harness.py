@@ -14,6 +14,7 @@ from seqbench.doors.agents import AgentLike, AgentMaker, find_agent
 from seqbench.doors.devices import Generators, find_device
 from seqbench.doors.driver import Driver
 from seqbench.doors.folder import Folder, Identity
+from seqbench.doors.modules import ModuleAgent
 from seqbench.doors.progress import Progress
 from seqbench.doors.recording import describe_platform, make_record
 from seqbench.doors.state import count_parameters, has_state
@@ -57,33 +58,41 @@ def run(
         stack.enter_context(Generators(place).shielded())
         maker = find_agent(agent, agent_options)
         machine = Run(scenario, seed, place)
-        folder = None
+        session = _Session(machine, maker)
         if out is not None:
-            what = (scenario.id, scenario.options, machine.seed, scenario.data.fingerprint)
-            folder = Folder(Path(out).expanduser(), Identity(*what, maker.name, maker.options))
-            if (finished := folder.finished()) is not None:
+            folder = Folder(Path(out).expanduser(), session.identity)
+            # Looking before locking lets a finished run be read from a read-only folder.
+            if (finished := folder.finished()) is None:
+                stack.enter_context(folder.locked())
+            if finished := finished or folder.finished():
                 log.warning("%s holds this run, finished. Delete it to run again.", folder.path)
-                return finished
-        session = _Session(machine, maker, folder)
-        if folder:
-            stack.enter_context(folder.locked())
-            if (finished := folder.finished()) is not None:  # while we were waiting
                 return finished
             session.resume(folder)
         return session.play(stack.enter_context(Progress(machine)) if progress else None)
 
 
 class _Session:
-    def __init__(self, machine: Run, maker: AgentMaker, folder: Folder | None) -> None:
-        self._machine, self._maker, self._folder = machine, maker, folder
+    def __init__(self, machine: Run, maker: AgentMaker) -> None:
+        self._machine = machine
+        self._folder: Folder | None = None
         self._started = self._saved_at = time.perf_counter()
         self._driver = Driver(machine, maker)
         self._resumable = has_state(self._driver.agent)
         precision = getattr(self._driver.agent, "precision", None)
         self._platform = describe_platform("harness", machine.spec.device, precision)
+        scenario, agent = machine.scenario, self._driver.agent
+        options = maker.options | (agent.options if isinstance(agent, ModuleAgent) else {})
+        self.identity = Identity(
+            scenario.id,
+            scenario.options,
+            machine.seed,
+            scenario.data.fingerprint,
+            maker.name,
+            options,
+        )
 
     def resume(self, folder: Folder) -> None:
-        driver, machine = self._driver, self._machine
+        driver, machine, self._folder = self._driver, self._machine, folder
         saved = folder.saved(machine.spec.device)
         if saved is None:
             # This claims the folder, and finds a state that cannot be stored before any training.
@@ -119,8 +128,8 @@ class _Session:
             elif progress:
                 progress.show(event.stage, event.log)
         agent = AgentInfo(
-            name=self._maker.name,
-            options=self._maker.options,
+            name=self.identity.agent,
+            options=self.identity.agent_options,
             parameters=count_parameters(driver.agent),
             state_bytes=driver.state_bytes or None,
         )

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,19 +12,21 @@ from torch.nn import functional as F
 from torch.optim import Optimizer
 
 from seqbench.agent import Batch, Spec
+from seqbench.doors.stating import digest, stated
 from seqbench.errors import InputError
 
 
 def wrap(
-    module: Callable[[Spec], nn.Module] | nn.Module,
+    module: Callable[..., nn.Module] | nn.Module,
     optimiser: Callable[[Iterator[nn.Parameter]], Optimizer] | Optimizer = torch.optim.Adam,
 ) -> Callable[[Spec, int], Any]:
     """An agent that takes one step of cross-entropy on each batch.
 
     Args:
-        module: a function of the spec that builds it, so that each seed has its own weights; or a
-            built one, of which every run trains a copy. `forward(images, tasks)` gives logits
-            [N, classes]; `forward(images)` gives them for all tasks, [N, tasks * classes].
+        module: a class or function that builds it, given the spec if it takes one, so that each
+            seed has its own weights; or a built one, of which every run trains a copy.
+            `forward(images, tasks)` gives logits [N, classes]; `forward(images)` gives them for
+            all tasks, [N, tasks * classes].
         optimiser: a function of the parameters, or one already made for the built module.
     """
     if isinstance(optimiser, Optimizer):
@@ -38,7 +41,7 @@ def wrap(
         made, stepper = copy.deepcopy((module, optimiser))  # together, so that they stay linked
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            network = (made if isinstance(made, nn.Module) else made(spec)).to(spec.device)
+            network = _built(made, spec).to(spec.device)
         if isinstance(stepper, Optimizer):
             stepper.load_state_dict(stepper.state_dict())  # moves its moments to the device
         else:
@@ -50,9 +53,26 @@ def wrap(
     return make
 
 
+def _built(module: Callable[..., nn.Module], spec: Spec) -> nn.Module:
+    if isinstance(module, nn.Module):
+        return module
+    parameters = inspect.signature(module).parameters.values()
+    wants_spec = any(
+        p.name == "spec" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD)
+        for p in parameters
+    )
+    return module(spec) if wants_spec else module()
+
+
 class ModuleAgent:
     def __init__(self, spec: Spec, network: nn.Module, optimiser: Optimizer) -> None:
         self.spec, self.network, self.optimiser = spec, network, optimiser
+        first = optimiser.param_groups[0]
+        self.options = {  # what tells one wrapped agent from another
+            "network": digest(re.sub(" at 0x\\w+", "", repr(network))),
+            "optimiser": type(optimiser).__name__,
+            **{key: stated(value) for key, value in first.items() if "param" not in key},
+        }
         _, *further = inspect.signature(network.forward).parameters.values()
         self._takes_tasks = any(
             (p.default is p.empty and p.kind is not p.VAR_KEYWORD) or "task" in p.name

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,6 +14,12 @@ from seqbench.errors import InputError
 
 _TAG = "__seqbench__"
 _PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device, torch.Size)
+_MAPPINGS: dict[str, Any] = {
+    kind.__name__: kind for kind in (dict, OrderedDict, Counter, defaultdict)
+}
+_DEFAULTS: dict[str, Any] = {"": None} | {
+    kind.__name__: kind for kind in (int, float, list, set, dict, deque)
+}
 
 
 def has_state(agent: Any) -> bool:
@@ -60,13 +66,21 @@ def pack(state: Any, place: str = "state_dict()") -> Any:
         return {_TAG: type(state).__name__, "items": items, "most": most}
     if type(state) in (list, tuple):
         return type(state)(pack(part, f"{place}[{i}]") for i, part in enumerate(state))
-    if type(state) in (dict, OrderedDict) and all(type(k) in _PLAIN for k in leaves(list(state))):
+    if type(state) in (dict, OrderedDict) and all(type(key) in _PLAIN for key in state):
         packed = copy.copy(state)  # keeps the metadata of a module's state
         packed.update({key: pack(part, f"{place}[{key!r}]") for key, part in state.items()})
         return packed
+    default = getattr(state, "default_factory", None)
+    if type(state) in _MAPPINGS.values() and default in _DEFAULTS.values():
+        items = [pack(pair, f"{place}[{pair[0]!r}]") for pair in state.items()]
+        return {
+            _TAG: type(state).__name__,
+            "items": items,
+            "default": getattr(default, "__name__", ""),
+        }
     raise InputError(
         f"The agent's {place} is a {type(state).__name__} that a checkpoint cannot hold. Use "
-        "tensors, arrays, numbers and strings, in lists, tuples and dicts with plain keys."
+        "tensors, arrays, numbers and strings, in lists, tuples and dicts."
     )
 
 
@@ -77,6 +91,10 @@ def unpack(state: Any) -> Any:
         return array[0] if state["shape"] is None else array.reshape(state["shape"])
     if isinstance(state, dict) and _TAG in state:
         items = unpack(state["items"])
+        if state[_TAG] == "defaultdict":
+            return defaultdict(_DEFAULTS[state["default"]], items)
+        if state[_TAG] in _MAPPINGS:
+            return _MAPPINGS[state[_TAG]](dict(items))
         return set(items) if state[_TAG] == "set" else deque(items, state["most"])
     if isinstance(state, dict):
         state.update({key: unpack(part) for key, part in state.items()})

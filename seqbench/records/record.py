@@ -105,7 +105,7 @@ class Record(Model):
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `record.json` into the folder, unless that would replace a different record."""
-        path = Path(folder) / FILE_NAME
+        path = Path(folder).expanduser() / FILE_NAME
         if path.exists() and load(path).model_dump(exclude={"seconds"}) != self.model_dump(
             exclude={"seconds"}
         ):
@@ -118,7 +118,8 @@ class Record(Model):
 
 def load(path: str | os.PathLike[str]) -> Record:
     """Read the record in a run's folder, or in the file itself."""
-    file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    given = Path(path).expanduser()
+    file = given / FILE_NAME if given.is_dir() else given
     if not file.exists():
         raise InputError(f"There is no record at {file}. Give the folder of a finished run.")
     content = read_json(file)

@@ -39,6 +39,17 @@ def test_images_too_small_for_the_network_are_refused(agent):
         seqbench.run(tiny(width=8, height=8), agent)
 
 
+@pytest.mark.parametrize("agent", ["sequential", "per-task", "maml", "finetune"])
+def test_a_single_small_image_can_be_learned_from(agent):
+    scenario = tiny(width=16, height=16, batch_size=1, epoch_size=6)
+    assert (
+        seqbench.run(
+            scenario, agent, agent_options={"episode": 2} if agent == "maml" else {}
+        ).status
+        == "complete"
+    )
+
+
 def test_random_is_at_chance():
     score = seqbench.score(seqbench.run(tiny(RETENTION, stages=10, epochs=1), "random"))
     assert score["average_accuracy"] == pytest.approx(0.5, abs=0.06)

@@ -90,6 +90,12 @@ def test_an_agents_error_shows_its_traceback_and_status_1(tmp_path):
     assert (tmp_path / "r/checkpoint.pt").exists()
 
 
+def test_an_agents_end_of_file_error_is_not_hidden(cli, tmp_path):
+    (tmp_path / "bad.py").write_text("def agent(spec, seed):\n    raise EOFError('cut')")
+    status, _, messages = cli("run", MASTERY, "--agent", "bad.py:agent", *flags())
+    assert (status, messages.splitlines()[-1]) == (1, "EOFError: cut")
+
+
 def test_listing_and_scoring_import_nothing_heavy_and_start_nothing(tmp_path):
     seqbench.run(tiny(), "random", out=tmp_path)
     script = f"""

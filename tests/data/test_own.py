@@ -60,6 +60,21 @@ def test_given_splits_are_kept(tmp_path):
     assert sorted(test.pixels.sum((1, 2, 3))) == sorted(RGB[[0, 19]].sum((1, 2, 3)))
 
 
+def test_splits_under_other_names_are_never_taken_for_classes(tmp_path, caplog):
+    write(tmp_path / "training_set")
+    write(tmp_path / "eval")
+    with pytest.raises(InputError, match="may be splits"):
+        load(tmp_path)
+    (tmp_path / "training_set").rename(tmp_path / "train")
+    assert load(tmp_path).classes == ("cat", "dog")
+    assert f"Left out {tmp_path / 'eval'}" in caplog.text
+
+
+def test_twelve_bit_images_get_a_notice(caplog):
+    load(list(zip(GREY.astype("u2") * 16, LABELS, strict=True)))
+    assert "No pixel is brighter than 16" in caplog.text
+
+
 def test_kinds_of_image_file(tmp_path):
     def read(image, **options):
         image.save(tmp_path / "x.png", **options)
@@ -92,6 +107,7 @@ class NoTargets(Dataset):
         {"x_train": RGB.astype("f4"), "y_train": np.array(["a", "b"])[LABELS]},
         {"images": RGB.astype("u2") * 257, "labels": np.eye(2)[LABELS]},
         {"images": RGB.astype(int), "labels": LABELS - 1.0},
+        {"images": RGB.astype("u2"), "labels": LABELS},
         NoTargets(),
         TensorDataset(torch.tensor(RGB).permute(0, 3, 1, 2) / 255, torch.tensor(LABELS) + 1),
     ],

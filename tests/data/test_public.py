@@ -179,3 +179,5 @@ def test_the_real_fashion_mnist_is_learned(caplog):
     assert record.data.sizes == {"train": 3000, "validation": 500, "test": 1000}
     assert "cannot be compared" not in caplog.text
     assert str(FASHION) not in record.model_dump_json()
+    with pytest.raises(InputError, match="those of FashionMNIST"):
+        load("MNIST", FASHION)

@@ -25,6 +25,7 @@ STRATEGIES = {
     "Replay": {"mem_size": 30},
     "EWC": {"ewc_lambda": 10},
     "LwF": {"alpha": 1, "temperature": 2},
+    "AGEM": {"patterns_per_exp": 10, "sample_size": 6},
     "MAS": {},
     "SynapticIntelligence": {"si_lambda": 1},
 }
@@ -140,7 +141,7 @@ def test_a_scored_strategy_sees_the_scenarios_trials(name, scenario_id):
     assert extra == agent.replayed
     assert (extra > 0) == (name == "Replay")
     assert watch.experiences == [stage.trials for stage in record.observations.stages]
-    assert (watch.penalties[-1] != 0) == (name not in ("Naive", "Replay"))
+    assert (watch.penalties[-1] != 0) == (name not in ("Naive", "Replay", "AGEM"))
 
 
 def test_replay_draws_earlier_trials_and_holds_no_more_than_its_buffer():
@@ -153,6 +154,11 @@ def test_replay_draws_earlier_trials_and_holds_no_more_than_its_buffer():
     assert set(trials(watch.batches[-1])[20:]) <= earlier
     assert sum(len(store.kept) for store in agent._stores) == 30
     assert [stage.revisits for stage in record.observations.stages] == [30, 15, 10]
+
+
+def test_replay_matches_the_scenarios_batch_whatever_the_strategys_own():
+    _, agent, _ = scored("Replay", tiny(RETENTION, batch_size=10))
+    assert agent.replayed == 2 * 120
 
 
 def test_naive_is_exactly_our_sequential():

@@ -19,6 +19,13 @@ class Sound(ModuleAgent):
         super().__init__(spec, network, torch.optim.Adam(network.parameters()))
 
 
+class Nearest(Means):
+    def predict(self, images, tasks):
+        return (
+            super().predict(images, tasks) - images.square().sum((1, 2, 3)).numpy()[:, None, None]
+        )
+
+
 class WrongShape(Sound):
     def predict(self, images, tasks):
         return super().predict(images, tasks).squeeze()
@@ -75,6 +82,7 @@ class ForgetsStage(Sound):
     [
         (Sound, []),
         (Means, []),
+        (Nearest, []),
         (WrongShape, ["right shape"]),
         (TrainingMode, ["its batch"]),
         (IgnoresTaskOrder, ["its batch"]),

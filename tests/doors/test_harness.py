@@ -4,7 +4,9 @@ import random
 import signal
 import subprocess
 import sys
-from collections import deque
+from argparse import Namespace
+from collections import Counter, defaultdict, deque
+from enum import IntEnum
 from functools import partial
 
 import numpy as np
@@ -113,6 +115,29 @@ def test_a_different_run_is_refused_the_folder(crash, tmp_path, finished):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
+Mode = IntEnum("Mode", "FAST SLOW")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [tuple(Mode), (Namespace(lr=1), Namespace(lr=2)), ({1}, {2}), (np.zeros(2), np.ones(2)),
+     (torch.float16, torch.float32), ([0] * 5000, [0] * 4999 + [1]), ("/a/w.pt", "/b/w.pt")],
+)  # fmt: skip
+def test_options_of_any_kind_tell_runs_apart(tmp_path, values):
+    def run(value):
+        options = {"option": value}
+        return seqbench.run(
+            tiny(stages=1),
+            lambda spec, seed, option: Means(spec, seed),
+            agent_options=options,
+            out=tmp_path,
+        )
+
+    assert run(values[0]) == run(values[0])
+    with pytest.raises(InputError, match="different run"):
+        run(values[1])
+
+
 def test_a_folder_in_use_is_refused(tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="Another run is using"):
         seqbench.run(tiny(), Means, out=tmp_path)
@@ -167,6 +192,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(crash, tmp_path, monkeypatch):
 
 def test_state_of_many_kinds_survives_a_safe_load(tmp_path):
     state = {"a": np.eye(2, dtype="f2")[::-1], 3: (np.int8(4), {5}), "q": deque([np.ones(0)], 7)}
+    state |= {"c": Counter([3, 3]), "d": defaultdict(list, {np.int64(1): [2]}), "k": {(1, 2): 3}}
     torch.save(pack(state | {"big": 2**100}), tmp_path / "state")
     assert repr(unpack(torch.load(tmp_path / "state", weights_only=True))) == repr(
         state | {"big": 2**100}

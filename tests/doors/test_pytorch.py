@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from torch.utils.data import DataLoader
 
 import seqbench
 from seqbench import InputError
-from tests.tiny import MASTERY, PATH, RETENTION, SIMULTANEOUS, spy, tiny
+from tests.tiny import MASTERY, PATH, RETENTION, SIMULTANEOUS, spec, spy, tiny
 
 SHIFT = "Path-Shift-Textures-Small-v0"
 
@@ -68,6 +69,16 @@ class Conditioned(nn.Module):
 )
 def test_a_wrapped_module_keeps_the_contract(module, scenario):
     seqbench.check(seqbench.wrap(module), tiny(scenario))
+
+
+def test_wrapped_agents_with_other_optimisers_are_other_runs(tmp_path):
+    def run(lr):
+        agent = seqbench.wrap(lambda: linear(spec()), partial(torch.optim.SGD, lr=lr))
+        return seqbench.run(tiny(stages=1), agent, out=tmp_path)
+
+    assert run(0.1).agent.options["lr"] == 0.1
+    with pytest.raises(InputError, match="different run"):
+        run(0.2)
 
 
 def test_each_run_trains_a_copy_of_a_built_module():

@@ -108,9 +108,20 @@ def test_simultaneous_accuracy_is_over_all_tasks():
     assert score["average_accuracy"] == pytest.approx(1 - 4.5 / 70)
 
 
-@pytest.mark.parametrize("agent", [Noisy, "sequential"])
+class Projecting(Noisy):
+    """Has a fixed random part, which is not in its state."""
+
+    def __init__(self, spec, seed):
+        super().__init__(spec, seed)
+        self.signs = torch.randn(spec.image_shape)
+
+    def predict(self, images, tasks):
+        return super().predict(images * self.signs, tasks)
+
+
+@pytest.mark.parametrize("agent", [Projecting, "sequential"])
 def test_the_probe_leaves_the_run_as_it_would_be(agent):
-    small = {"validation_size": 10, "stages": 2}
+    small = {"stages": 2}
     plain, probed = (seqbench.run(tiny(probe=p, **small), agent) for p in (False, True))
     rates = seqbench.score(probed)["forgetting_rate"]
     assert [len(row) for row in rates] == [0, 1]
