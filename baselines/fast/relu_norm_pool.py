@@ -62,6 +62,12 @@ def _unpool(z: Any, grad: Any, winner: Any, d_sums: Any, d_z: Any) -> None:
                     d_z[n, y, x, c] = total if value > zero else zero
 
 
+def _empty(*shape: int) -> Tensor:
+    return torch.from_numpy(
+        np.empty(shape, np.float32)
+    )  # NumPy asks for huge pages; torch does not
+
+
 def _last(tensor: Tensor) -> np.ndarray:
     return tensor.detach().permute(0, 2, 3, 1).float().contiguous().numpy()
 
@@ -74,7 +80,7 @@ class _PooledWithSums(torch.autograd.Function):
         ctx.parts = [slice(start, start + step) for start in range(0, n, step)]
         ctx.dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
         ctx.kept = []
-        pooled = torch.empty(n, height // 2, width // 2, channels, dtype=torch.float32)
+        pooled = _empty(n, height // 2, width // 2, channels)
         winner = torch.empty(pooled.shape, dtype=torch.uint8)
         sums = np.zeros((2, channels))
         for part in ctx.parts:
@@ -89,10 +95,14 @@ class _PooledWithSums(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor, d_sums: Tensor) -> Any:
         x, weight, offset, winner = ctx.saved_tensors
-        d_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
+        d_x = (
+            _empty(*x.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)
+            if ctx.needs_input_grad[0]
+            else None
+        )
         d_weight, d_offset = torch.zeros_like(weight), torch.empty(offset.shape)
         for part in ctx.parts:
-            z = ctx.kept.pop(0)
+            z = ctx.kept.pop(0) if ctx.kept else None  # a second backward pass finds none kept
             z = _convolve(x[part], weight, offset[part], ctx.dtype) if z is None else z
             d_z = torch.empty(z.shape, memory_format=torch.channels_last)
             moments = d_sums.float().contiguous().numpy()
@@ -132,4 +142,6 @@ def conv_relu_norm_pool(x: Tensor, weight: Tensor, offset: Tensor, norm: nn.Batc
         norm.get_buffer("num_batches_tracked").add_(1)
     scale = norm.weight * torch.rsqrt(variance + norm.eps).float()
     shift = norm.bias - mean.float() * scale
-    return torch.addcmul(shift[:, None, None], pooled, scale[:, None, None])
+    # A batch norm with fixed, neutral statistics is the quickest scale and shift that torch has.
+    zeros = torch.zeros(len(scale))
+    return F.batch_norm(pooled, zeros, zeros + 0.5, scale, shift, eps=0.5)

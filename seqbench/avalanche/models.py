@@ -15,7 +15,9 @@ class TaskConditioned(MultiTaskModule):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
+        # Plugins flatten weights and gradients with `view`, which channels-last would break.
         self.network: Any = network
+        self.network.to(memory_format=torch.contiguous_format)
 
     def forward(self, x: Tensor, task_labels: Tensor | int | None) -> Any:
         # The base class would split the batch by task, and so change batch norm's statistics.

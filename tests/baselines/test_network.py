@@ -63,7 +63,8 @@ def test_the_fast_path_computes_what_plain_fp32_does(size, layer, monkeypatch):
         F.cross_entropy(output, trials.labels).backward()
     torch.testing.assert_close(*outputs, rtol=1e-4, atol=1e-5)
     for ours, theirs in zip(fast.parameters(), slow.parameters(), strict=True):
-        torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-3, atol=2e-6)
+        # By norm, since rounding may decide a near tie in a pool the other way.
+        assert (ours.grad - theirs.grad).norm() <= 5e-3 * theirs.grad.norm() + 1e-6
     torch.testing.assert_close(fast.state_dict(), slow.state_dict())
 
     tasks = torch.tensor([17, 2])

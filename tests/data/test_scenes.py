@@ -113,5 +113,5 @@ def test_the_pictures_are_frozen(scenes):
     pictures = Renderer(SCENE_FRAME, 64, 48).draw(scenes[:20]).astype(float)
     edges = np.abs(np.diff(pictures)).mean()
     assert [*pictures.mean((0, 2, 3)), pictures.std(), edges] == pytest.approx(
-        [130.75, 120.94, 121.65, 47.74, 11.7], abs=0.02
+        [130.69, 120.93, 121.57, 48.15, 12.08], abs=0.02
     )

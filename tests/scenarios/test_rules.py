@@ -97,7 +97,8 @@ def test_the_defaults_and_trials_of_every_id_are_frozen():
     """A change here needs a new version of the id, and the old one must keep working."""
     settings = {name: seqbench.make(name).settings for name in seqbench.scenario_ids()}
     assert (
-        hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16] == "PIN_IDS"
+        hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+        == "b055058931d3b940"
     )
     epoch = seqbench.make(MASTERY).plan(0).epoch(3, 2)
     assert (epoch.ids[:3].tolist(), epoch.tasks[:6, 0].tolist()) == (
