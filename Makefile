@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint speed
+.PHONY: run test test-system lint speed studies results
 
 run: .venv/installed
 	$(BIN)/seqbench run Mastery-Color-Small-v0 --agent sequential --out runs/first
 
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 2
+
+# Needs root, Chromium with its driver, and the Slurm packages that .ci/slurm names.
+test-system: .venv/installed-test
+	.ci/slurm $(BIN)/pytest -q -m system
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -17,6 +21,16 @@ lint: .venv/installed-test
 
 speed: .venv/installed-test
 	$(BIN)/python -m benchmarks.speed
+
+# Makes the runs that benchmarks/records still lacks.
+studies: .venv/installed-test
+	for study in benchmarks/studies/small/*.toml; do \
+		$(BIN)/seqbench study $$study --out benchmarks/records || exit; \
+	done
+
+results: .venv/installed
+	$(BIN)/python -m benchmarks.results
+	$(BIN)/seqbench leaderboard
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

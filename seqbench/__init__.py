@@ -14,8 +14,10 @@ from seqbench import metrics
 from seqbench.agent import Batch, Spec, Stage
 from seqbench.doors.gymnasium_ids import register_ids as _register_ids
 from seqbench.errors import InputError
+from seqbench.metrics.comparison import assert_no_regression, compare
 from seqbench.metrics.scoring import score
 from seqbench.records.record import Record, load
+from seqbench.reports.frames import frame
 from seqbench.scenarios.curricula import allocate
 from seqbench.scenarios.registry import scenario_ids
 from seqbench.scenarios.scenario import Scenario, make
@@ -36,7 +38,10 @@ __all__ = [
     "Spec",
     "Stage",
     "allocate",
+    "assert_no_regression",
     "check",
+    "compare",
+    "frame",
     "load",
     "make",
     "metrics",

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from pydantic import ValidationError
 
+from seqbench.text import printable
+
 
 class InputError(ValueError):
     """Something handed to seqbench is wrong. The message names the cause and the mend."""
@@ -14,6 +16,12 @@ class MissingExtra(InputError, ImportError):
     """An optional dependency is not installed."""
 
 
+def missing_extra(package: str, extra: str) -> MissingExtra:
+    return MissingExtra(
+        f'{package} is not installed. In the seqbench checkout, run: pip install ".[{extra}]"'
+    )
+
+
 def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:
     """The error for a name that is not among `known`, with the nearest match."""
     names = {each.lower(): each for each in known}
@@ -21,6 +29,13 @@ def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> In
     guess = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names.values())}." if names else "There are none to set."
     return InputError(f"Unknown {kind} {name!r}.{guess} {mend or choices}")
+
+
+def first_fault(error: ValidationError) -> str:
+    """Where a file's content first went wrong, and how."""
+    first = error.errors()[0]
+    place, reason = ".".join(map(str, first["loc"]))[:120], first["msg"]
+    return printable(f"{place}: " * bool(place) + reason.removeprefix("Value error, ").rstrip("."))
 
 
 def invalid(owner: str, error: ValidationError, name: str = "") -> InputError:

@@ -34,6 +34,11 @@ def atomic_write(path: Path, mend: str = _MEND) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
 def remove_partials(path: Path) -> None:
     """Delete what killed writers of `path` left behind. The caller must be the only writer."""
     for partial in path.parent.glob(f".{path.name}.*.partial"):

@@ -7,7 +7,7 @@ import seqbench.avalanche
 import seqbench_baselines
 from tests.tiny import ROOT
 
-SHARED = {"agent", "errors", "features", "files", "memory"}
+SHARED = {"agent", "errors", "features", "files", "memory", "text"}
 MAY_IMPORT = {
     "data": set(),
     "records": set(),
@@ -16,7 +16,18 @@ MAY_IMPORT = {
     "scenarios": {"data", "records"},
     "doors": {"data", "records", "scenarios"},
     "avalanche": {"records", "scenarios", "doors"},
-    "cli": {"data", "records", "metrics", "reports", "scenarios", "doors"},
+    "studies": {"records", "scenarios", "doors"},
+    "leaderboard": {"data", "records", "metrics", "reports", "scenarios", "doors", "studies"},
+    "cli": {
+        "data",
+        "records",
+        "metrics",
+        "reports",
+        "scenarios",
+        "doors",
+        "studies",
+        "leaderboard",
+    },
 }
 
 
@@ -45,10 +56,12 @@ def test_baselines_use_the_public_interface_only():
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        (seqbench, "Batch InputError Record Scenario Shown Spec Stage allocate check load make "
-                   "metrics run scenario_ids score stage_dataset wrap"),
+        (seqbench, "Batch InputError Record Scenario Shown Spec Stage allocate "
+                   "assert_no_regression check compare frame load make metrics run scenario_ids "
+                   "score stage_dataset wrap"),
         (seqbench.metrics, "average_accuracy backward_transfer forgetting forgetting_rate "
-                           "forward_transfer learning_accuracy log_log_slope"),
+                           "forward_transfer learning_accuracy log_log_slope "
+                           "mean_interval paired_interval"),
         (seqbench.avalanche, "KeepProportions MasteryCriterion StrategyAgent TaskConditioned "
                              "benchmark"),
         (seqbench_baselines, "ReferenceNetwork ResNet"),

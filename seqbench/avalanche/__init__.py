@@ -2,12 +2,10 @@
 
 from importlib.util import find_spec
 
-from seqbench.errors import MissingExtra
+from seqbench.errors import missing_extra as _missing_extra
 
 if find_spec("avalanche") is None:
-    raise MissingExtra(
-        'Avalanche is not installed. In the seqbench checkout, run: pip install ".[avalanche]"'
-    )
+    raise _missing_extra("Avalanche", "avalanche")
 
 from seqbench.avalanche.agent import StrategyAgent
 from seqbench.avalanche.models import TaskConditioned

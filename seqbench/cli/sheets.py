@@ -26,11 +26,16 @@ def save_sheet(scenario: Scenario, path: Path) -> None:
     kind = path.suffix.lower().lstrip(".")
     if kind not in _FORMATS:
         raise InputError(f"Cannot write {path}. End the name in one of: {', '.join(_FORMATS)}.")
+    figure = sheet(scenario)
+    with atomic_write(path) as file:
+        figure.savefig(file, format=kind, dpi=120)
+
+
+def sheet(scenario: Scenario) -> Figure:
     rules = scenario.rules
     figure = _scenes(rules) if isinstance(rules, SceneOptions) else _path(scenario)
     figure.suptitle(scenario.id)
-    with atomic_write(path) as file:
-        figure.savefig(file, format=kind, dpi=120)
+    return figure
 
 
 def _scenes(rules: SceneOptions) -> Figure:

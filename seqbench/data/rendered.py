@@ -18,13 +18,20 @@ log = logging.getLogger("seqbench")
 
 LOOK = 1  # the version of the pictures. Any change to them needs a new one, and new scenario ids
 SINGLE_SIDE = 32
+SCENE_CLASSES = ("absent", "present")
 
 
 def scene_data(sizes: dict[str, int], width: int, height: int, data_seed: int) -> Data:
     """Scenes of several objects, labelled for the thirty tasks."""
     scenes = {split: describe_scenes(n, data_seed, split) for split, n in sizes.items()}
     labels = {split: each.labels() for split, each in scenes.items()}
-    return _render(scenes, labels, ("absent", "present"), width, height)
+    return _render(scenes, labels, SCENE_CLASSES, width, height)
+
+
+def scene_fingerprint(sizes: dict[str, int], width: int, height: int, data_seed: int) -> str:
+    """That of `scene_data`, without drawing a picture."""
+    scenes = {split: describe_scenes(n, data_seed, split) for split, n in sizes.items()}
+    return _fingerprint(_names(scenes, width, height), SCENE_CLASSES)
 
 
 def single_data(name: str, sizes: dict[str, int], data_seed: int) -> Data:
@@ -53,13 +60,19 @@ def _render(
         for start in range(0, len(scenes[split]), step):
             yield renderer.draw(scenes[split][start : start + step])
 
-    names = {
-        split: f"look{LOOK}-{width}x{height}-{each.fingerprint()[:32]}"
-        for split, each in scenes.items()
-    }
-    splits = {}
+    names, splits = _names(scenes, width, height), {}
     for split, name in names.items():
         shape = (len(scenes[split]), 3, height, width)
         splits[split] = Split(cached_pixels(name, shape, partial(draw, split)), labels[split])
-    fingerprint = hashlib.sha256("/".join([*names.values(), *classes]).encode()).hexdigest()
-    return Data(splits, classes, fingerprint)
+    return Data(splits, classes, _fingerprint(names, classes))
+
+
+def _names(scenes: dict[str, Scenes], width: int, height: int) -> dict[str, str]:
+    return {
+        split: f"look{LOOK}-{width}x{height}-{each.fingerprint()[:32]}"
+        for split, each in scenes.items()
+    }
+
+
+def _fingerprint(names: dict[str, str], classes: tuple[str, ...]) -> str:
+    return hashlib.sha256("/".join([*names.values(), *classes]).encode()).hexdigest()

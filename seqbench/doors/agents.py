@@ -31,7 +31,8 @@ def registered() -> dict[str, EntryPoint]:
 class AgentMaker:
     name: str
     factory: Callable[..., Any]
-    options: dict[str, JsonValue]  # as the record states them, defaults included
+    options: dict[str, JsonValue]  # those that are not its defaults, as the record states them
+    settings: dict[str, JsonValue]  # all of them
 
     def __call__(self, spec: Spec, seed: int) -> Any:
         agent = self.factory(spec, seed)
@@ -54,8 +55,13 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
         factory = factory.func
     name = _name(agent if isinstance(agent, str) else factory)
     values, defaults = _checked_options(name, factory, given)
-    as_stated = {key: stated(value) for key, value in (defaults | values).items()}
-    return AgentMaker(name, partial(factory, **values), as_stated)
+    settings = {key: stated(value) for key, value in (defaults | values).items()}
+    chosen = {
+        key: value
+        for key, value in settings.items()
+        if key not in defaults or value != stated(defaults[key])
+    }
+    return AgentMaker(name, partial(factory, **values), chosen, settings)
 
 
 def _load(text: str) -> Any:
@@ -139,7 +145,7 @@ def _checked_options(
     for key, parameter in named.items():
         if parameter.default is parameter.empty and key not in given:
             raise InputError(f"The agent {name} needs the option {key}. Give it a value.")
-    return values, {key: parameter.default for key, parameter in named.items()}
+    return values, {key: p.default for key, p in named.items() if p.default is not p.empty}
 
 
 def _converted(name: str, parameter: inspect.Parameter, value: Any) -> Any:

@@ -16,7 +16,7 @@ from pydantic import JsonValue
 from seqbench.doors.state import pack, unpack
 from seqbench.errors import InputError
 from seqbench.files import atomic_write, cannot_write, remove_partials
-from seqbench.records.record import FILE_NAME, Record, load, require_format
+from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Record, load, require_format
 
 _FORMAT = 1
 
@@ -36,14 +36,14 @@ class Identity:
     def of(record: Record) -> "Identity":
         agent, data = record.agent, record.data.fingerprint
         return Identity(
-            record.scenario, record.options, record.seed, data, agent.name, agent.options
+            record.scenario, record.options, record.seed, data, agent.name, agent.settings
         )
 
 
 class Folder:
     def __init__(self, path: Path, identity: Identity) -> None:
         self.path, self._identity = path, identity
-        self._checkpoint = path / "checkpoint.pt"
+        self._checkpoint = path / CHECKPOINT_NAME
 
     @contextmanager
     def locked(self) -> Iterator[None]:

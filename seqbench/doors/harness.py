@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -27,6 +28,9 @@ from seqbench.scenarios.scenario import Scenario, as_scenario
 log = logging.getLogger("seqbench")
 
 CHECKPOINT_SECONDS = 60.0
+
+stop = threading.Event()
+"""Once set, a run takes a checkpoint after its next batch and raises `KeyboardInterrupt`."""
 
 
 def run(
@@ -81,14 +85,15 @@ class _Session:
         precision = getattr(self._driver.agent, "precision", None)
         self._platform = describe_platform("harness", machine.spec.device, precision)
         scenario, agent = machine.scenario, self._driver.agent
-        options = maker.options | (agent.options if isinstance(agent, ModuleAgent) else {})
+        wrapped = agent.options if isinstance(agent, ModuleAgent) else {}
+        self._options = maker.options | wrapped
         self.identity = Identity(
             scenario.id,
             scenario.options,
             machine.seed,
             scenario.data.fingerprint,
             maker.name,
-            options,
+            maker.settings | wrapped,
         )
 
     def resume(self, folder: Folder) -> None:
@@ -121,15 +126,19 @@ class _Session:
         driver = self._driver
         for event in self._machine.events():
             if isinstance(event, on.Pause):
-                if event.stage_ended or time.perf_counter() - self._saved_at >= CHECKPOINT_SECONDS:
+                stopping, since = stop.is_set(), time.perf_counter() - self._saved_at
+                if event.stage_ended or stopping or since >= CHECKPOINT_SECONDS:
                     self._checkpoint()
+                if stopping:
+                    raise KeyboardInterrupt
             elif not isinstance(event, on.Checked):
                 driver.handle(event)
             elif progress:
                 progress.show(event.stage, event.log)
         agent = AgentInfo(
             name=self.identity.agent,
-            options=self.identity.agent_options,
+            options=self._options,
+            settings=self.identity.agent_options,
             parameters=count_parameters(driver.agent),
             state_bytes=driver.state_bytes or None,
         )

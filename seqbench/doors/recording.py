@@ -1,12 +1,23 @@
 """Making the record of a run, whichever door played it."""
 
 import platform
+import re
+from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 
 import torch
 
-from seqbench.records.record import AgentInfo, DataInfo, Platform, Record, Seconds
+from seqbench.records.record import AgentInfo, Platform, Record, Seconds
 from seqbench.scenarios.machine import Run
+
+
+def _processor() -> str:
+    """Its model matters: libraries choose their kernels, and so their rounding, by it."""
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.M):
+            return found[1].strip()
+    return platform.processor()
 
 
 def describe_platform(door: str, device: torch.device, precision: object = None) -> Platform:
@@ -15,7 +26,7 @@ def describe_platform(door: str, device: torch.device, precision: object = None)
     return Platform(
         door=door,
         versions=versions | {"python": platform.python_version()},
-        machine=f"{platform.system()} {platform.machine()} {instructions}",
+        machine=f"{platform.system()} {platform.machine()} {instructions}, {_processor()}",
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         threads=torch.get_num_threads(),
         precision=precision if isinstance(precision, str) else None,
@@ -23,15 +34,14 @@ def describe_platform(door: str, device: torch.device, precision: object = None)
 
 
 def make_record(run: Run, agent: AgentInfo, where: Platform, seconds: Seconds) -> Record:
-    scenario, data = run.scenario, run.scenario.data
-    sizes = {name: len(split) for name, split in data.splits.items()}
+    scenario = run.scenario
     return Record(
         scenario=scenario.id,
         family=scenario.entry.family,
         options=scenario.options,
         settings=scenario.settings,
         seed=run.seed,
-        data=DataInfo(fingerprint=data.fingerprint, sizes=sizes, classes=list(data.classes)),
+        data=scenario.data_info(),
         status=run.status,
         agent=agent,
         platform=where,

@@ -1,6 +1,7 @@
 """Pure functions of observations. docs/metrics.md has the formulas."""
 
 from seqbench.metrics.fits import forgetting_rate, log_log_slope
+from seqbench.metrics.intervals import mean_interval, paired_interval
 from seqbench.metrics.matrix import (
     average_accuracy,
     backward_transfer,
@@ -17,4 +18,6 @@ __all__ = [
     "forward_transfer",
     "learning_accuracy",
     "log_log_slope",
+    "mean_interval",
+    "paired_interval",
 ]

@@ -23,6 +23,7 @@ def score(record: Record) -> dict[str, Any]:
         "scenario": record.scenario,
         "options": record.options,
         "agent": record.agent.name,
+        "agent_options": record.agent.options,
         "seed": record.seed,
         "status": record.status,
         "stages_completed": completed,

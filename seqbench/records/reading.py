@@ -1,4 +1,4 @@
-"""Reading JSON that may have been through an editor, or come from a stranger."""
+"""Reading files that may have been through an editor, or come from a stranger."""
 
 import json
 from collections import Counter
@@ -10,14 +10,21 @@ from seqbench.errors import InputError
 MOST_BYTES = 64 * 2**20
 
 
-def read_json(path: Path) -> Any:
+def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(most + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(content) > MOST_BYTES:
-        raise InputError(f"{path} is larger than the limit of 64 MB. Check that it is a record.")
+    if len(content) > most:
+        raise InputError(
+            f"{path} is larger than the limit of {most // 2**20} MB. Is it the right file?"
+        )
+    return content
+
+
+def read_json(path: Path) -> Any:
+    content = read_bytes(path)
     try:
         # Given bytes, the parser detects UTF-16 and byte-order marks.
         return json.loads(content, object_pairs_hook=_unique, parse_constant=_refuse)
@@ -26,7 +33,7 @@ def read_json(path: Path) -> Any:
     except ValueError as error:
         reason = str(error)[:200]
     raise InputError(
-        f"{path} is cut short or is not valid JSON ({reason}). Restore it, or repeat the run."
+        f"{path} is cut short or is not valid JSON ({reason}). Restore it, or make it again."
     )
 
 

@@ -6,13 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
-from seqbench.errors import InputError
+from seqbench.errors import InputError, first_fault
 from seqbench.files import atomic_write
 from seqbench.records.observations import Count, Model, Observations
 from seqbench.records.reading import read_json
 
 FORMAT = 1
 FILE_NAME = "record.json"
+CHECKPOINT_NAME = "checkpoint.pt"
 
 Family = Literal["mastery", "retention", "simultaneous", "path"]
 Status = Literal["complete", "censored"]
@@ -26,7 +27,8 @@ class DataInfo(Model):
 
 class AgentInfo(Model):
     name: str
-    options: dict[str, JsonValue] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)  # those that are not its defaults
+    settings: dict[str, JsonValue] = Field(default_factory=dict)  # all of them
     parameters: Count | None = None
     state_bytes: list[Count] | None = None  # at the end of each stage
 
@@ -129,11 +131,8 @@ def load(path: str | os.PathLike[str]) -> Record:
     try:
         return Record.model_validate(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))[:120] or "the record"
-        reason = first["msg"].removeprefix("Value error, ")
         raise InputError(
-            f"{file} is damaged ({place}: {reason}). Restore it, or repeat the run."
+            f"{file} is damaged ({first_fault(error)}). Restore it, or repeat the run."
         ) from None
 
 

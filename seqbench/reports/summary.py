@@ -5,11 +5,7 @@ from typing import Any
 from seqbench.features import FEATURES
 from seqbench.metrics.scoring import score
 from seqbench.records.record import Record
-
-
-def printable(text: str) -> str:
-    """Text from a file, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from seqbench.text import labelled
 
 
 def table(rows: list[list[str]], left: int = 1) -> list[str]:
@@ -24,8 +20,8 @@ def _cell(value: float | None, form: str) -> str:
 
 
 def title(record: Record) -> str:
-    options = "".join(f" {key}={value}" for key, value in record.options.items())
-    return printable(f"{record.scenario}{options}, {record.agent.name}, seed {record.seed}")
+    agent = labelled(record.agent.name, record.agent.options)
+    return f"{labelled(record.scenario, record.options)}, {agent}, seed {record.seed}"
 
 
 def summary(record: Record) -> str:

@@ -71,11 +71,10 @@ class Run:
             self.batches_done += 1
             yield on.Pause(stage_ended=False)
 
-        spent = np.bincount(trials.tasks.ravel(), minlength=self.spec.n_tasks)[log.tasks]
-        spent += log.checks[-1].trials if log.checks else 0
+        spent = trials.added_to(log.checks[-1].trials if log.checks else None, log.tasks)
         support = self.plan.support(stage.tasks, "check", stage.number, epoch)
         validation = yield from self._score("validation", log.tasks, severity, support)
-        check = Check(trials=spent.tolist(), validation=validation)
+        check = Check(trials=spent, validation=validation)
         if self.plan.tests_at_checks(stage.number):
             check.test = yield from self._score("test", log.tasks, severity)
         log.checks.append(check)

@@ -33,6 +33,11 @@ class Trials:
         rows, columns = np.divmod(positions, self.tasks.shape[1])
         return replace(self.take(rows), tasks=self.tasks[rows, columns, None])
 
+    def added_to(self, spent: list[int] | None, tasks: list[int]) -> list[int]:
+        """Each task's count of trials, once these have been shown."""
+        counts = np.bincount(self.tasks.ravel(), minlength=max(tasks) + 1)[tasks]
+        return (counts + (spent or 0)).tolist()
+
     @staticmethod
     def join(parts: list["Trials"]) -> "Trials":
         offsets = [part.offsets for part in parts if part.offsets is not None]

@@ -10,6 +10,7 @@ from pydantic import JsonValue, ValidationError
 from seqbench.data.splits import Data
 from seqbench.errors import InputError, invalid, unknown
 from seqbench.memory import require_memory
+from seqbench.records.record import DataInfo
 from seqbench.scenarios import options as kinds
 from seqbench.scenarios.mastery import Mastery, Retention, Simultaneous
 from seqbench.scenarios.paths import GradedPath, severities
@@ -58,6 +59,11 @@ class Scenario:
         from seqbench.scenarios.sources import load_data  # slow to import, and `list` needs none
 
         return load_data(self.entry, self.rules)
+
+    def data_info(self) -> DataInfo:
+        data = self.data
+        sizes = {name: len(split) for name, split in data.splits.items()}
+        return DataInfo(fingerprint=data.fingerprint, sizes=sizes, classes=list(data.classes))
 
     def plan(self, seed: int) -> Plan:
         seed, subject, rules = checked_seed(seed), self.entry.subject, self.rules

@@ -103,7 +103,7 @@ import logging, sys, threading
 sys.addaudithook(lambda event, _: event != "socket.connect" or sys.exit("connected"))
 import seqbench
 assert not logging.root.handlers and not logging.getLogger("seqbench").handlers
-from seqbench.cli.commands import app
+from seqbench.cli import app
 for arguments in (["list"], ["score", {str(tmp_path)!r}], ["--help"]):
     app(arguments, standalone_mode=False)
 assert not {{"torch", "avalanche", "matplotlib", "seqbench_baselines"}} & sys.modules.keys()

@@ -1,0 +1,83 @@
+"""Rebuilds the table and the figures of docs/results.md from the stored records.
+
+python -m benchmarks.results
+"""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from benchmarks.claims import CLAIMS, mastery, path
+from benchmarks.verdicts import Finding, find, overall
+from seqbench.features import DIMENSIONS
+from seqbench.files import atomic_write, write_text
+from seqbench.records.groups import Group, grouped, load_all
+from seqbench.reports import report, tables
+from seqbench.reports.drawing import Plot
+from seqbench.reports.mastery import newest
+
+ROOT = Path(__file__).parents[1]
+PAGE, RECORDS = ROOT / "docs/results.md", ROOT / "benchmarks/records"
+FIGURES = {  # of the report, by kind and subject
+    "trends": ("trends", "Mastery-Color+Shape+Texture-Small-v0, sequential"),
+    "modulation": ("difference", mastery(agent="modulated")),
+    "forgetting": ("forgetting", mastery(options="probe=True")),
+    "simultaneous": ("versus", "Simultaneous-Color-Small-v0, simultaneous"),
+    "retention": ("retention", "Retention-Color-Small-v0"),
+    "cures": ("agents", "Path-Blur-Textures-Small-v0"),
+    "rates": ("settings", path()),
+    "steps": ("steps", path()),
+}
+
+
+def stored() -> list[Group]:
+    return grouped(load_all(RECORDS))
+
+
+def _line(finding: Finding) -> str:
+    statistic = finding.statistic
+    ours = tables.with_interval(finding.interval, ".2f" if statistic.geometric else ".3f")
+    if finding.undefined:
+        ours = f"{finding.undefined} censored or undefined"
+    runs = f"n = {finding.n}" + f" of {finding.planned}" * (finding.n < finding.planned)
+    claimed = f" [{statistic.expected}]" if statistic.expected else ""
+    numbers = f"{claimed}: " + (f"{ours}, {runs}" if finding.n else "not run")
+    return statistic.name + numbers.replace("-", "−")
+
+
+def claims_table(groups: list[Group]) -> str:
+    rows, by_name = [], {str(group): group for group in groups}
+    for claim in CLAIMS:
+        findings = [find(statistic, by_name) for statistic in claim.statistics]
+        ours = "<br>".join(map(_line, findings))
+        rows.append([claim.name, claim.text, claim.published, ours, f"**{overall(findings)}**"])
+    header = ["", "claim", "published", "ours (95% interval)", "verdict"]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * 5, *rows))
+
+
+def page(text: str, groups: list[Group]) -> str:
+    """The text with what lies between each pair of marks made anew."""
+    methods = "\n".join(f"#{table.section()}" for table in tables.methods_by_scenarios(groups))
+    for mark, content in (("claims", claims_table(groups)), ("methods", methods)):
+        marks = f"<!-- {mark} -->\n", f"<!-- end of {mark} -->"
+        before, _, after = re.split("|".join(marks), text)
+        text = before + content.join(marks) + after
+    return text
+
+
+def main() -> None:
+    groups = stored()
+    write_text(PAGE, page(PAGE.read_text("utf-8"), groups))
+    made = {(plot.kind, plot.subject): plot for plot in report.plots(groups)}
+    plots = {name: made[key] for name, key in FIGURES.items() if key in made}
+    plain = {each: [g for g in groups if str(g) == mastery(each)] for each in DIMENSIONS}
+    lines = {f"sequential, {name.lower()}": pool for name, pool in plain.items() if pool}
+    plots["mastery"] = Plot("newest", "", "", partial(newest, lines))
+    for name, plot in plots.items():
+        with atomic_write(ROOT / f"docs/images/results/{name}.png") as file:
+            file.write(plot.rendered("png")[0])
+    print(PAGE.relative_to(ROOT))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The rule that turns runs into a verdict. It was fixed before any run on seeds 0 to 9."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from seqbench.metrics import across
+from seqbench.metrics.intervals import Interval, mean_interval
+from seqbench.records.groups import Group
+
+LEAST_RUNS = 3
+
+Score = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """Where a claim puts a statistic: between two bounds, or outside them."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    outside: bool = False
+
+    def verdict(self, low: float, high: float) -> str:
+        within, beyond = self.low < low and high < self.high, high < self.low or low > self.high
+        if not (within or beyond):
+            return "inconclusive"
+        return "holds" if within != self.outside else "reversed"
+
+    def __str__(self) -> str:
+        if math.isinf(self.low) or math.isinf(self.high):
+            return f"below {self.high:g}" if math.isinf(self.low) else f"above {self.low:g}"
+        return f"{'outside' if self.outside else 'within'} {self.low:g} to {self.high:g}"
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A number for each run, or for each seed's runs of several conditions.
+
+    Args:
+        pools: lists of conditions, which are named as `str(group)`. `value` gets one score of each
+            condition in a list, all of one seed. The values of several lists are pooled.
+        expected: None for a figure that is reported and decides nothing.
+        at_cap_too: `value` is sound for a censored run as well.
+    """
+
+    name: str
+    pools: list[list[str]]
+    value: Callable[..., float | None]
+    seeds: int
+    expected: Expected | None = None
+    geometric: bool = False
+    at_cap_too: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    statistic: Statistic
+    interval: Interval | None
+    n: int
+    undefined: int  # of the n, as where a run is censored
+
+    @property
+    def planned(self) -> int:
+        return self.statistic.seeds * len(self.statistic.pools)
+
+    @property
+    def verdict(self) -> str | None:
+        expected, interval = self.statistic.expected, self.interval
+        if expected is None:
+            return None
+        if self.n < LEAST_RUNS:
+            return "not run"
+        if interval is None or interval.low is None or interval.high is None:
+            return "inconclusive"
+        return expected.verdict(interval.low, interval.high)
+
+
+def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
+    values = []
+    for conditions in statistic.pools:
+        by_seed = [
+            {score["seed"]: score for score in across.scores(groups[name])}
+            if name in groups
+            else {}
+            for name in conditions
+        ]
+        for seed in range(statistic.seeds):
+            if all(seed in each for each in by_seed):
+                scores = [each[seed] for each in by_seed]
+                usable = statistic.at_cap_too or all(s["status"] == "complete" for s in scores)
+                values.append(statistic.value(*scores) if usable else None)
+    known = [value for value in values if value is not None and math.isfinite(value)]
+    whole = known and len(known) == len(values)
+    interval = mean_interval(known, statistic.geometric) if whole else None
+    return Finding(statistic, interval, len(values), len(values) - len(known))
+
+
+def overall(findings: list[Finding]) -> str:
+    """A claim holds if all its statistics do, and is reversed if any is."""
+    deciding = [finding for finding in findings if finding.verdict]
+    verdicts = {finding.verdict for finding in deciding}
+    if "not run" in verdicts:
+        return "not run" if verdicts == {"not run"} else "partly run"
+    verdict = "reversed" if "reversed" in verdicts else "inconclusive"
+    verdict = "holds" if verdicts == {"holds"} else verdict
+    return verdict + " so far" * any(finding.n < finding.planned for finding in deciding)

@@ -1,0 +1,26 @@
+"""The arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+AGENT_HELP = "A registered name, package.module:Class or path/to/file.py:Class."
+
+ScenarioId = Annotated[str, typer.Argument(metavar="SCENARIO", help="An id from `seqbench list`.")]
+Folders = Annotated[
+    list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders with runs below them.")
+]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An option of the scenario.")
+]
+AgentSet = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the agent.")
+]
+Device = Annotated[str, typer.Option(help="cpu, cuda, mps or auto.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=1000, help="Runs at once. By default as many as fill the cores or GPUs."
+    ),
+]

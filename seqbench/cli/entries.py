@@ -1,0 +1,187 @@
+"""The commands of the leaderboard: submit, validate, verify and leaderboard."""
+
+import logging
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from seqbench.cli.arguments import AGENT_HELP, Device, Folders, Workers
+from seqbench.cli.stopping import stoppable
+from seqbench.errors import InputError, unknown
+from seqbench.files import write_text
+from seqbench.reports.tables import headline_cell
+from seqbench.text import labelled
+
+if TYPE_CHECKING:
+    from seqbench.leaderboard.entry import Opened
+
+log = logging.getLogger("seqbench")
+
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where the files of a public data set are, if one is entered.")
+]
+
+
+def submit(
+    folders: Folders,
+    name: Annotated[str, typer.Option(help="The method's name on the boards.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The entry to write.")],
+    author: Annotated[list[str] | None, typer.Option(help="Once for each author.")] = None,
+    code: Annotated[str | None, typer.Option(help="The address of the code.")] = None,
+    code_version: Annotated[str | None, typer.Option(help="Its commit or release.")] = None,
+    tried: Annotated[int | None, typer.Option(help="How many configurations were tried.")] = None,
+    track: Annotated[
+        str, typer.Option(help="open, or standard, which declares that you keep its rules.")
+    ] = "open",
+    passes: Annotated[
+        float | None,
+        typer.Option(help="Standard: passes per trial, as a multiple of the reference's."),
+    ] = None,
+    uses: Annotated[
+        str | None, typer.Option(help="Open: what it uses beyond the standard track.")
+    ] = None,
+    link: Annotated[
+        bool, typer.Option("--link", help="Point to the records in place of copying them.")
+    ] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Make a leaderboard entry from the runs of one agent on seeds 0 to 9."""
+    from seqbench.leaderboard import submitting
+
+    tracks: dict[str, dict[str, Any]] = {
+        "standard": {"keeps_rules": True, "passes_per_trial": passes},
+        "open": {"uses": uses or "Not declared."},
+    }
+    if track not in tracks:
+        raise unknown("track", track, tracks)
+    if (track == "standard") != (passes is not None) or (track == "standard" and uses):
+        raise InputError("Give --track standard with --passes N, or --track open with --uses TEXT.")
+    about = {
+        "name": name,
+        "authors": author or [],
+        "code": code,
+        "code_version": code_version,
+        "configurations_tried": tried,
+        "track": {"name": track} | tracks[track],
+    }
+    opened = submitting.submit(folders, about, out.expanduser(), link, data_dir)
+    given = {"--author": author, "--code": code, "--code-version": code_version, "--tried": tried}
+    if lacking := [
+        flag for flag, value in (given | {"--uses": uses or passes}).items() if not value
+    ]:
+        log.warning(
+            "The boards will show gaps. Before a pull request, give %s.", ", ".join(lacking)
+        )
+    print(_scores(opened))
+
+
+def _scores(opened: "Opened") -> str:
+    from seqbench.metrics.across import headline
+
+    lines = [f"  {g.scenario}: {headline(g).name} {headline_cell(g)}" for g in opened.groups]
+    return "\n".join(
+        [f"{opened.path} is consistent, in the {opened.entry.track.name} track", *lines]
+    )
+
+
+def validate(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Entries.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Replay entries through the rules, and recompute their scores. Runs none of their code."""
+    from seqbench.leaderboard.rules import Refused, open_valid
+
+    status = 0
+    for path in files:
+        try:
+            print(_scores(open_valid(path.expanduser(), data_dir)))
+        except InputError as error:
+            log.error("Error: %s", error)
+            status = max(status, 1 if isinstance(error, Refused) else 2)
+    raise typer.Exit(status)
+
+
+def verify(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An entry.")],
+    fresh: Annotated[bool, typer.Option("--fresh", help="Use new data and new seeds.")] = False,
+    agent: Annotated[
+        str | None, typer.Option(help=f"Where the entry's agent is here. {AGENT_HELP}")
+    ] = None,
+    scenario: Annotated[str | None, typer.Option(help="Rerun this id only.")] = None,
+    workers: Workers = None,
+    device: Device = "cpu",
+    data_dir: DataDir = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask on a terminal.")] = False,
+    note_in: Annotated[
+        Path | None, typer.Option(help="For maintainers: the reruns.json to note a pass in.")
+    ] = None,
+) -> None:
+    """Run an entry's agent again, and compare. This runs the entrant's code."""
+    from seqbench.leaderboard import reruns, rules, verifying
+    from seqbench.studies import local, tracking
+
+    opened = rules.open_valid(file.expanduser(), data_dir)
+    groups = [group for group in opened.groups if scenario in (None, group.first.scenario)]
+    if not groups:
+        raise unknown("scenario in the entry:", scenario, (r.scenario for r in opened.records))
+    if note_in:
+        reruns.read_reruns(note_in)
+    agent = agent or opened.entry.agent.name
+    log.warning(
+        "This runs the entrant's code, %s, with all your permissions. Read it first, or use a "
+        "machine that you can throw away.",
+        labelled(agent, opened.entry.agent.options),
+    )
+    if sys.stdin and sys.stdin.isatty() and not yes:
+        typer.confirm("Go on?", abort=True, err=True)
+
+    with tempfile.TemporaryDirectory() as scratch, stoppable("Stopped."):
+        planned = verifying.plan_reruns(opened, groups, agent, fresh, Path(scratch), data_dir)
+        jobs = [job for own in planned.values() for job in own]
+        devices = local.devices_of_workers(device, workers, max(job.threads for job in jobs))
+        if failures := tracking.follow(jobs, local.run_locally(jobs, devices)):
+            log.error("%s", failures[0].log.read_text(errors="replace") if failures[0].log else "")
+            print(f"FAILED  {len(failures)} of {len(jobs)} reruns broke, first {failures[0].job}")
+            raise typer.Exit(1)
+        verdicts = [verifying.judge(opened, group, own, fresh) for group, own in planned.items()]
+    print(*verdicts, sep="\n")
+    passed = all(verdict.passed for verdict in verdicts)
+    if passed and note_in:
+        reruns.add_reruns(note_in, verifying.as_reruns(opened, verdicts))
+    raise typer.Exit(int(not passed))
+
+
+def leaderboard(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The entries.")] = Path(
+        "leaderboards"
+    ),
+    out: Annotated[Path | None, typer.Option(help="By default boards/ in DIR.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing; exit with 1 if a file is stale.")
+    ] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Validate all entries, and write the boards as JSON, CSV, Markdown and a static page."""
+    from seqbench.leaderboard import boards, entry, publishing, reruns
+
+    folder = folder.expanduser()
+    out = (out or folder / "boards").expanduser()
+    entries = boards.read_entries(folder, data_dir)
+    files = publishing.files(boards.boards(entries, reruns.read_reruns(folder / reruns.FILE_NAME)))
+    wanted = {out / name: text for name, text in (files | {"schema.json": entry.schema()}).items()}
+    if not check:
+        for path, text in wanted.items():
+            write_text(path, text)
+        print(out / "index.html")
+        return
+    stale = [
+        path
+        for path, text in wanted.items()
+        if not path.is_file() or path.read_text("utf-8", "replace") != text
+    ]
+    for path in stale:
+        log.error("%s is stale. Run `seqbench leaderboard`, and commit what it writes.", path)
+    raise typer.Exit(int(bool(stale)))

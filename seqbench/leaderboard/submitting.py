@@ -1,0 +1,66 @@
+"""Making an entry from the folders of runs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from seqbench.errors import InputError, first_fault
+from seqbench.files import write_text
+from seqbench.leaderboard.entry import FORMAT, Entry, Link, Opened, content_digest
+from seqbench.leaderboard.rules import validate
+from seqbench.records.groups import run_folders
+from seqbench.records.reading import MOST_BYTES, read_json
+from seqbench.records.record import FILE_NAME, load
+from seqbench.text import labelled
+
+
+def submit(
+    folders: list[Path], about: dict[str, Any], out: Path, link: bool, data_dir: Path | None
+) -> Opened:
+    """Write the entry, if it is valid. `about` has the fields that the runs do not give."""
+    found = [path.resolve() for folder in folders for path in run_folders(folder)]
+    runs = {path.parent if path.name == FILE_NAME else path: load(path) for path in found}
+    agents = sorted({labelled(r.agent.name, r.agent.options) for r in runs.values()})
+    if len(agents) > 1:
+        raise InputError(
+            f"An entry is one agent with one set of options, and these are runs of {len(agents)}: "
+            f"{'; '.join(agents):.500}. Give the folders of one."
+        )
+    records, here = list(runs.values()), out.resolve().parent
+    links = [
+        Link(folder=Path(os.path.relpath(path, here)).as_posix(), sha256=content_digest(record))
+        for path, record in runs.items()
+        if link
+    ]
+    agent = records[0].agent.model_dump(include={"name", "options"})
+    try:
+        entry = Entry.model_validate(
+            about | {"format": FORMAT, "agent": agent, "records": links or records}
+        )
+    except ValidationError as error:
+        raise InputError(f"Cannot make the entry ({first_fault(error)}). Correct it.") from None
+    opened = Opened(out, entry, records)
+    validate(opened, data_dir)
+
+    # What describes the method is laid out for a reviewer, and each record takes one line.
+    head = entry.model_dump_json(indent=1, exclude={"records"}, exclude_none=True)
+    lines = ",\n".join(f"  {each.model_dump_json(exclude_none=True)}" for each in entry.records)
+    text = head.removesuffix("\n}") + f',\n "records": [\n{lines}\n ]\n}}\n'
+    if len(text.encode()) > MOST_BYTES:
+        raise InputError("The entry would be larger than 64 MB. Enter fewer scenarios at once.")
+    _require_replaceable(out, entry.name)
+    write_text(out, text)
+    return opened
+
+
+def _require_replaceable(out: Path, name: str) -> None:
+    if not out.exists():
+        return
+    try:
+        content = read_json(out)
+    except InputError:
+        content = None
+    if not isinstance(content, dict) or content.get("name") != name:
+        raise InputError(f"{out} exists, and is not an entry of this name. Choose another --out.")

@@ -1,0 +1,138 @@
+"""Running an entry's agent again, and judging whether the entry's results are its own."""
+
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+
+from seqbench.doors.agents import find_agent
+from seqbench.leaderboard.entry import Opened
+from seqbench.leaderboard.replay import where_data_is
+from seqbench.leaderboard.reruns import Kind, Rerun
+from seqbench.leaderboard.rules import state_fault
+from seqbench.metrics import across
+from seqbench.records.groups import Group
+from seqbench.records.record import load
+from seqbench.reports.tables import censoring, with_interval
+from seqbench.scenarios.registry import PUBLIC_SETS, REGISTRY
+from seqbench.studies.jobs import Job
+
+LEVEL = 0.01
+# How much worse honest reruns may be for reasons that all their seeds share, such as other images.
+_MARGINS = {
+    "total_trials": (1.25, 0.0),  # a factor, and an amount
+    "trials_per_task": (1.25, 0.0),
+    "average_accuracy": (1.0, -0.02),
+    "test_loss": (1.1, 0.05),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    group: Group
+    kind: Kind
+    passed: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'ok' if self.passed else 'FAILED'}  {self.group.scenario}: {self.reason}"
+
+
+def plan_reruns(
+    opened: Opened,
+    groups: list[Group],
+    agent: str,
+    fresh: bool,
+    scratch: Path,
+    data_dir: Path | None,
+) -> dict[Group, list[Job]]:
+    """Fresh runs get data, and a square of ten seeds, that nobody could know beforehand."""
+    options = dict(opened.entry.agent.options)
+    find_agent(agent, options)
+    first_seed = 10 * (10**6 + secrets.randbelow(10**8)) if fresh else 0
+    new_data = {"data_seed": 1 + secrets.randbelow(2**62)} if fresh else {}
+    jobs = {}
+    for number, group in enumerate(groups):
+        name = group.first.scenario
+        rules: dict[str, Any] = group.first.options | new_data | where_data_is(name, data_dir)
+        rendered = fresh and REGISTRY[name].data not in PUBLIC_SETS
+        cache = {"SEQBENCH_CACHE": str(scratch / "cache")} if rendered else {}
+        jobs[group] = [
+            Job(
+                scenario=name,
+                options=rules,
+                agent=agent,
+                agent_options=options,
+                seed=first_seed + seed,
+                folder=scratch / f"{number}-{seed}",
+                label=str(group),
+                threads=min(max(record.platform.threads, 1), 256),
+                environment=cache,
+            )
+            for seed, record in group.runs.items()
+        ]
+    return jobs
+
+
+def judge(opened: Opened, claimed: Group, jobs: list[Job], fresh: bool) -> Verdict:
+    again = Group(claimed.scenario, claimed.agent, {job.seed: load(job.folder) for job in jobs})
+    pairs = list(zip(claimed.runs.values(), again.runs.values(), strict=True))
+    exact = [(a, b) for a, b in pairs if not fresh and a.platform == b.platform]
+    kind: Kind = "fresh" if fresh else "exact" if len(exact) == len(pairs) else "statistical"
+    for record in again.runs.values():
+        if fault := state_fault(record, opened.entry):
+            return Verdict(claimed, kind, False, f"in the rerun, {fault}")
+    if differing := [str(a.seed) for a, b in exact if a.observations != b.observations]:
+        reason = f"on the same platform, seeds {', '.join(differing)} gave other observations"
+        return Verdict(claimed, kind, False, reason)
+    if kind == "exact":
+        return Verdict(claimed, kind, True, f"all {len(pairs)} runs gave the same observations")
+
+    chance = chance_if_honest(claimed, again)
+    how = "on fresh data and seeds" if fresh else "on another platform"
+    reason = (
+        f"{across.headline(claimed).name} {_result(claimed)} in the entry, and {_result(again)} "
+        f"{how} (p = {chance:.2g} that reruns are this much worse by chance)"
+    )
+    return Verdict(claimed, kind, chance >= LEVEL, reason)
+
+
+def as_reruns(opened: Opened, passed: list[Verdict]) -> list[Rerun]:
+    name = opened.entry.name
+    return [
+        Rerun(entry=opened.digest, name=name, scenario=each.group.first.scenario, kind=each.kind)
+        for each in passed
+        if each.group in opened.ranked
+    ]
+
+
+def _result(group: Group) -> str:
+    measure = across.headline(group)
+    estimate = across.estimate(group, measure)
+    return with_interval(estimate, measure.form) if estimate else censoring(group)
+
+
+def chance_if_honest(claimed: Group, again: Group) -> float:
+    """A one-sided rank test that the reruns are worse by more than the margin.
+
+    Ranks let a censored run count as worse than any complete one.
+    """
+    measure = across.headline(claimed)
+
+    def badness(group: Group, factor: float, amount: float) -> list[tuple[int, float]]:
+        return [
+            (1, -each["stages_completed"])
+            if each["status"] == "censored"
+            else (0, measure.sign * (each[measure.key] * factor + amount))
+            for each in across.scores(group)
+        ]
+
+    allowed, found = badness(claimed, *_MARGINS[measure.key]), badness(again, 1, 0)
+    order = sorted({*allowed, *found})
+    if len(order) == 1:
+        return 1.0
+    ranks = (np.array([order.index(each) for each in side]) for side in (found, allowed))
+    return float(mannwhitneyu(*ranks, alternative="greater").pvalue)

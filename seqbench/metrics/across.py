@@ -1,0 +1,141 @@
+"""Statistics across the runs of a group. The unit is the whole run, and none is dropped."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import fmean, geometric_mean
+from typing import Any
+
+from seqbench.errors import unknown
+from seqbench.metrics.intervals import Interval, mean_interval, paired_interval
+from seqbench.metrics.scoring import score
+from seqbench.records.groups import Group
+from seqbench.records.record import Family
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A key of the score that is one number, with a better and a worse direction."""
+
+    key: str
+    lower_is_better: bool
+    form: str = ".3f"
+    geometric: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.key.replace("_", " ").replace("auc", "AUC")
+
+    @property
+    def sign(self) -> int:
+        """Of a change for the worse."""
+        return 1 if self.lower_is_better else -1
+
+
+_ACCURACY, _LOSS = Measure("average_accuracy", False), Measure("test_loss", True)
+_MATRIX = (
+    _ACCURACY,
+    Measure("learning_accuracy", False),
+    Measure("forgetting", True),
+    Measure("backward_transfer", False),
+    Measure("forward_transfer", False),
+)
+MEASURES: dict[Family, tuple[Measure, ...]] = {  # the first is the family's headline
+    "mastery": (
+        Measure("total_trials", True, ",.0f", geometric=True),
+        Measure("facilitation", True, ".2f"),
+        Measure("facilitation_from_stage_2", True, ".2f"),
+        Measure("savings", True, ".2f"),
+        *_MATRIX,
+    ),
+    "retention": _MATRIX,
+    "simultaneous": (
+        Measure("trials_per_task", True, ",.0f", geometric=True),
+        _ACCURACY,
+        _LOSS,
+        Measure("test_auc", False),
+    ),
+    "path": (_LOSS, Measure("test_accuracy", False)),
+}
+
+
+def headline(group: Group) -> Measure:
+    return MEASURES[group.first.family][0]
+
+
+def find_measure(family: Family, key: str) -> Measure:
+    known = {measure.key: measure for measure in MEASURES[family]}
+    if key not in known:
+        raise unknown(f"metric of {family} runs:", key, known)
+    return known[key]
+
+
+@lru_cache(1024)
+def scores(group: Group) -> list[dict[str, Any]]:
+    return [score(record) for record in group.runs.values()]
+
+
+def values(group: Group, measure: Measure) -> list[float] | None:
+    """One for each run, or None if any run lacks it.
+
+    A censored run's trials are fewer than finishing would take, and its accuracy matrix lacks its
+    hardest stage. What a simultaneous run reached by its cap is a result like any other.
+    """
+    if group.censored and (measure.geometric or group.first.family == "mastery"):
+        return None
+    found = [each[measure.key] for each in scores(group)]
+    return None if None in found else found
+
+
+def estimate(group: Group, measure: Measure) -> Interval | None:
+    found = values(group, measure)
+    return None if found is None else mean_interval(found, measure.geometric)
+
+
+def change(a: Group, b: Group, measure: Measure) -> Interval | None:
+    """b / a for trials and b − a for the rest, paired on the seeds that both have."""
+    seeds = a.runs.keys() & b.runs.keys()
+    if not seeds or a.censored + b.censored > a.only(seeds).censored + b.only(seeds).censored:
+        return None
+    first, second = (values(group.only(seeds), measure) for group in (a, b))
+    if first is None or second is None:
+        return None
+    return paired_interval(first, second, measure.geometric)
+
+
+def stages_completed(group: Group) -> float:
+    return fmean(each["stages_completed"] for each in scores(group))
+
+
+def rank_key(group: Group) -> tuple[float, ...]:
+    """Lower is better: fewer censored runs, then more stages completed, then the headline."""
+    measure = headline(group)
+    mean = (geometric_mean if measure.geometric else fmean)(s[measure.key] for s in scores(group))
+    return group.censored / len(group.runs), -stages_completed(group), measure.sign * mean
+
+
+def scratch_of(group: Group, groups: list[Group]) -> Group | None:
+    """The same agent's `control=scratch` runs on a path's data.
+
+    The clean stage alone is the same run whatever the path, so any path's control serves.
+    """
+
+    def clean_stage(each: Group) -> tuple[object, ...]:
+        record = each.first
+        rules = (record.settings.get(name) for name in ("epochs", "batch_size"))
+        return each.agent, record.data.fingerprint, "-Paper-" in record.scenario, *rules
+
+    controls = [
+        each
+        for each in groups
+        if each.first.settings.get("control") == "scratch"
+        and clean_stage(each) == clean_stage(group)
+    ]
+    return max(controls, key=lambda each: len(each.runs.keys() & group.runs.keys()), default=None)
+
+
+def gap(group: Group, groups: list[Group]) -> Interval | None:
+    """A path's test loss minus that of its scratch control, paired by seed."""
+    control = scratch_of(group, groups)
+    if control is None or group.first.settings.get("control") == "scratch":
+        return None
+    return change(control, group, _LOSS)

@@ -1,0 +1,46 @@
+"""Means over runs, with t intervals. With so few runs a bootstrap's would be too narrow."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seqbench.errors import InputError
+from seqbench.metrics.matrix import finite_array
+
+
+class Interval(NamedTuple):
+    """A mean and its 95% interval. One value gives no interval."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    n: int
+
+
+def mean_interval(values: ArrayLike, geometric: bool = False) -> Interval:
+    """The mean of one value per run, with its 95% t interval; on logs if `geometric`."""
+    from scipy.special import stdtrit  # slow to import, and scoring one run needs none
+
+    numbers = finite_array(values, "values", 1)
+    if not len(numbers) or (geometric and numbers.min() <= 0):
+        raise InputError(f"Give at least one value{', all above 0' * geometric}.")
+    numbers, back = (np.log(numbers), _exp) if geometric else (numbers, float)
+    n, mean = len(numbers), numbers.mean()
+    if n == 1:
+        return Interval(back(mean), None, None, 1)
+    reach = stdtrit(n - 1, 0.975) * numbers.std(ddof=1) / math.sqrt(n)
+    return Interval(back(mean), back(mean - reach), back(mean + reach), n)
+
+
+def paired_interval(a: ArrayLike, b: ArrayLike, geometric: bool = False) -> Interval:
+    """Of b − a, or of b / a if `geometric`, for values that are paired by their place."""
+    first, second = finite_array(a, "a", 1), finite_array(b, "b", 1)
+    if len(first) != len(second) or (geometric and (first <= 0).any()):
+        raise InputError(f"a and b must be equally many{' positive' * geometric} numbers.")
+    return mean_interval(second / first if geometric else second - first, geometric)
+
+
+def _exp(value: float) -> float:
+    return math.exp(min(value, 700))

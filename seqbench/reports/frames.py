@@ -1,0 +1,106 @@
+"""Records as tidy pandas frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from seqbench.errors import unknown
+from seqbench.features import FEATURES
+from seqbench.metrics.scoring import score
+from seqbench.records.groups import Runs, load_all
+from seqbench.records.record import Record
+from seqbench.text import in_csv, labelled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+_BY_TASK = (
+    "trials_to_criterion",
+    "on_floor",
+    "fixed_budget_accuracy",
+    "fixed_budget_short",
+    "forgetting_rate",
+    "half_life",
+)
+
+
+def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
+    """A table of records, or of the runs below folders.
+
+    Args:
+        rows: "runs" has a row for each run, "stages" for each task of each stage, and "checks"
+            for each task at each check.
+    """
+    import pandas as pd  # slow to import
+
+    if rows not in LEVELS:
+        raise unknown("kind of rows", rows, LEVELS)
+    return pd.DataFrame([_key(r) | row for r in load_all(runs) for row in LEVELS[rows](r)])
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    safe = table.astype(object).map(in_csv).convert_dtypes().rename(columns=in_csv)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _key(record: Record) -> Row:
+    return {
+        "scenario": record.scenario,
+        "options": labelled("", record.options).strip(),
+        "agent": record.agent.name,
+        "agent_options": labelled("", record.agent.options).strip(),
+        "seed": record.seed,
+        "status": record.status,
+    }
+
+
+def _runs(record: Record) -> Iterator[Row]:
+    tables = (*_BY_TASK, "options", "agent_options")
+    scores = {k: v for k, v in score(record).items() if not isinstance(v, list | dict)}
+    yield {key: value for key, value in scores.items() if key not in tables} | {
+        "parameters": record.agent.parameters,
+        "state_bytes": max(record.agent.state_bytes or [], default=None),
+        "seconds": record.seconds.total,
+        "fingerprint": record.data.fingerprint[:8],
+    }
+
+
+def _task(record: Record, stage: int, position: int) -> Row:
+    task = record.observations.stages[stage].tasks[position]
+    feature = None if record.family == "path" else FEATURES[task]
+    return {"stage": stage + 1, "position": position + 1, "task": task, "feature": feature}
+
+
+def _stages(record: Record) -> Iterator[Row]:
+    scores = score(record)
+    for k, stage in enumerate(record.observations.stages):
+        assert stage.test
+        for p in range(len(stage.tasks)):
+            column = k if record.family == "path" else p
+            row = _task(record, k, p) | {
+                "epochs": len(stage.checks),
+                "trials": stage.checks[-1].trials[p],
+                "test_accuracy": stage.test.accuracy[column],
+                "test_loss": stage.test.mean_loss[column],
+            }
+            row |= {n: scores[n][k][p] for n in _BY_TASK if scores.get(n) and p < len(scores[n][k])}
+            yield row | {f"diagnostic_{n}": v for n, v in (stage.diagnostics or {}).items()}
+
+
+def _checks(record: Record) -> Iterator[Row]:
+    for k, stage in enumerate(record.observations.stages):
+        for epoch, check in enumerate(stage.checks, 1):
+            tally = check.validation
+            for p, (accuracy, loss) in enumerate(zip(tally.accuracy, tally.mean_loss, strict=True)):
+                yield _task(record, k, p) | {
+                    "epoch": epoch,
+                    "trials": check.trials[p],
+                    "accuracy": accuracy,
+                    "loss": loss,
+                    "auc": tally.auc[p] if tally.auc else None,
+                }
+
+
+LEVELS = {"runs": _runs, "stages": _stages, "checks": _checks}

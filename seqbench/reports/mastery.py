@@ -1,0 +1,184 @@
+"""The figures of mastery runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from seqbench.metrics import across
+from seqbench.records.groups import Group
+from seqbench.records.record import Record
+from seqbench.reports import drawing
+from seqbench.reports.drawing import Floats, Plot, band, carried, counted, log_axis, panels, shades
+
+PLAIN = "sequential"
+_BANDS = "Bands are ±1 SEM over runs."
+_TRENDS = (
+    "Trials to criterion (geometric means) and accuracy after the fixed budget, against times "
+    f"trained and against stage. {_BANDS} A censored run counts for the stages that it completed."
+)
+_DIFFERENCE = f"The same measures against those of {PLAIN}, paired by seed. {_BANDS}"
+_LEARNING = (
+    "Validation accuracy of each task when it is new, and of the first task in each stage. A run "
+    f"whose stage has ended keeps its last value. {_BANDS}"
+)
+_NEWEST = f"Trials to criterion of the newest task, as geometric means. {_BANDS}"
+_FORGETTING = (
+    "The first task's accuracy while a copy of the agent trains on the new task alone, and each "
+    f"older task's fitted rate. {_BANDS}"
+)
+
+
+def plots(groups: list[Group]) -> Iterator[Plot]:
+    own = [group for group in groups if group.first.family == "mastery"]
+    for start in range(0, len(own), 10):
+        part = own[start : start + 10]
+        yield Plot("newest", "Mastery", _NEWEST, partial(newest, {str(g): [g] for g in part}))
+    for name, pool in pools(own).items():
+        yield Plot("trends", name, _TRENDS, partial(trends, name, pool))
+        yield Plot("learning", name, _LEARNING, partial(learning, name, pool))
+        paired = [(plain, group) for group in pool if (plain := _plain(group, own))]
+        if len(paired) == len(pool):
+            yield Plot("difference", name, _DIFFERENCE, partial(difference, name, paired))
+        if any(stage.probe for record in records(pool) for stage in record.observations.stages):
+            yield Plot("forgetting", name, _FORGETTING, partial(forgetting, name, pool))
+
+
+def pools(groups: list[Group]) -> dict[str, list[Group]]:
+    """Each group alone, after all dimensions together where a method was run on several."""
+    by_method = defaultdict(list)
+    for group in groups:
+        _, dimension, rest = group.scenario.split("-", 2) if "-" in group.scenario else ("",) * 3
+        if dimension != "Mixed":
+            by_method[rest, group.agent].append(group)
+    together = {
+        f"Mastery-{'+'.join(g.scenario.split('-')[1] for g in pool)}-{rest}, {agent}": pool
+        for (rest, agent), pool in by_method.items()
+        if rest and len(pool) > 1
+    }
+    return together | {str(group): [group] for group in groups}
+
+
+def records(pool: list[Group]) -> list[Record]:
+    return [record for group in pool for record in group.runs.values()]
+
+
+def _plain(group: Group, groups: list[Group]) -> Group | None:
+    def rules(each: Group) -> dict[str, Any]:
+        return {k: v for k, v in each.first.options.items() if k not in ("meta_test", "probe")}
+
+    for other in groups:
+        same = (other.first.scenario, rules(other)) == (group.first.scenario, rules(group))
+        if same and other.agent == PLAIN != group.agent and other.runs.keys() & group.runs.keys():
+            return other
+    return None
+
+
+def cube(pool: list[Group], key: str) -> Floats:
+    """[run, stage, position] of a table of the score. NaN beyond a run's completed stages."""
+    scores = [each for group in pool for each in across.scores(group)]
+    n = int(pool[0].first.number("stages"))
+    values = np.full((len(scores), n, n), np.nan)
+    for run, each in zip(values, scores, strict=True):
+        for k, row in enumerate(each[key][: each["stages_completed"]]):
+            run[k, : len(row)] = np.array(row, float)
+    return values
+
+
+def newest(lines: dict[str, list[Group]]) -> Figure:
+    figure, axes = panels("Trials to master the newest task", 1, 1, 7)
+    for name, pool in lines.items():
+        trials = cube(pool, "trials_to_criterion").diagonal(0, 1, 2)
+        stages, label = np.arange(trials.shape[1]) + 1, f"{name} ({counted(records(pool))})"
+        band(axes, stages, trials, True, marker="o", gid=label)
+    axes.set(xlabel="stage", ylabel="trials to criterion")
+    axes.locator_params("x", integer=True, nbins=12)
+    log_axis(axes.yaxis)
+    drawing.legend(figure, axes)
+    return figure
+
+
+def trends(name: str, pool: list[Group]) -> Figure:
+    tables = [cube(pool, key) for key in ("trials_to_criterion", "fixed_budget_accuracy")]
+    labels = "trials to criterion", "accuracy after the fixed budget"
+    return _four_panels(f"{name} ({counted(records(pool))})", tables, labels)[0]
+
+
+def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
+    plain, own = (
+        [pair[i].only(pair[0].runs.keys() & pair[1].runs) for pair in paired] for i in (0, 1)
+    )
+    trials, accuracy = "trials_to_criterion", "fixed_budget_accuracy"
+    tables = [cube(own, trials) / cube(plain, trials), cube(own, accuracy) - cube(plain, accuracy)]
+    labels = "ratio of trials to criterion", "difference in fixed-budget accuracy"
+    title = f"{name} ({counted(records(own))}) against {PLAIN} ({counted(records(plain))})"
+    figure, grid = _four_panels(title, tables, labels)
+    for row, no_change in zip(grid, (1, 0), strict=True):
+        for axes in row:
+            axes.axhline(no_change, color="0.3", ls=":", lw=1)
+    return figure
+
+
+def _four_panels(title: str, tables: list[Floats], labels: tuple[str, str]) -> tuple[Figure, Any]:
+    figure, grid = panels(title, 2, 2)
+    n = tables[0].shape[1]
+    by_position = shades(figure, grid[:, 0], "cool", n, "position in the order")
+    by_times = shades(figure, grid[:, 1], "copper", n, "times trained")
+    for (left, right), table, label, is_trials in zip(grid, tables, labels, (1, 0), strict=True):
+        for i in reversed(range(n)):
+            times, stages, geometric = np.arange(n - i) + 1, np.arange(i, n) + 1, bool(is_trials)
+            band(left, times, table[:, i:, i], geometric, color=by_position[i], marker="o")
+            band(right, stages, table.diagonal(-i, 1, 2), geometric, color=by_times[i], marker="o")
+        left.set(xlabel="times trained", ylabel=label)
+        right.set(xlabel="stage", xticks=range(1, n + 1))
+        log_axis(left.xaxis)
+        for axes in (left, right) * is_trials:
+            log_axis(axes.yaxis)
+    return figure, grid
+
+
+def curve(axes: Axes, runs: list[Record], stage: int, position: int, color: Any) -> None:
+    """The task's mean validation accuracy against its own trials in that stage."""
+    logs = [r.observations.stages[stage] for r in runs if len(r.observations.stages) > stage]
+    if logs:
+        trials = max(([check.trials[position] for check in log.checks] for log in logs), key=len)
+        curves = [[check.validation.accuracy[position] for check in log.checks] for log in logs]
+        band(axes, trials, carried(curves), color=color, marker="o" * (len(trials) == 1))
+
+
+def learning(name: str, pool: list[Group]) -> Figure:
+    runs, n = records(pool), int(pool[0].first.number("stages"))
+    figure, (left, right) = panels(f"{name} ({counted(runs)})", 1, 2)
+    by_position = shades(figure, left, "cool", n, "position in the order")
+    by_times = shades(figure, right, "copper", n, "times trained")
+    for k in range(n):
+        curve(left, runs, k, k, by_position[k])
+        curve(right, runs, k, 0, by_times[k])
+    for axes, title in ((left, "each task when it is new"), (right, "the first task")):
+        axes.axhline(runs[0].number("criterion"), color="0.3", ls=":", lw=1)
+        axes.set(title=title, xlabel="the task's trials in the stage")
+        log_axis(axes.xaxis)
+    left.set_ylabel("validation accuracy")
+    return figure
+
+
+def forgetting(name: str, pool: list[Group]) -> Figure:
+    runs, rates = records(pool), cube(pool, "forgetting_rate")
+    figure, (left, right) = panels(f"{name} ({counted(runs)})", 1, 2)
+    n = rates.shape[1] - 1
+    by_times = shades(figure, left, "copper", n, "times trained")
+    by_position = shades(figure, right, "cool", n, "position in the order")
+    for k in range(n):
+        probes = [log.probe for r in runs for log in r.observations.stages[k + 1 : k + 2]]
+        if curves := [[tally.accuracy[0] for tally in probe] for probe in probes if probe]:
+            trials = np.arange(max(map(len, curves))) * runs[0].number("probe_step")
+            band(left, trials, carried(curves), color=by_times[k])
+        band(right, np.arange(n - k) + 1, rates[:, k + 1 :, k], color=by_position[k], marker="o")
+    left.set(xlabel="trials of the new task alone", ylabel="accuracy on the first task")
+    right.set(xlabel="times trained", ylabel="forgetting rate per probe step", ylim=(0, None))
+    right.set_xticks(range(1, n + 1))
+    return figure

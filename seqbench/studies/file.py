@@ -1,0 +1,137 @@
+"""Reading a study file. docs/studies.md describes the format."""
+
+import json
+import math
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from seqbench.errors import InputError, unknown
+from seqbench.records.reading import read_bytes
+from seqbench.scenarios.scenario import checked_seed
+
+MOST_RUNS = 100_000
+_MOST_BYTES = 2**20
+_KEYS = ("scenario", "options", "agent", "agent_options", "seeds")
+_RANGE = re.compile(r"(\d{1,10})(?:\s*(?:-|–|\.\.)\s*(\d{1,10}))?", re.ASCII)
+
+Table = dict[str, list[Any]]  # each option's values
+Choice = tuple[str, dict[str, Any]]  # a name and its options
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every scenario with every set of options, under every agent with every set of its own."""
+
+    scenarios: list[str]
+    options: list[Table]
+    agents: list[str]
+    agent_options: list[Table]
+    seeds: list[range]
+
+    def size(self) -> int:
+        sets = (
+            sum(math.prod(map(len, table.values())) for table in tables)
+            for tables in (self.options, self.agent_options)
+        )
+        return len(self.scenarios) * len(self.agents) * math.prod(sets) * sum(map(len, self.seeds))
+
+    def scenario_choices(self) -> Iterator[Choice]:
+        return _choices(self.scenarios, self.options)
+
+    def agent_choices(self) -> Iterator[Choice]:
+        return _choices(self.agents, self.agent_options)
+
+
+def _choices(names: list[str], tables: list[Table]) -> Iterator[Choice]:
+    for name, table in product(names, tables):
+        for values in product(*table.values()):
+            yield name, dict(zip(table, values, strict=True))
+
+
+def read_study(path: Path) -> list[Grid]:
+    content = read_bytes(path, _MOST_BYTES)
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    try:
+        study = tomllib.loads(re.sub(r"\r+\n?", "\n", text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML ({error!s:.200}). Correct it.") from None
+
+    shared = {key: value for key, value in study.items() if key != "runs"}
+    for key in shared.keys() - _KEYS:
+        raise unknown(f"key in {path}:", key, [*_KEYS, "runs"])
+    parts = _listed(study.get("runs", {}), f"runs in {path}")
+    grids = []
+    for number, part in enumerate(parts, 1):
+        try:
+            grids.append(_grid(shared, part))
+        except InputError as error:
+            raise placed(error, path, number, len(parts)) from None
+    if (size := sum(grid.size() for grid in grids)) > MOST_RUNS:
+        count = f"{size:,}" if size < 10**15 else "too many"
+        raise InputError(
+            f"{path} asks for {count} runs, and the limit is {MOST_RUNS:,}. Every list multiplies "
+            "the grid: shorten them, or split the study."
+        )
+    return grids
+
+
+def placed(error: InputError, path: Path, number: int, n_grids: int) -> InputError:
+    return InputError(f"{path}{f', [[runs]] number {number}' * (n_grids > 1)}: {error}")
+
+
+def _grid(shared: dict[str, Any], own: Any) -> Grid:
+    if not isinstance(own, dict):
+        raise InputError("runs must be tables. Begin each with the line [[runs]].")
+    for key in own.keys() - _KEYS:
+        raise unknown("key", key, _KEYS)
+    given = shared | own
+    for key in ("scenario", "agent", "seeds"):
+        if key not in given:
+            raise InputError(f"The key {key} is missing. Give it before any [table] of options.")
+    options, agent_options = (
+        [base | table for base in _tables(shared, key) for table in _tables(own, key)]
+        for key in ("options", "agent_options")
+    )
+    scenarios, agents = (_names(given[key], key) for key in ("scenario", "agent"))
+    seeds = [each for part in _listed(given["seeds"], "seeds") for each in _seeds(part)]
+    return Grid(scenarios, options, agents, agent_options, seeds)
+
+
+def _listed(value: Any, key: str) -> list[Any]:
+    if value == []:
+        raise InputError(f"The list of {key} is empty, which would leave no runs. Give a value.")
+    return value if isinstance(value, list) else [value]
+
+
+def _names(value: Any, key: str) -> list[str]:
+    names = _listed(value, key)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{key} must be a name in quotes, or a list of them.")
+    return [name.strip() for name in names]
+
+
+def _tables(given: dict[str, Any], key: str) -> list[Table]:
+    tables = _listed(given.get(key, {}), key)
+    if len(tables) > math.isqrt(MOST_RUNS) or not all(isinstance(t, dict) for t in tables):
+        raise InputError(
+            f"{key} must be a table such as {{ a = [1, 2] }}, or a short list of them."
+        )
+    return [{name: _listed(value, name) for name, value in table.items()} for table in tables]
+
+
+def _seeds(value: Any) -> Iterator[range]:
+    for part in str(value).split(","):
+        match = _RANGE.fullmatch(part.strip())
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise InputError(
+                f'The seeds {value!r:.80} are not understood. Write 3, [0, 1, 2] or "0-9".'
+            )
+        yield range(int(match[1]), checked_seed(int(match[2] or match[1])) + 1)

@@ -1,0 +1,135 @@
+"""Running jobs as Slurm job arrays, through submitit."""
+
+import getpass
+import logging
+import shutil
+import subprocess
+import time
+import traceback
+from collections.abc import Generator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from seqbench.errors import InputError, missing_extra
+from seqbench.files import cannot_write
+from seqbench.records.record import FILE_NAME
+from seqbench.studies.jobs import Job, Outcome
+
+log = logging.getLogger("seqbench")
+
+_MOST_IN_ARRAY = 1000  # Slurm's default limit
+_MOST_REQUEUES = 50
+_SECONDS_BETWEEN_LOOKS = 5.0
+_LOOKS_FOR_FILES = 4  # after a job has left the queue; a shared file system shows them late
+
+
+@dataclass(frozen=True)
+class Request:
+    """What each run asks of the cluster."""
+
+    device: str
+    gpus: int
+    minutes: int
+    partition: str | None
+    at_once: int | None
+    sbatch: dict[str, str]
+
+
+def require_slurm() -> None:
+    if find_spec("submitit") is None:
+        raise missing_extra("submitit", "slurm")
+    for command in ("sbatch", "srun", "squeue", "scancel"):
+        if not shutil.which(command):
+            raise InputError(f"{command} is not found. Run on a login node, or drop --slurm.")
+
+
+class _Task:
+    def __call__(self, job: Job, device: str) -> str | None:
+        """Why the run failed, if it did."""
+        import submitit
+
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+        try:
+            job.run(device)
+        except (InputError, submitit.core.utils.UncompletedJobError) as error:
+            return f"Error: {error}"
+        except Exception as error:
+            traceback.print_exc()
+            return f"{type(error).__name__}: {error}"
+        return None
+
+    def checkpoint(self, job: Job, device: str) -> Any:
+        """Called before the time limit. The same call resumes from the run's last checkpoint."""
+        import submitit
+
+        return submitit.helpers.DelayedSubmission(self, job, device)
+
+
+def run_on_slurm(jobs: list[Job], request: Request, logs: Path) -> Generator[Outcome, None, None]:
+    """Submits the jobs and waits for them. Closing the generator cancels those that are left."""
+    for start in range(0, len(jobs), _MOST_IN_ARRAY):
+        waiting = _submit(jobs[start : start + _MOST_IN_ARRAY], request, logs)
+        absent = dict.fromkeys(waiting, 0)
+        try:
+            while waiting:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                queued = _queued()
+                for name, (job, submitted) in list(waiting.items()):
+                    absent[name] = 0 if queued is None or name in queued else absent[name] + 1
+                    answered = submitted.paths.result_pickle.exists()
+                    if answered or absent[name] >= _LOOKS_FOR_FILES:
+                        del waiting[name]
+                        failure = _failure(job, submitted, answered)
+                        yield Outcome(job, failure, submitted.paths.stdout)
+        finally:
+            if waiting:
+                subprocess.run(["scancel", "--quiet", *waiting], check=False)
+
+
+def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Job, Any]]:
+    import submitit
+
+    try:
+        executor = submitit.SlurmExecutor(logs.absolute(), max_num_timeout=_MOST_REQUEUES)
+        executor.update_parameters(
+            job_name="seqbench",
+            partition=request.partition,
+            time=request.minutes,
+            gpus_per_node=request.gpus or None,
+            cpus_per_task=jobs[0].threads,
+            array_parallelism=request.at_once or _MOST_IN_ARRAY,
+            signal_delay_s=30,
+            stderr_to_stdout=True,
+            setup=[f"export OMP_NUM_THREADS={jobs[0].threads}"],
+            additional_parameters={
+                key: value.lower() == "true" or value for key, value in request.sbatch.items()
+            },
+        )
+        submitted = executor.map_array(_Task(), jobs, [request.device] * len(jobs))
+    except submitit.core.utils.FailedJobError as error:
+        reason = " ".join(str(error).split())
+        raise InputError(
+            f"Slurm refused the jobs ({reason}). Check --partition, --gpus, --minutes and --sbatch."
+        ) from None
+    except OSError as error:
+        raise cannot_write(logs, error) from None
+    log.info("Submitted as job %s. Its logs are in %s.", submitted[0].job_id.split("_")[0], logs)
+    return {each.job_id: (job, each) for job, each in zip(jobs, submitted, strict=True)}
+
+
+def _queued() -> set[str] | None:
+    """None if Slurm does not answer. submitit would ask `sacct`, which not every cluster has."""
+    command = ["squeue", "--noheader", "--array", "--all", "--format=%i", "-u", getpass.getuser()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return None if done.returncode else set(done.stdout.split())
+
+
+def _failure(job: Job, submitted: Any, answered: bool) -> str | None:
+    if (job.folder / FILE_NAME).exists():
+        return None
+    if answered and submitted.exception() is None:
+        return submitted.result()
+    return "The job ended without a record. It was cancelled, or ran out of memory or time."

@@ -1,0 +1,40 @@
+"""Following a study: a line for each run that ends, and on a terminal a bar."""
+
+import time
+from collections.abc import Generator
+from contextlib import closing
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from seqbench.records.record import load
+from seqbench.studies.jobs import Job, Outcome
+from seqbench.text import printable
+
+
+def follow(jobs: list[Job], outcomes: Generator[Outcome, None, None]) -> list[Outcome]:
+    """Waits for all the jobs, and returns the failures."""
+    console, started, failures = Console(stderr=True, highlight=False), time.monotonic(), []
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
+    task = bar.add_task("", total=len(jobs))
+    with bar, closing(outcomes):
+        for done, outcome in enumerate(outcomes, 1):
+            if outcome.failure is not None:
+                failures.append(outcome)
+            status = "FAILED" if outcome.failure is not None else load(outcome.job.folder).status
+            seconds = (time.monotonic() - started) / done * (len(jobs) - done)
+            left = f"about {_duration(seconds)} left" * (done < len(jobs))
+            console.out(f"[{done}/{len(jobs)}] {outcome.job}: {status}{'; ' * bool(left)}{left}")
+            bar.update(task, completed=done, description=left)
+    return failures
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def describe_failure(outcome: Outcome) -> str:
+    return f"FAILED {outcome.job}\n  {printable(outcome.failure or '')}\n  See {outcome.log}"

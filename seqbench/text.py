@@ -1,0 +1,46 @@
+"""Text from users' files, in forms that stay text wherever they are put."""
+
+import re
+import string
+from collections.abc import Mapping
+
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # these two would be taken for arguments of the line break before them
+    "*": "{*}",
+}
+_HARMLESS_IN_MARKDOWN = set("%'\"(),-./;=?+")
+
+
+def printable(text: str) -> str:
+    """With nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def labelled(name: str, options: Mapping[str, object]) -> str:
+    return printable(
+        " ".join([name, *(f"{key}={value}" for key, value in sorted(options.items()))])
+    )
+
+
+def in_markdown(text: str) -> str:
+    """For a table's cell."""
+    special = set(string.punctuation) - _HARMLESS_IN_MARKDOWN
+    escaped = "".join(f"\\{c}" if c in special else c for c in printable(text))
+    return re.sub(r"(?i)(www)\.", r"\1\\.", escaped)
+
+
+def in_latex(text: str) -> str:
+    return "".join(_LATEX.get(c, c) for c in printable(text))
+
+
+def in_csv(cell: object) -> object:
+    """A spreadsheet would take text that begins like a formula for one."""
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)

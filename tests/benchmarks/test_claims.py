@@ -1,0 +1,71 @@
+import pytest
+
+from benchmarks import claims, results
+from benchmarks.verdicts import Expected, Finding, Statistic, overall
+from seqbench.metrics.intervals import Interval
+from seqbench.studies.jobs import plan_study
+from tests.tiny import ROOT
+
+
+@pytest.mark.parametrize(
+    ("expected", "ends", "verdict"),
+    [
+        (Expected(high=0), (-2, -1), "holds"),
+        (Expected(high=0), (-2, 0), "inconclusive"),
+        (Expected(high=0), (0, 0), "inconclusive"),
+        (Expected(high=0), (1, 2), "reversed"),
+        (Expected(-1, 1), (-0.5, 0.5), "holds"),
+        (Expected(-1, 1, outside=True), (-0.5, 0.5), "reversed"),
+        (Expected(-1, 1, outside=True), (-3, -2), "holds"),
+        (Expected(-1, 1, outside=True), (-3, 3), "inconclusive"),
+    ],
+)
+def test_the_verdict_on_one_statistic(expected, ends, verdict):
+    assert expected.verdict(*ends) == verdict
+
+
+def test_the_verdict_on_a_claim():
+    def finding(low, high, n=5):
+        statistic = Statistic("", [[]], float, 5, Expected(high=0))
+        return Finding(statistic, Interval(0, low, high, n), n, 0)
+
+    holds, unclear, reversed_ = finding(-2, -1), finding(-1, 1), finding(1, 2)
+    assert overall([holds, holds]) == "holds"
+    assert overall([holds, unclear]) == "inconclusive"
+    assert overall([holds, unclear, reversed_]) == "reversed"
+    assert overall([holds, finding(-2, -1, n=4)]) == "holds so far"
+    assert overall([holds, finding(-2, -1, n=2)]) == "partly run"
+
+
+def test_the_fits_recover_a_curriculum():
+    ratio = [[100 * 1.5**p for p in range(k)] + [7] for k in range(5)]
+    power = [[900 / (k - p) ** 2 for p in range(k)] for k in range(1, 6)]
+    assert claims.fitted_ratio({"trials_to_criterion": ratio}) == pytest.approx(1.5)
+    assert claims.fitted_power({"trials_to_criterion": power}) == pytest.approx(2)
+
+
+def test_the_small_studies_make_every_run_that_a_claim_needs(monkeypatch):
+    monkeypatch.setattr("seqbench.studies.jobs._require_data", lambda *_: None)
+    studies = ROOT / "benchmarks/studies"
+    assert all(plan_study(file, ROOT / "runs/none") for file in studies.glob("paper/*.toml"))
+    planned = {
+        str(each.job)
+        for file in studies.glob("small/*")
+        for each in plan_study(file, results.RECORDS)
+    }
+    needed = {
+        f"{condition}, seed {seed}"
+        for claim in claims.CLAIMS
+        for statistic in claim.statistics
+        for pool in statistic.pools
+        for condition in pool
+        for seed in range(statistic.seeds)
+    }
+    assert needed <= planned
+    groups = results.stored()
+    assert {f"{group}, seed {seed}" for group in groups for seed in group.runs} <= planned
+
+
+def test_the_results_page_is_that_of_the_stored_records():
+    text = results.PAGE.read_text("utf-8")
+    assert results.page(text, results.stored()) == text, "Run `make results`."

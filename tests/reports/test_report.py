@@ -1,0 +1,104 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+
+import seqbench
+from seqbench.records.groups import grouped
+from seqbench.reports import mastery, report, tables
+from seqbench.reports.drawing import band
+from tests.tiny import MASTERY, PATH, RETENTION, SIMULTANEOUS, Noisy, oracle, tiny
+
+HOSTILE = "=1+<b>x</b>|$\\frac$_[a](b)%&"
+
+
+def named(name, scenario, seeds=(0, 1), **options):
+    records = [seqbench.run(scenario, Noisy, seed) for seed in seeds]
+    for record in records:
+        record.agent.name, record.agent.options, record.agent.settings = name, options, options
+    return records
+
+
+@pytest.fixture(scope="module")
+def staged():
+    """Seed 0 masters each new task in one epoch of 30 trials, and seed 1 in four."""
+    scenario = tiny(criterion=0.95, max_epochs=9, stages=2)
+    agents = [oracle(scenario, lambda _, trials, n=n: 20 * (trials < n)) for n in (30, 120)]
+    return [seqbench.run(scenario, agent, seed) for seed, agent in enumerate(agents)]
+
+
+def test_frames_have_a_row_for_each_run_task_and_check(staged):
+    assert seqbench.frame(staged)[["seed", "total_trials"]].values.tolist() == [[0, 90], [1, 360]]
+    stages = seqbench.frame(staged, "stages")
+    assert stages[["stage", "position", "trials_to_criterion"]].values.tolist()[3:] == [
+        [1, 1, 120],
+        [2, 1, 120],
+        [2, 2, 120],
+    ]
+    checks = seqbench.frame(staged, "checks").query("seed == 1 and stage == 1")
+    assert checks.accuracy.tolist() == pytest.approx([2 / 3] * 3 + [1])
+    with pytest.raises(seqbench.InputError, match="Did you mean 'checks'"):
+        seqbench.frame(staged, "check")
+
+
+def test_a_figure_draws_geometric_means(staged):
+    [line] = mastery.newest({"": grouped(staged)}).axes[0].lines
+    assert line.get_ydata() == pytest.approx([60, 60])
+
+
+def test_a_band_is_one_standard_error():
+    axes = Figure().subplots()
+    band(axes, [1, 2], np.array([[1, 1], [3, np.nan], [np.nan, 5]]))
+    assert {*axes.collections[0].get_paths()[0].vertices[:, 1].round(9)} == {1, 3, 5}
+
+
+def test_the_table_shows_censoring_in_place_of_trials(staged):
+    stalled = named("stalled", tiny(criterion=0.95, max_epochs=9, stages=2))
+    [table] = tables.methods_by_scenarios(grouped(staged + stalled))
+    assert table.rows[0][1] == "2 of 2 censored, 0 stages completed"
+    assert re.fullmatch(r"180 \(0 to [\d,]+\), n = 2", table.rows[1][1])
+
+
+def test_every_kind_of_figure_can_be_drawn():
+    records = [
+        *named("sequential", tiny(probe=True, stages=2)),
+        *named("sequential", tiny(MASTERY.replace("Color", "Shape"), probe=True, stages=2), [0]),
+        *named("stalled", tiny(probe=True, stages=2, criterion=0.99), [0]),
+        *named("other", tiny(stages=2), [1]),
+        *named("simultaneous", tiny(SIMULTANEOUS)),
+        *named("sequential", tiny(RETENTION)),
+        *named("finetune", tiny(PATH), (0, 1, 2)),
+        *named("finetune", tiny(PATH), lr=1),
+        *named("cure", tiny(PATH)),
+        *named("finetune", tiny(PATH, control="scratch")),
+        *named("finetune", tiny(PATH, second="shift")),
+        *named("finetune", tiny(PATH.replace("Blur", "Shift"), second="blur")),
+    ]
+    plots = report.plots(grouped(records))
+    assert " ".join(sorted({plot.kind for plot in plots})) == (
+        "agents capacity difference forgetting learning newest retention settings steps "
+        "trends versus"
+    )
+    assert any("Color+Shape" in plot.subject for plot in plots)
+    for plot in {(plot.kind, "stalled" in plot.subject): plot for plot in plots}.values():
+        assert plot.rendered("png")[0].startswith(b"\x89PNG")
+
+
+def test_a_report_keeps_users_text_as_text(cli, tmp_path):
+    for record in named(HOSTILE, tiny(RETENTION)):
+        record.save(tmp_path / f"runs/{record.seed}")
+    assert cli("report", "runs")[:2] == (0, "report/index.html\n")
+    out = tmp_path / "report"
+    [png], [pdf] = ([*out.glob(f"figures/*.{kind}")] for kind in ("png", "pdf"))
+    assert Image.open(png).width >= 1000
+    assert b"/Type3" not in pdf.read_bytes()
+    page = (out / "index.html").read_text()
+    assert "<b>" not in page
+    assert "&lt;b&gt;" in page
+    assert set(re.findall('(?:src|href)="(#|[^:"]*)', page)) == {"data", "#"}
+    assert r"=1+\<b\>x\</b\>\|\$\\frac\$\_\[a\](b)%\&" in (out / "tables.md").read_text()
+    assert r"\$\textbackslash{}frac\$\_{[}a](b)\%\&" in (out / "tables.tex").read_text()
+    assert pd.read_csv(out / "runs.csv").agent.tolist() == ["'" + HOSTILE] * 2

@@ -1,0 +1,104 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+import torch
+
+import seqbench
+from seqbench.studies.local import devices_of_workers
+from tests.studies.grids import Prone, observations, study_file, until
+from tests.tiny import ROOT, tiny
+
+
+def unbroken(*seeds, agent=Prone):
+    return [seqbench.run(tiny(), agent, seed).observations for seed in seeds]
+
+
+def test_one_worker_and_two_give_the_observations_of_plain_runs(cli, tmp_path):
+    file = study_file(tmp_path / "s.toml", "sequential")
+    for workers in (1, 2):
+        status, output, messages = cli("study", file, "--out", workers, "--workers", workers)
+        assert (status, output) == (0, f"2 of 2 runs are finished, below {workers}\n")
+        assert "[1/2]" in messages
+        assert " left" in messages
+    assert observations("1") == observations("2") == unbroken(0, 1, agent="sequential")
+
+
+def test_a_dry_run_lists_what_is_left_and_finished_runs_are_skipped(cli, tmp_path):
+    assert cli("study", study_file(tmp_path / "s.toml"), "--dry-run")[1].count("to do") == 2
+    assert not (tmp_path / "runs").exists()
+    cli("study", "s.toml")
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("record.json")}
+    lines = cli("study", study_file(tmp_path / "s.toml", seeds="0-2"), "--dry-run")[1].splitlines()
+    assert [line[:5] for line in lines] == ["done ", "done ", "to do"]
+    assert "[1/1]" in cli("study", "s.toml")[2]
+    assert all(path.stat().st_mtime_ns == at for path, at in written.items())
+
+
+def test_failed_runs_stop_no_other_and_are_resumed(cli, tmp_path):
+    file = study_file(tmp_path / "s.toml", seeds="0", fault=["raise", "kill", "none"])
+    status, output, messages = cli("study", file, "--workers", 1)
+    assert (status, output[:6]) == (1, "1 of 3")
+    last = messages[messages.index("[3/3]") :]
+    assert "RuntimeError: it broke" in last
+    assert "Killed twice" in last
+    assert any('grids.py", line' in log.read_text() for log in tmp_path.rglob("log.txt"))
+    (tmp_path / "mended").touch()
+    assert cli("study", file)[0] == 0
+    assert observations("runs") == unbroken(0, 0, 0)
+    assert not list(tmp_path.rglob("log.txt"))
+
+
+def test_a_killed_worker_is_replaced(cli, tmp_path):
+    status, _, messages = cli("study", study_file(tmp_path / "s.toml", fault="kill once"))
+    assert (status, "was killed" in messages) == (0, True)
+    assert observations("runs") == unbroken(0, 1)
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+def test_stopping_loses_nothing_and_leaves_no_worker(cli, tmp_path, how):
+    command = ["study", study_file(tmp_path / "s.toml", fault="wait"), "--workers", "2"]
+    study = subprocess.Popen(
+        [sys.executable, "-m", "seqbench", *command],
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        start_new_session=True,
+    )
+    until(lambda: len(list(tmp_path.glob("waiting-*"))) == 2)
+    family = psutil.Process(study.pid).children(recursive=True)
+    os.killpg(study.pid, signal.SIGINT) if how == "Ctrl-C" else study.kill()
+    assert study.wait() == (130 if how == "Ctrl-C" else -signal.SIGKILL)
+
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    until(lambda: all(map(is_gone, family)))
+    saved = [torch.load(path)["progress"] for path in tmp_path.rglob("checkpoint.pt")]
+    assert [progress["batches_done"] > 0 for progress in saved] == [True, True]  # in mid-stage
+    (tmp_path / "mended").touch()
+    assert cli(*command)[0] == 0
+    assert observations("runs") == unbroken(0, 1)
+
+
+def test_cores_and_gpus_are_divided(monkeypatch):
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert devices_of_workers("cpu", None, 3) == ["cpu"] * 2
+    assert devices_of_workers("auto", None, 1) == ["cuda:0", "cuda:1"]
+    assert devices_of_workers("cuda", 3, 1) == ["cuda:0", "cuda:1", "cuda:0"]
+    assert devices_of_workers("cuda:1", 2, 1) == ["cuda:1"] * 2
+
+
+def test_slurm_without_slurm_is_refused(cli, tmp_path, monkeypatch):
+    file = study_file(tmp_path / "s.toml")
+    monkeypatch.setenv("PATH", "")
+    assert "Add --slurm" in cli("study", file, "--gpus", 1)[2]
+    assert "sbatch is not found" in cli("study", file, "--slurm")[2]
+    monkeypatch.setitem(sys.modules, "submitit", None)
+    assert 'pip install ".[slurm]"' in cli("study", file, "--slurm")[2]
