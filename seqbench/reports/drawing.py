@@ -110,7 +110,9 @@ def log_axis(axis: Axis) -> None:
 def legend(figure: Figure, axes: Axes) -> None:
     """Below the panels, which keep their size."""
     lines = [line for line in axes.get_lines() if line.get_gid()]
-    names = [f" {textwrap.fill(str(line.get_gid()), 70)}" for line in lines]
-    columns = 2 if max(map(len, names), default=0) < 62 else 1
+    room = int(14 * figure.get_figwidth())  # characters
+    names = [textwrap.fill(str(line.get_gid()), room) for line in lines]
+    columns = 2 if max(map(len, names), default=0) < 0.42 * room else 1
     figure.legend(lines, names, loc="outside lower center", ncols=columns)
-    figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(names) // columns))
+    rows = sum(name.count("\n") + 1 for name in names)
+    figure.set_figheight(figure.get_figheight() + 0.18 * -(-rows // columns))

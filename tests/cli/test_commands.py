@@ -1,11 +1,16 @@
+import contextlib
 import json
 import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import seqbench
+from seqbench.cli.settings import literal, parse_pairs
+from seqbench.doors.agents import find_agent
 from tests.tiny import FAMILIES, MASTERY, PATH, ROOT, flags, tiny
 
 
@@ -121,3 +126,19 @@ def test_without_the_extra_avalanche_agents_say_how_to_get_it(cli, monkeypatch):
     status, _, message = cli("run", MASTERY, "--agent", "avalanche-ewc")
     assert status == 2
     assert 'pip install ".[avalanche]"' in message
+
+
+@given(
+    st.sampled_from(FAMILIES),
+    st.data(),
+    st.text(max_size=12) | st.sampled_from(["1e400", "nan", "-0", "9" * 5000, "[" * 5000, "1_0"]),
+)
+def test_any_set_value_is_used_or_refused(scenario, data, text):
+    key = data.draw(st.sampled_from(sorted(seqbench.make(scenario).settings)))
+    with contextlib.suppress(seqbench.InputError):
+        made = seqbench.make(scenario, **parse_pairs([f"{key}={text}"], "--set"))
+        assert seqbench.make(scenario, **made.options).settings == made.settings
+    with contextlib.suppress(seqbench.InputError):
+        assert (
+            find_agent("sequential", {"weight_decay": literal(text)}).settings["weight_decay"] >= 0
+        )

@@ -1,0 +1,134 @@
+"""Faults at seeded moments. SEQBENCH_FAULTS=100 injects that many of each kind."""
+
+import os
+import random
+import resource
+import signal
+import sys
+from itertools import count
+from multiprocessing import get_context
+from pathlib import Path
+
+import pytest
+
+import seqbench
+from seqbench import InputError
+from seqbench.doors import harness
+from tests.tiny import MASTERY, PATH, Noisy, tiny
+
+FAULTS = int(os.environ.get("SEQBENCH_FAULTS", 4))
+REFUSED = 2
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+@pytest.fixture(params=[MASTERY, pytest.param(PATH, marks=pytest.mark.system)])
+def play(request, monkeypatch, tmp_path):
+    """Runs into the working folder, with a cache there. `unbroken` is what it must observe."""
+
+    def play(out="run"):
+        small = {"width": 8, "height": 8} if request.param == MASTERY else {}
+        return seqbench.run(tiny(request.param, **small), Noisy, out=out).observations
+
+    play.unbroken = play(tmp_path / "unbroken")
+    monkeypatch.setattr(harness, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setenv("SEQBENCH_CACHE", "cache")
+    monkeypatch.chdir(tmp_path)
+    return play
+
+
+def start(play, before=lambda: None, out="run"):
+    def work():
+        before()
+        try:
+            os._exit(play(out) != play.unbroken)
+        except InputError:
+            os._exit(REFUSED)
+
+    process = get_context("fork").Process(target=work)
+    process.start()
+    return process
+
+
+def status(process):
+    process.join()
+    return process.exitcode
+
+
+def at_each_file_operation(act):
+    """Before and after each, since between them the files do not change."""
+    names = {"open", "write", "flush", "fsync", "replace", "unlink", "mkdir", "flock", "close"}
+    moments = count()
+
+    def watch(frame, event, function):
+        if event in ("c_call", "c_return") and function.__name__ in names:
+            act(next(moments))
+
+    sys.setprofile(watch)
+
+
+def in_a_new_folder(base, number):
+    (base / str(number)).mkdir()
+    os.chdir(base / str(number))
+
+
+def test_killed_while_rendering_or_running(play, tmp_path):
+    moments = []
+    at_each_file_operation(moments.append)
+    play()
+    sys.setprofile(None)
+    draw, killed = random.Random(0), 0
+    for number in range(FAULTS):
+        in_a_new_folder(tmp_path, number)
+        for _ in range(2):  # the second while it recovers from the first
+            fatal = draw.randrange(len(moments) // draw.choice([1, 4]))
+
+            def kill(moment, fatal=fatal):
+                if moment == fatal:
+                    signal.raise_signal(signal.SIGKILL)
+
+            ended = status(start(play, lambda kill=kill: at_each_file_operation(kill)))
+            assert ended in (0, -signal.SIGKILL)
+            killed += ended != 0
+        assert play() == play.unbroken
+        assert not list(Path().rglob("*.partial"))
+    assert killed >= FAULTS
+
+
+def test_writes_that_fail_part_way(play, tmp_path):
+    draw = random.Random(0)
+    for number in range(FAULTS):
+        in_a_new_folder(tmp_path, number)
+        if number % 2:
+            play("fills the cache")
+        limit = (draw.randrange(20_000),) * 2
+        full = start(play, lambda limit=limit: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
+        assert status(full) == REFUSED
+        assert not list(Path().rglob("*.partial"))
+        assert play() == play.unbroken
+
+
+def test_eight_runs_on_an_empty_cache(play):
+    assert [*map(status, [start(play, out=f"run-{n}") for n in range(8)])] == [0] * 8
+
+
+def test_two_runs_on_one_folder(play, tmp_path):
+    for number in range(FAULTS // 4):
+        in_a_new_folder(tmp_path, number)
+        assert sorted(map(status, [start(play), start(play)])) in ([0, 0], [0, REFUSED])
+        assert seqbench.load("run").observations == play.unbroken
+
+
+def test_a_read_only_cache_is_used_if_full_and_named_if_not(play, tmp_path):
+    def as_nobody():  # root may write anywhere
+        if os.geteuid() == 0:
+            os.seteuid(65534)
+
+    tmp_path.chmod(0o755)
+    Path("cache").mkdir(0o555)
+    assert status(start(play, as_nobody, None)) == REFUSED
+    Path("cache").chmod(0o755)
+    play(None)
+    for path in (*Path("cache").iterdir(), Path("cache")):
+        path.chmod(0o555)
+    assert status(start(play, as_nobody, None)) == 0
