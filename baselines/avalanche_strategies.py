@@ -1,5 +1,6 @@
 """`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: its strategies on the reference network."""
 
+import warnings
 from typing import Any
 
 from torch import nn
@@ -17,12 +18,14 @@ from seqbench_baselines.sequential import Sequential
 
 def _agent(kind: Any, spec: Spec, seed: int, lr: float | None, **options: Any) -> StrategyAgent:
     reference = Sequential(spec, seed, lr=lr, precision="fp32")
+    with warnings.catch_warnings(action="ignore"):  # that it has no logger
+        evaluator = EvaluationPlugin(loggers=[])
     strategy = kind(
         model=TaskConditioned(reference.network),
         optimizer=reference.optimiser,
         criterion=nn.CrossEntropyLoss(),
         train_mb_size=50,  # of replayed trials and of EWC's importances; the scenario cuts the rest
-        evaluator=EvaluationPlugin(loggers=[]),
+        evaluator=evaluator,
         **options,
     )
     return StrategyAgent(spec, strategy)

@@ -78,6 +78,13 @@ def loss(name: str, a: str, b: str, expected: Expected | None = None, seeds: int
     return Statistic(name, [[a, b]], lambda a, b: a["test_loss"] - b["test_loss"], seeds, expected)
 
 
+def on_floor(fit: str) -> Statistic:
+    def share(score: Score) -> float:
+        return score["fits"][fit]["on_floor"] / score["fits"][fit]["points"]
+
+    return Statistic("share of points on the floor", ALL, share, 10)
+
+
 def gap_change(a: Score, a_scratch: Score, b: Score, b_scratch: Score) -> float:
     return a["test_loss"] - a_scratch["test_loss"] - (b["test_loss"] - b_scratch["test_loss"])
 
@@ -111,11 +118,12 @@ CLAIMS = [
     Claim("M1", "Later tasks are mastered in fewer trials", "slope −0.45; −0.9 from stage 2", [
         Statistic("slope, all stages", ALL, itemgetter("facilitation"), 10, NEGATIVE),
         Statistic("slope from stage 2", ALL, itemgetter("facilitation_from_stage_2"), 10, NEGATIVE),
+        on_floor("facilitation"),
     ]),
     Claim("M2", "Relearning a task gets cheaper each time", "slope −1.6", [
         Statistic("slope", ALL, itemgetter("savings"), 10),
-        Statistic("slope minus the floor's", ALL, lambda s: s["savings"] - s["savings_floor"], 10,
-                  NEGATIVE),
+        Statistic("slope minus the floor's", ALL, itemgetter("savings_beyond_floor"), 10, NEGATIVE),
+        on_floor("savings"),
     ]),
     Claim("M3", "Stage 2 is the hardest", "2.9 times stage 1, 2.1 times stage 3", [
         Statistic("stage 2 / stage 1", ALL, lambda s: newest(s)[1] / newest(s)[0], 10, MORE, True),

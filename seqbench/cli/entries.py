@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from seqbench.cli.arguments import AGENT_HELP, Device, Folders, Workers
+from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, Workers
+from seqbench.cli.settings import agent_options
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError, unknown
 from seqbench.files import write_text
@@ -110,6 +111,7 @@ def verify(
     agent: Annotated[
         str | None, typer.Option(help=f"Where the entry's agent is here. {AGENT_HELP}")
     ] = None,
+    agent_set: AgentSet = None,
     scenario: Annotated[str | None, typer.Option(help="Rerun this id only.")] = None,
     workers: Workers = None,
     device: Device = "cpu",
@@ -130,16 +132,17 @@ def verify(
     if note_in:
         reruns.read_reruns(note_in)
     agent = agent or opened.entry.agent.name
+    options = opened.entry.agent.options | agent_options(agent_set)
     log.warning(
         "This runs the entrant's code, %s, with all your permissions. Read it first, or use a "
         "machine that you can throw away.",
-        labelled(agent, opened.entry.agent.options),
+        labelled(agent, options),
     )
     if sys.stdin and sys.stdin.isatty() and not yes:
         typer.confirm("Go on?", abort=True, err=True)
 
     with tempfile.TemporaryDirectory() as scratch, stoppable("Stopped."):
-        planned = verifying.plan_reruns(opened, groups, agent, fresh, Path(scratch), data_dir)
+        planned = verifying.plan_reruns(groups, agent, options, fresh, Path(scratch), data_dir)
         jobs = [job for own in planned.values() for job in own]
         devices = local.devices_of_workers(device, workers, max(job.threads for job in jobs))
         if failures := tracking.follow(jobs, local.run_locally(jobs, devices)):
@@ -165,14 +168,16 @@ def leaderboard(
     data_dir: DataDir = None,
 ) -> None:
     """Validate all entries, and write the boards as JSON, CSV, Markdown and a static page."""
-    from seqbench.leaderboard import boards, entry, publishing, reruns
+    from seqbench.leaderboard import boards, entry, publishing
 
     folder = folder.expanduser()
     out = (out or folder / "boards").expanduser()
-    entries = boards.read_entries(folder, data_dir)
-    files = publishing.files(boards.boards(entries, reruns.read_reruns(folder / reruns.FILE_NAME)))
+    files = publishing.files(boards.boards(folder, data_dir))
     wanted = {out / name: text for name, text in (files | {"schema.json": entry.schema()}).items()}
     if not check:
+        for path in (out / "README.md", out / "index.html"):
+            if path.is_file() and publishing.TITLE not in path.read_text("utf-8", "replace")[:600]:
+                raise InputError(f"{path} is not a leaderboard's. Choose another --out.")
         for path, text in wanted.items():
             write_text(path, text)
         print(out / "index.html")

@@ -9,7 +9,7 @@ import typer
 
 import seqbench
 from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, ScenarioId, Set
-from seqbench.cli.settings import literal, parse_pairs
+from seqbench.cli.settings import agent_options, parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.doors.agents import find_agent, registered
 from seqbench.doors.naming import agent_folder, run_folder, scenario_folder
@@ -18,10 +18,6 @@ from seqbench.records.record import FILE_NAME
 from seqbench.reports.summary import summary, table
 
 log = logging.getLogger("seqbench")
-
-
-def _agent_options(pairs: list[str] | None) -> dict[str, object]:
-    return {key: literal(value) for key, value in parse_pairs(pairs, "--agent-set").items()}
 
 
 def list_(
@@ -65,9 +61,9 @@ def run(
     ] = None,
 ) -> None:
     """Run an agent through a scenario. The same command resumes an unfinished run."""
-    made, options = seqbench.make(scenario, **parse_pairs(set_, "--set")), _agent_options(agent_set)
+    made, options = seqbench.make(scenario, **parse_pairs(set_, "--set")), agent_options(agent_set)
     if out is None:
-        names = scenario_folder(made), agent_folder(agent, find_agent(agent, options))
+        names = scenario_folder(made), agent_folder(find_agent(agent, options))
         out = run_folder(Path("runs"), *names, seed)
     out = out.expanduser()
     with stoppable("Stopped. The same command resumes the run, if the agent has a state."):
@@ -95,7 +91,7 @@ def check(
     from seqbench.doors.contract import findings
 
     with stoppable("Stopped."):
-        found = findings(agent, made, _agent_options(agent_set), device)
+        found = findings(agent, made, agent_options(agent_set), device)
     print(*found, sep="\n")
     raise typer.Exit(int(any(finding.verdict == "FAILED" for finding in found)))
 

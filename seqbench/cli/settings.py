@@ -20,6 +20,10 @@ def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
     return values
 
 
+def agent_options(pairs: list[str] | None) -> dict[str, Any]:
+    return {key: literal(value) for key, value in parse_pairs(pairs, "--agent-set").items()}
+
+
 def literal(text: str) -> Any:
     """The number, truth value or list that the text spells, or else the text."""
     try:

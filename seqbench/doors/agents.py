@@ -33,6 +33,7 @@ class AgentMaker:
     factory: Callable[..., Any]
     options: dict[str, JsonValue]  # those that are not its defaults, as the record states them
     settings: dict[str, JsonValue]  # all of them
+    code: str | None
 
     def __call__(self, spec: Spec, seed: int) -> Any:
         agent = self.factory(spec, seed)
@@ -61,7 +62,7 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
         for key, value in settings.items()
         if key not in defaults or value != stated(defaults[key])
     }
-    return AgentMaker(name, partial(factory, **values), chosen, settings)
+    return AgentMaker(name, partial(factory, **values), chosen, settings, code_digest(agent))
 
 
 def _load(text: str) -> Any:
@@ -120,6 +121,12 @@ def agent_file(agent: str) -> Path | None:
     """The file of an agent that is given as path/to/file.py:Class."""
     source = agent.rpartition(":")[0]
     return Path(source).expanduser() if source.endswith(".py") else None
+
+
+def code_digest(agent: AgentLike) -> str | None:
+    """Of the agent's own file, if it is given as one."""
+    file = agent_file(agent) if isinstance(agent, str) else None
+    return digest(file.read_text("latin-1")) if file and file.is_file() else None
 
 
 def _checked_options(

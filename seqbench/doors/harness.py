@@ -77,7 +77,7 @@ def run(
 
 class _Session:
     def __init__(self, machine: Run, maker: AgentMaker) -> None:
-        self._machine = machine
+        self._machine, self._maker = machine, maker
         self._folder: Folder | None = None
         self._started = self._saved_at = time.perf_counter()
         self._driver = Driver(machine, maker)
@@ -86,7 +86,6 @@ class _Session:
         self._platform = describe_platform("harness", machine.spec.device, precision)
         scenario, agent = machine.scenario, self._driver.agent
         wrapped = agent.options if isinstance(agent, ModuleAgent) else {}
-        self._options = maker.options | wrapped
         self.identity = Identity(
             scenario.id,
             scenario.options,
@@ -137,8 +136,9 @@ class _Session:
                 progress.show(event.stage, event.log)
         agent = AgentInfo(
             name=self.identity.agent,
-            options=self._options,
+            options=self._maker.options,
             settings=self.identity.agent_options,
+            code=self._maker.code,
             parameters=count_parameters(driver.agent),
             state_bytes=driver.state_bytes or None,
         )

@@ -1,11 +1,10 @@
 """The folder that a run gets below a study's, or below runs/."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from seqbench.doors.agents import AgentMaker, agent_file
+from seqbench.doors.agents import AgentMaker
 from seqbench.doors.stating import digest
 from seqbench.scenarios.scenario import Scenario
 
@@ -16,9 +15,9 @@ def scenario_folder(scenario: Scenario) -> str:
     return _named(scenario.id, {**scenario.options, **data})
 
 
-def agent_folder(agent: str, maker: AgentMaker) -> str:
-    file = agent_file(agent)  # once edited, it must not be shown the result of its older self
-    code = {"code": hashlib.sha256(file.read_bytes()).hexdigest()[:8]} if file else {}
+def agent_folder(maker: AgentMaker) -> str:
+    """An edited agent must not be shown the result of its older self."""
+    code = {"code": maker.code} if maker.code else {}
     return _named(maker.name, {**maker.options, **code})
 
 

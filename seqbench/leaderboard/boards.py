@@ -19,14 +19,15 @@ REFERENCE = "sequential"  # the agent, and the name of the file, that speed-ups 
 NOT_ENTRIES = ("schema.json", "boards.json", reruns.FILE_NAME, "record.json")
 
 
-def read_entries(folder: Path, data_dir: Path | None) -> list[Opened]:
+def _entries(folder: Path, data_dir: Path | None) -> list[Opened]:
     files = sorted(path for path in folder.rglob("*.json") if path.name not in NOT_ENTRIES)
     if not files:
         raise InputError(f"There is no entry in {folder}. Make one with `seqbench submit`.")
     return [open_valid(path, data_dir) for path in files]
 
 
-def boards(entries: list[Opened], rerun: list[reruns.Rerun]) -> list[Board]:
+def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
+    entries, rerun = _entries(folder, data_dir), reruns.read_reruns(folder / reruns.FILE_NAME)
     fields: dict[tuple[str, bool], list[tuple[Opened, Group]]] = defaultdict(list)
     references: dict[str, Group] = {}
     names: dict[tuple[str, str], Opened] = {}
@@ -40,7 +41,8 @@ def boards(entries: list[Opened], rerun: list[reruns.Rerun]) -> list[Board]:
                     f"{other.path} and {opened.path} both enter {scenario} as {entry.name!r}. "
                     "Rename one, or remove it."
                 )
-            if opened.path.stem == group.agent == REFERENCE and not group.first.options:
+            is_reference = (opened.path, group.agent) == (folder / f"{REFERENCE}.json", REFERENCE)
+            if is_reference and not group.first.options:
                 references[scenario] = group
 
     made = []

@@ -18,6 +18,7 @@ from seqbench.text import in_csv, labelled, printable
 Row = dict[str, Any]
 
 _ADDRESS = re.compile(r"https?://[\w.:/~%#?=&+@-]+", re.ASCII)
+TITLE = "seqbench leaderboard"
 LEGEND = (
     "Scores are means over seeds 0 to 9 with 95% t intervals, geometric for trials. ≈ marks an "
     "entry that a test paired by seed cannot tell from the leader. Consistent: the records obey "
@@ -52,7 +53,7 @@ def files(boards: list[Board]) -> dict[str, str]:
     return {
         "boards.json": json.dumps({"format": 1, "boards": boards}, indent=1) + "\n",
         "boards.csv": _csv(boards),
-        "README.md": "\n".join(["# seqbench leaderboard\n", f"{LEGEND}\n", *sections]),
+        "README.md": "\n".join([f"# {TITLE}\n", f"{LEGEND}\n", *sections]),
         "index.html": render("leaderboard/boards.html", boards=shown, legend=LEGEND),
     }
 

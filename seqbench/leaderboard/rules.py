@@ -49,6 +49,8 @@ def validate(opened: Opened, data_dir: Path | None = None) -> None:
     _require_one_method(entry, records)
     for record in records:
         _require(record, next(faults(record, data_dir), None) or state_fault(record, entry))
+    if any(len(group.runs) < len(SEEDS) for group in opened.groups):
+        raise Refused("The agent's options are written differently between the runs.")
 
 
 def _require(record: Record, fault: str | None) -> None:
@@ -113,6 +115,8 @@ def _require_one_method(entry: Entry, records: list[Record]) -> None:
             _require(record, f"its agent is {labelled(agent.name, agent.options)}, not {named}")
         if agent.settings != records[0].agent.settings | agent.options:
             _require(record, "the agent's settings differ between the runs")
+        if agent.code != records[0].agent.code:
+            _require(record, "the runs have mixed versions of the agent's file")
     for library in ("seqbench", "torch", "numpy"):
         found = sorted({record.platform.versions.get(library, "none") for record in records})
         if len(found) > 1:

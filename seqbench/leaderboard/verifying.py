@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import mannwhitneyu
+from scipy.stats import fisher_exact, mannwhitneyu
 
 from seqbench.doors.agents import find_agent
 from seqbench.leaderboard.entry import Opened
@@ -42,15 +42,14 @@ class Verdict:
 
 
 def plan_reruns(
-    opened: Opened,
     groups: list[Group],
     agent: str,
+    options: dict[str, Any],
     fresh: bool,
     scratch: Path,
     data_dir: Path | None,
 ) -> dict[Group, list[Job]]:
     """Fresh runs get data, and a square of ten seeds, that nobody could know beforehand."""
-    options = dict(opened.entry.agent.options)
     find_agent(agent, options)
     first_seed = 10 * (10**6 + secrets.randbelow(10**8)) if fresh else 0
     new_data = {"data_seed": 1 + secrets.randbelow(2**62)} if fresh else {}
@@ -116,10 +115,10 @@ def _result(group: Group) -> str:
 
 
 def chance_if_honest(claimed: Group, again: Group) -> float:
-    """A one-sided rank test that the reruns are worse by more than the margin.
-
-    Ranks let a censored run count as worse than any complete one.
-    """
+    """The lower p of two one-sided tests: that more of the reruns are censored, and that they
+    rank worse by more than the margin. A censored run ranks behind every complete one."""
+    counts = [[group.censored, len(group.runs) - group.censored] for group in (again, claimed)]
+    more_censored = float(fisher_exact(counts, alternative="greater").pvalue)
     measure = across.headline(claimed)
 
     def badness(group: Group, factor: float, amount: float) -> list[tuple[int, float]]:
@@ -135,4 +134,4 @@ def chance_if_honest(claimed: Group, again: Group) -> float:
     if len(order) == 1:
         return 1.0
     ranks = (np.array([order.index(each) for each in side]) for side in (found, allowed))
-    return float(mannwhitneyu(*ranks, alternative="greater").pvalue)
+    return min(more_censored, float(mannwhitneyu(*ranks, alternative="greater").pvalue))

@@ -44,7 +44,7 @@ MEASURES: dict[Family, tuple[Measure, ...]] = {  # the first is the family's hea
         Measure("total_trials", True, ",.0f", geometric=True),
         Measure("facilitation", True, ".2f"),
         Measure("facilitation_from_stage_2", True, ".2f"),
-        Measure("savings", True, ".2f"),
+        Measure("savings_beyond_floor", True, ".2f"),
         *_MATRIX,
     ),
     "retention": _MATRIX,
@@ -110,11 +110,12 @@ def rank_key(group: Group) -> tuple[float, ...]:
     """Lower is better: fewer censored runs, then more stages completed, then the headline."""
     measure = headline(group)
     mean = (geometric_mean if measure.geometric else fmean)(s[measure.key] for s in scores(group))
-    return group.censored / len(group.runs), -stages_completed(group), measure.sign * mean
+    stages = stages_completed(group) if group.censored else 0
+    return group.censored / len(group.runs), -stages, measure.sign * mean
 
 
-def scratch_of(group: Group, groups: list[Group]) -> Group | None:
-    """The same agent's `control=scratch` runs on a path's data.
+def controls(group: Group, groups: list[Group]) -> list[Group]:
+    """Any agent's `control=scratch` runs on a path's data, first those with most seeds in common.
 
     The clean stage alone is the same run whatever the path, so any path's control serves.
     """
@@ -122,20 +123,31 @@ def scratch_of(group: Group, groups: list[Group]) -> Group | None:
     def clean_stage(each: Group) -> tuple[object, ...]:
         record = each.first
         rules = (record.settings.get(name) for name in ("epochs", "batch_size"))
-        return each.agent, record.data.fingerprint, "-Paper-" in record.scenario, *rules
+        return record.data.fingerprint, "-Paper-" in record.scenario, *rules
 
-    controls = [
+    found = [
         each
         for each in groups
         if each.first.settings.get("control") == "scratch"
         and clean_stage(each) == clean_stage(group)
     ]
-    return max(controls, key=lambda each: len(each.runs.keys() & group.runs.keys()), default=None)
+    return sorted(found, key=lambda each: -len(each.runs.keys() & group.runs.keys()))
 
 
 def gap(group: Group, groups: list[Group]) -> Interval | None:
     """A path's test loss minus that of its scratch control, paired by seed."""
-    control = scratch_of(group, groups)
-    if control is None or group.first.settings.get("control") == "scratch":
+    own = [each for each in controls(group, groups) if _agent(each) == _agent(group)]
+    if not own or group.first.settings.get("control") == "scratch":
         return None
-    return change(control, group, _LOSS)
+    return change(own[0], group, _LOSS)
+
+
+def _agent(group: Group) -> tuple[object, ...]:
+    agent = group.first.agent
+    return agent.name, agent.settings, agent.code
+
+
+def on_floor(group: Group, fit: str) -> str:
+    """How many of the points of a slope's fits sit on the floor."""
+    counts = [each["fits"][fit] for each in scores(group)]
+    return f"{sum(c['on_floor'] for c in counts)} of {sum(c['points'] for c in counts)}"

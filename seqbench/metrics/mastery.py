@@ -57,6 +57,8 @@ def mastery_scores(record: Record) -> dict[str, Any]:
         on_floor = sum(scores["on_floor"][k][p] for _, k, p in points)
         scores["fits"][name] = {"points": len(points), "on_floor": on_floor}
     scores["savings_floor"] = _slope(every, floors)
+    savings, floor = scores["savings"], scores["savings_floor"]
+    scores["savings_beyond_floor"] = None if savings is None else savings - floor
     return scores | _probe_scores(record)
 
 

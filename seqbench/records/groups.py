@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqbench.errors import InputError
-from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Record, load
+from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, AgentInfo, Record, load
 from seqbench.text import labelled
 
 log = logging.getLogger("seqbench")
@@ -72,20 +72,26 @@ class Group:
         return f"{self.scenario}, {self.agent}"
 
 
+def _version(agent: AgentInfo) -> str:
+    code = {"code": agent.code} if agent.code else {}
+    whole = {k: int(v) for k, v in agent.settings.items() if isinstance(v, float) and v % 1 == 0}
+    return json.dumps(agent.settings | whole | code, sort_keys=True)
+
+
 def grouped(records: Iterable[Record]) -> list[Group]:
     """Labels tell any two groups apart. A seed that occurs twice in a group is refused."""
     found: dict[tuple[str, ...], dict[int, Record]] = defaultdict(dict)
     for record in sorted(records, key=lambda record: record.seed):
         scenario = labelled(record.scenario, record.options)
         agent = labelled(record.agent.name, record.agent.options)
-        settings = json.dumps(record.agent.settings, sort_keys=True)
+        settings = _version(record.agent)
         held = found[scenario, record.data.fingerprint, agent, settings].setdefault(
             record.seed, record
         )
         if held.observations != record.observations:
             raise InputError(
-                f"There are two different runs of {scenario}, {agent}, seed {record.seed}, as "
-                "after editing an agent. Give the folders of one version only."
+                f"There are two different runs of {scenario}, {agent}, seed {record.seed}. "
+                "Give the folders of one of them only."
             )
 
     data, defaults = defaultdict(set), defaultdict(set)
@@ -94,7 +100,7 @@ def grouped(records: Iterable[Record]) -> list[Group]:
         defaults[scenario, agent].add(settings)
     groups = []
     for (scenario, fingerprint, agent, settings), runs in sorted(found.items()):
-        if len(defaults[scenario, agent]) > 1:  # its defaults changed between the runs
+        if len(defaults[scenario, agent]) > 1:  # its code or defaults changed between the runs
             agent = labelled(next(iter(runs.values())).agent.name, json.loads(settings))
         if len(data[scenario]) > 1:
             scenario = labelled(scenario, {"data": fingerprint[:8]})

@@ -29,6 +29,7 @@ class AgentInfo(Model):
     name: str
     options: dict[str, JsonValue] = Field(default_factory=dict)  # those that are not its defaults
     settings: dict[str, JsonValue] = Field(default_factory=dict)  # all of them
+    code: str | None = None  # the digest of its file, if it was given as one
     parameters: Count | None = None
     state_bytes: list[Count] | None = None  # at the end of each stage
 
@@ -43,8 +44,8 @@ class Platform(Model):
 
 
 class Seconds(Model):
-    agent: Annotated[float, Field(ge=0)]
-    total: Annotated[float, Field(ge=0)]
+    agent: Annotated[float, Field(ge=0, le=1e12)]
+    total: Annotated[float, Field(ge=0, le=1e12)]
 
 
 class Record(Model):

@@ -65,13 +65,19 @@ def counted(records: Sequence[Record]) -> str:
 
 
 def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **style: Any) -> None:
-    """The mean of runs [run, x] with ±1 SEM around it. NaN is a run that has no value there."""
+    """The mean of runs [run, x] with ±1 SEM around it.
+
+    NaN is a run that has no value there. A point that lacks such a run is drawn open.
+    """
     known = np.ma.masked_invalid(np.log(runs) if geometric else runs)
     back = np.exp if geometric else np.asarray
     mean = known.mean(0).filled(np.nan)
     spread = ((known - mean) ** 2).sum(0) / (known.count(0) * (known.count(0) - 1))
     error = np.sqrt(spread.filled(np.nan))
     (line,) = axes.plot(x, back(mean), **style)
+    if style.get("marker") and (lacking := known.count(0) < len(runs)).any():
+        points = np.asarray(x)[lacking], back(mean)[lacking]
+        axes.scatter(*points, 22, "white", edgecolors=line.get_color(), zorder=3)
     ends = back(mean - error), back(mean + error)
     axes.fill_between(x, *ends, color=line.get_color(), alpha=0.18, linewidth=0)
 

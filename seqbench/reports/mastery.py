@@ -16,6 +16,7 @@ from seqbench.reports import drawing
 from seqbench.reports.drawing import Floats, Plot, band, carried, counted, log_axis, panels, shades
 
 PLAIN = "sequential"
+_OPEN = ". Open points lack the runs censored by then, and so look too good"
 _BANDS = "Bands are ±1 SEM over runs."
 _TRENDS = (
     "Trials to criterion (geometric means) and accuracy after the fixed budget, against times "
@@ -90,7 +91,8 @@ def cube(pool: list[Group], key: str) -> Floats:
 
 
 def newest(lines: dict[str, list[Group]]) -> Figure:
-    figure, axes = panels("Trials to master the newest task", 1, 1, 7)
+    caveat = _OPEN * any(group.censored for pool in lines.values() for group in pool)
+    figure, axes = panels(f"Trials to master the newest task{caveat}", 1, 1, 7)
     for name, pool in lines.items():
         trials = cube(pool, "trials_to_criterion").diagonal(0, 1, 2)
         stages, label = np.arange(trials.shape[1]) + 1, f"{name} ({counted(records(pool))})"
@@ -124,7 +126,7 @@ def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
 
 
 def _four_panels(title: str, tables: list[Floats], labels: tuple[str, str]) -> tuple[Figure, Any]:
-    figure, grid = panels(title, 2, 2)
+    figure, grid = panels(title + _OPEN * bool(np.isnan(tables[0][:, -1, 0]).any()), 2, 2)
     n = tables[0].shape[1]
     by_position = shades(figure, grid[:, 0], "cool", n, "position in the order")
     by_times = shades(figure, grid[:, 1], "copper", n, "times trained")

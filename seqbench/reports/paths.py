@@ -19,7 +19,7 @@ from seqbench.text import labelled
 PLAIN = "finetune"
 _CAPTION = (
     "A dot is a run, with a colour for each seed; the bar is the mean. The dotted line is the mean "
-    "from scratch: of the same agent where that was run, else of finetune."
+    "from scratch: of the same agent, else of finetune, with as many of its options as were run."
 )
 _PANELS = {
     "test_loss": "test loss, clean",
@@ -121,8 +121,18 @@ def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
 
 
 def _control(group: Group, groups: list[Group]) -> Group | None:
-    plain = Group(group.scenario, PLAIN, group.runs)
-    return across.scratch_of(group, groups) or across.scratch_of(plain, groups)
+    """The nearest one. An option of the degraded stages need not have a control of its own."""
+    agent = group.first.agent
+    for name in (agent.name, PLAIN):
+        fitting = [
+            each
+            for each in across.controls(group, groups)
+            if each.first.agent.name == name
+            and each.first.agent.options.items() <= agent.options.items()
+        ]
+        if fitting:
+            return max(fitting, key=lambda each: len(each.first.agent.options))
+    return None
 
 
 def _violin(axes: Axes, x: int, values: Floats, seeds: list[int]) -> None:

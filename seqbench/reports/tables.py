@@ -11,6 +11,8 @@ from seqbench.records.groups import Group
 from seqbench.reports.summary import table as aligned
 from seqbench.text import in_latex, in_markdown
 
+_FITS = ("facilitation", "savings")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -93,6 +95,11 @@ def details(scenario_id: str, groups: list[Group]) -> Table:
         for g in own
     ]
     note = "Means with 95% t intervals. A dash is undefined, as trials are where a run is censored."
+    if own[0].first.family == "mastery":
+        header += [f"{fit}: on the floor" for fit in _FITS]
+        note += " A point on the floor was mastered at the first check, so its trials are a bound."
+        for row, group in zip(rows, own, strict=True):
+            row += [across.on_floor(group, fit) for fit in _FITS]
     if own[0].first.family == "path":
         header.append("gap")
         note += " The gap is the loss minus that of the same agent and seed from scratch."
@@ -138,4 +145,9 @@ def comparison(a: Group, b: Group) -> str:
             [measure.name, *cells, "× " * bool(change and measure.geometric) + shown, verdict]
         )
     note = f"Paired on {len(seeds)} seed{'s' * (len(seeds) > 1)}, with 95% t intervals."
-    return "\n".join([*lines, "", *aligned(rows), "", note])
+    floors = [
+        f"Points of {fit} on the floor: {across.on_floor(a.only(seeds), fit)} in A, "
+        f"{across.on_floor(b.only(seeds), fit)} in B."
+        for fit in _FITS * (a.first.family == "mastery")
+    ]
+    return "\n".join([*lines, "", *aligned(rows), "", note, *floors])

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqbench.doors.agents import AgentMaker, agent_file, find_agent
+from seqbench.doors.agents import AgentMaker, agent_file, code_digest, find_agent
 from seqbench.doors.naming import agent_folder, run_folder, scenario_folder
 from seqbench.errors import InputError
 from seqbench.records.record import FILE_NAME, load
@@ -30,6 +30,7 @@ class Job:
     folder: Path
     label: str  # of the scenario and the agent
     threads: int = 1
+    code: str | None = None  # of the agent's file, when the study began
     environment: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -40,6 +41,8 @@ class Job:
 
         from seqbench.doors.harness import run
 
+        if self.code not in (None, code_digest(self.agent)):
+            raise InputError("The agent's file was edited during the study. Start the study again.")
         torch.set_num_threads(self.threads)
         run(
             make(self.scenario, **self.options),
@@ -85,7 +88,7 @@ def _jobs(
         if file := agent_file(agent):
             agent = f"{(beside / file).absolute()}:{agent.rpartition(':')[2]}"
         maker = find_agent(agent, agent_options)
-        agents.append((agent, agent_options, maker, agent_folder(agent, maker)))
+        agents.append((agent, agent_options, maker, agent_folder(maker)))
     for name, options in grid.scenario_choices():
         for key in ("data", "data_dir"):
             if isinstance(options.get(key), str):
@@ -99,7 +102,17 @@ def _jobs(
             label += labelled(maker.name, maker.options)
             for seed in chain(*grid.seeds):
                 folder = run_folder(out, parent, child, seed)
-                job = Job(scenario.id, options, agent, agent_options, seed, folder, label, threads)
+                job = Job(
+                    scenario.id,
+                    options,
+                    agent,
+                    agent_options,
+                    seed,
+                    folder,
+                    label,
+                    threads,
+                    maker.code,
+                )
                 yield job, maker
 
 

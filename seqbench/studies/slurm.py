@@ -23,6 +23,7 @@ _MOST_IN_ARRAY = 1000  # Slurm's default limit
 _MOST_REQUEUES = 50
 _SECONDS_BETWEEN_LOOKS = 5.0
 _LOOKS_FOR_FILES = 4  # after a job has left the queue; a shared file system shows them late
+_NO_RECORD = "The job ended without a record. It was cancelled, or ran out of memory or time."
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,9 @@ def run_on_slurm(jobs: list[Job], request: Request, logs: Path) -> Generator[Out
                 for name, (job, submitted) in list(waiting.items()):
                     absent[name] = 0 if queued is None or name in queued else absent[name] + 1
                     answered = submitted.paths.result_pickle.exists()
-                    if answered or absent[name] >= _LOOKS_FOR_FILES:
+                    failure = _failure(job, submitted, answered)
+                    if (answered and failure != _NO_RECORD) or absent[name] >= _LOOKS_FOR_FILES:
                         del waiting[name]
-                        failure = _failure(job, submitted, answered)
                         yield Outcome(job, failure, submitted.paths.stdout)
         finally:
             if waiting:
@@ -131,5 +132,5 @@ def _failure(job: Job, submitted: Any, answered: bool) -> str | None:
     if (job.folder / FILE_NAME).exists():
         return None
     if answered and submitted.exception() is None:
-        return submitted.result()
-    return "The job ended without a record. It was cancelled, or ran out of memory or time."
+        return submitted.result() or _NO_RECORD
+    return _NO_RECORD

@@ -76,7 +76,7 @@ def test_wrapped_agents_with_other_optimisers_are_other_runs(tmp_path):
         agent = seqbench.wrap(lambda: linear(spec()), partial(torch.optim.SGD, lr=lr))
         return seqbench.run(tiny(stages=1), agent, out=tmp_path)
 
-    assert run(0.1).agent.options["lr"] == 0.1
+    assert run(0.1).agent.settings["lr"] == 0.1
     with pytest.raises(InputError, match="different run"):
         run(0.2)
 

@@ -26,17 +26,15 @@ def trials(kind):
     )
 
 
-def stalling():
-    """Seed 0 never passes stage 1, which takes 250 epochs of 1,000 trials."""
+def stalling(n=1):
+    """The first n seeds never pass stage 1, which takes 250 epochs of 1,000 trials."""
     content = entry("modulated", name="stalls")
-    record = content["records"][0]
-    stage, chance = (
-        record["observations"]["stages"][0],
-        {"n": 1000, "correct": [500], "loss": [700]},
-    )
-    stage["checks"] = [{"trials": [1000 * e], "validation": chance} for e in range(1, 251)]
-    record["observations"]["stages"], record["status"] = [stage], "censored"
-    del record["agent"]["state_bytes"][1:]
+    chance = {"n": 1000, "correct": [500], "loss": [700]}
+    for record in content["records"][:n]:
+        stage = record["observations"]["stages"][0]
+        stage["checks"] = [{"trials": [1000 * e], "validation": chance} for e in range(1, 251)]
+        record["observations"]["stages"], record["status"] = [stage], "censored"
+        del record["agent"]["state_bytes"][1:]
     return content
 
 
@@ -101,6 +99,13 @@ def test_a_rerun_counts_until_the_entry_changes_and_stale_boards_fail(cli, publi
     assert {row["status"] for row in rows(published).values()} == {"consistent"}
 
 
+def test_a_users_readme_is_not_replaced(cli, tmp_path):
+    write(tmp_path / "leaderboards/a.json", entry("path"))
+    (tmp_path / "README.md").write_text("Mine")
+    assert cli("leaderboard", "--out", ".")[0] == 2
+    assert (tmp_path / "README.md").read_text() == "Mine"
+
+
 def test_one_name_is_on_a_board_once(cli, tmp_path):
     for name in ("a", "b"):
         write(tmp_path / f"leaderboards/{name}.json", entry("path"))
@@ -123,6 +128,7 @@ def test_the_rank_test_of_reruns(tmp_path):
     assert chance_if_honest(scaled(2), plain) > 0.99
     assert chance_if_honest(plain, scaled(2)) < 0.001
     assert chance_if_honest(group(entry("modulated")), group(stalling())) > 0.01
+    assert chance_if_honest(scaled(2), group(stalling(6))) == pytest.approx(210 / 38760)
 
 
 @pytest.mark.system

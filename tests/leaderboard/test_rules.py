@@ -86,6 +86,11 @@ ALTERED = {
     "keeps_rules": put("track.keeps_rules", False),
     "mixed versions of torch": put("records.3.platform.versions.torch", "2.0"),
     "its agent is sequential lr=0.1": put("records.3.agent.options", {"lr": 0.1}),
+    "versions of the agent's file": put("records.3.agent.code", "edited"),
+    "written differently": lambda content: [
+        put(f"records.{n}.agent.settings.sizes", [1.0 if n else 1])(content) for n in range(10)
+    ],
+    "seconds.agent": put("records.0.seconds.agent", 1e308),
     "settings differ": put("records.3.agent.settings.lr", 0.1),
     "more right answers than images": put(f"{STAGES}.0.test.correct.0", 2001),
     "split's 1000 images": put(f"{STAGES}.1.checks.0.validation.n", 1001),

@@ -142,3 +142,12 @@ def test_the_gap_is_against_the_same_agents_scratch_run_on_any_path():
     own, control = ([seqbench.score(r)["test_loss"] for r in each] for each in (shifted, scratch))
     assert across.gap(groups[-1], groups).mean == pytest.approx(np.mean(own) - np.mean(control))
     assert across.gap(groups[-1], grouped(others)) is None
+    scratch[0].agent.settings = {"a changed default": 1}
+    assert across.gap(groups[-1], grouped(scratch[:1])) is None
+
+
+def test_versions_of_an_agents_file_are_not_pooled():
+    records = runs(1, 1, 1)
+    for record, code, scale in zip(records, "aab", (1, 1.0, 1), strict=True):
+        record.agent.code, record.agent.settings = code, {"scale": scale}
+    assert [list(group.runs) for group in grouped(records)] == [[0, 1], [2]]

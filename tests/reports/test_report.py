@@ -8,7 +8,7 @@ from PIL import Image
 
 import seqbench
 from seqbench.records.groups import grouped
-from seqbench.reports import mastery, report, tables
+from seqbench.reports import mastery, paths, report, tables
 from seqbench.reports.drawing import band
 from tests.tiny import MASTERY, PATH, RETENTION, SIMULTANEOUS, Noisy, oracle, tiny
 
@@ -47,6 +47,24 @@ def test_frames_have_a_row_for_each_run_task_and_check(staged):
 def test_a_figure_draws_geometric_means(staged):
     [line] = mastery.newest({"": grouped(staged)}).axes[0].lines
     assert line.get_ydata() == pytest.approx([60, 60])
+
+
+def test_a_point_that_lacks_a_censored_run_is_marked(staged):
+    stalled = named(staged[0].agent.name, tiny(criterion=0.95, max_epochs=9, stages=2), [2])
+    figure = mastery.newest({"": grouped(staged + stalled)})
+    assert "Open points" in figure.get_suptitle()
+    assert len(figure.axes[0].collections[0].get_offsets()) == 2
+
+
+def test_the_scratch_line_is_that_of_the_nearest_options():
+    scratch = tiny(PATH, control="scratch")
+    [group] = grouped(named("finetune", tiny(PATH), [0], clean_lr=1, degraded_lr=2))
+    controls = [
+        r
+        for lr in ({}, {"clean_lr": 1}, {"clean_lr": 2})
+        for r in named("finetune", scratch, [0], **lr)
+    ]
+    assert paths._control(group, grouped(controls)).agent == "finetune clean_lr=1"
 
 
 def test_a_band_is_one_standard_error():
