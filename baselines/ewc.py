@@ -16,8 +16,8 @@ from seqbench_baselines.sequential import Sequential
 
 @dataclass(eq=False, kw_only=True)
 class Ewc(Sequential):
-    strength: NonNegative = 100.0
-    """λ in the penalty (λ / 2) Σ importance · (θ − anchor)²."""
+    strength: NonNegative = 10_000.0
+    """λ in the penalty (λ / 2) Σ importance · (θ − anchor)². The best of 100, 1e3, 1e4 and 1e5."""
     samples: Count = 200
     """Trials from which the diagonal of the Fisher information is estimated."""
 

@@ -38,7 +38,7 @@ def adapt(
 @dataclass(eq=False, kw_only=True)
 class Maml(Sequential):
     inner_lr: NonNegative | None = None
-    """Of the SGD step. By default 1e-4 at Small size and 5e-4 at Paper size."""
+    """Of the SGD step. By default 1e-3 at Small size and 5e-4 at Paper size."""
     episode: Count = 200
     """Batches are gathered until a micro-episode has this many trials."""
     second_order: bool = False
@@ -52,7 +52,7 @@ class Maml(Sequential):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        default = {"small": 1e-4, "paper": 5e-4}[self.spec.size]
+        default = {"small": 1e-3, "paper": 5e-4}[self.spec.size]
         self.step = default if self.inner_lr is None else self.inner_lr
         self.pending: list[list[Tensor]] = []
 

@@ -2,6 +2,7 @@
 
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from seqbench.features import DIMENSIONS, FEATURES, PER_DIMENSION
+from seqbench.features import COLORS, DIMENSIONS, FEATURES, PER_DIMENSION
 from seqbench.files import atomic_write
 from seqbench.metrics.scoring import score
 from seqbench.records.record import Record
@@ -35,8 +36,11 @@ def save_curves(record: Record, path: Path) -> None:
         figure.savefig(file, format="png", dpi=130)
 
 
-def _style(record: Record, position: int) -> dict[str, object]:
+def _style(record: Record, position: int) -> dict[str, Any]:
     order = record.observations.order
+    if max(order) < len(COLORS) and record.family != "path":  # darkened, to show on white
+        name = FEATURES[order[position]]
+        return {"color": tuple(0.85 * level / 255 for level in COLORS[name]), "label": name}
     if len(order) <= PER_DIMENSION:
         return {"color": f"C{position}", "label": FEATURES[order[position]]}
     dimension, within = divmod(order[position], PER_DIMENSION)
@@ -54,7 +58,7 @@ def _over_trials(axes: Axes, record: Record, measure: str) -> None:
             for check in stage.checks
             if position < len(stage.tasks)
         ]
-        axes.plot(*zip(*points, strict=True), ".-", lw=1.1, ms=2.5, **_style(record, position))  # type: ignore[arg-type]
+        axes.plot(*zip(*points, strict=True), ".-", lw=1.1, ms=2.5, **_style(record, position))
     for start in starts[1:-1]:
         axes.axvline(start, color="0.87", lw=0.8, zorder=0)
     if measure == "accuracy" and "criterion" in record.settings:
@@ -69,7 +73,7 @@ def _trials_to_criterion(axes: Axes, record: Record) -> None:
     axes.set(xlabel="stage", ylabel="trials to criterion (open: at the first check)")
     axes.set(xticks=range(1, n + 1), xlim=(0.5, n + 0.5))
     for position in range(n):
-        color, stages = f"C{position}", np.arange(position, n)
+        color, stages = _style(record, position)["color"], np.arange(position, n)
         trials = np.array([scores["trials_to_criterion"][k][position] for k in stages], float)
         faces = ["white" if scores["on_floor"][k][position] else color for k in stages]
         axes.plot(stages + 1, trials, color=color, lw=1.1)

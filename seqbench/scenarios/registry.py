@@ -73,6 +73,8 @@ def _entries() -> Iterator[Entry]:
         yield from both("retention", subject, "Scenes", options.RetentionOptions, small, _SCENES)
     for subject in (*DIMENSIONS, "All"):
         small, paper = {"epoch_size": 1_000, "max_epochs": 500}, _CRITERION | {"epoch_size": 22_500}
+        if subject == "All":
+            small = {"epoch_size": 4_000, "max_epochs": 250}
         yield from both("simultaneous", subject, "Scenes", options.CriterionOptions, small, paper)
     for transformation, data in product(Severity._fields, (*RENDERED_SETS, *PUBLIC_SETS, OWN_SET)):
         kind: type[options.Options] = options.PathOptions

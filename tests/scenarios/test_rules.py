@@ -98,7 +98,7 @@ def test_the_defaults_and_trials_of_every_id_are_frozen():
     settings = {name: seqbench.make(name).settings for name in seqbench.scenario_ids()}
     assert (
         hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
-        == "b055058931d3b940"
+        == "066b3434ca5de3d3"
     )
     epoch = seqbench.make(MASTERY).plan(0).epoch(3, 2)
     assert (epoch.ids[:3].tolist(), epoch.tasks[:6, 0].tolist()) == (
