@@ -12,7 +12,7 @@ test: .venv/installed-test
 
 # Needs root, Chromium with its driver, and the Slurm packages that .ci/slurm names.
 test-system: .venv/installed-test
-	.ci/slurm $(BIN)/pytest -q -m system
+	.ci/slurm $(BIN)/pytest -q -n 2 --dist loadfile -m system
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -30,6 +30,7 @@ studies: .venv/installed-test
 
 results: .venv/installed
 	$(BIN)/python -m benchmarks.results
+	$(BIN)/python -m benchmarks.entries
 	$(BIN)/seqbench leaderboard
 
 $(BIN)/python:

@@ -115,7 +115,7 @@ GRID += [path(agent=agent) for agent in BIAS.values()]
 
 # fmt: off
 CLAIMS = [
-    Claim("M1", "Later tasks are mastered in fewer trials", "slope −0.45; −0.9 from stage 2", [
+    Claim("M1", "Later tasks are mastered in fewer trials", "slope −0.45, later about −0.9", [
         Statistic("slope, all stages", ALL, itemgetter("facilitation"), 10, NEGATIVE),
         Statistic("slope from stage 2", ALL, itemgetter("facilitation_from_stage_2"), 10, NEGATIVE),
         on_floor("facilitation"),

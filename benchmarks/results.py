@@ -7,7 +7,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from benchmarks.claims import CLAIMS, mastery, path
+from benchmarks.claims import CLAIMS, SCRATCH, mastery, path
 from benchmarks.verdicts import Finding, find, overall
 from seqbench.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
@@ -15,6 +15,7 @@ from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import report, tables
 from seqbench.reports.drawing import Plot
 from seqbench.reports.mastery import newest
+from seqbench.reports.paths import swarms
 
 ROOT = Path(__file__).parents[1]
 PAGE, RECORDS = ROOT / "docs/results.md", ROOT / "benchmarks/records"
@@ -24,7 +25,6 @@ FIGURES = {  # of the report, by kind and subject
     "forgetting": ("forgetting", mastery(options="probe=True")),
     "simultaneous": ("versus", "Simultaneous-Color-Small-v0, simultaneous"),
     "retention": ("retention", "Retention-Color-Small-v0"),
-    "cures": ("agents", "Path-Blur-Textures-Small-v0"),
     "rates": ("settings", path()),
     "steps": ("steps", path()),
 }
@@ -73,6 +73,15 @@ def main() -> None:
     plain = {each: [g for g in groups if str(g) == mastery(each)] for each in DIMENSIONS}
     lines = {f"sequential, {name.lower()}": pool for name, pool in plain.items() if pool}
     plots["mastery"] = Plot("newest", "", "", partial(newest, lines))
+    learners = {
+        "from-scratch" if group.first.options else group.agent: group
+        for group in sorted(
+            groups, key=lambda group: (group.agent != "finetune", not group.first.options)
+        )
+        if str(group) in (path(SCRATCH), path(agent=group.first.agent.name))
+    }
+    title = "Blurred textures, then clean ones"
+    plots["paths"] = Plot("agents", "", "", partial(swarms, title, learners, groups))
     for name, plot in plots.items():
         with atomic_write(ROOT / f"docs/images/results/{name}.png") as file:
             file.write(plot.rendered("png")[0])

@@ -32,7 +32,7 @@ def in_markdown(text: str) -> str:
     """For a table's cell."""
     special = set(string.punctuation) - _HARMLESS_IN_MARKDOWN
     escaped = "".join(f"\\{c}" if c in special else c for c in printable(text))
-    return re.sub(r"(?i)(www)\.", r"\1\\.", escaped)
+    return re.sub(r"(?i)(www)\.", r"\1\\.", escaped).replace("\\: ", ": ")
 
 
 def in_latex(text: str) -> str:

@@ -14,6 +14,7 @@ from tests.tiny import ROOT
         ("own_data.py", "test loss", lambda value: value < 0.6),
     ],
 )
+@pytest.mark.system
 def test_an_example_learns(capsys, script, measure, holds):
     runpy.run_path(ROOT / "examples" / script)
     assert holds(float(re.search(rf"{measure} ([\d.]+)", capsys.readouterr().out)[1]))

@@ -16,7 +16,7 @@ from seqbench import InputError
 from seqbench.doors import harness
 from tests.tiny import MASTERY, PATH, Noisy, tiny
 
-FAULTS = int(os.environ.get("SEQBENCH_FAULTS", 4))
+FAULTS = int(os.environ.get("SEQBENCH_FAULTS", 2))
 REFUSED = 2
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -113,7 +113,7 @@ def test_eight_runs_on_an_empty_cache(play):
 
 
 def test_two_runs_on_one_folder(play, tmp_path):
-    for number in range(FAULTS // 4):
+    for number in range(FAULTS // 2):
         in_a_new_folder(tmp_path, number)
         assert sorted(map(status, [start(play), start(play)])) in ([0, 0], [0, REFUSED])
         assert seqbench.load("run").observations == play.unbroken

@@ -32,6 +32,16 @@ def _rules(name: str, options: tuple[tuple[str, object], ...]) -> tuple[Scenario
     )
 
 
+_plan = lru_cache(1000)(Scenario.plan)
+
+
+@lru_cache(2**16)
+def _spent(plan: Plan, stage: int, epoch: int) -> list[int]:
+    """Each checked task's trials so far. Entries share their seeds, so this is asked often."""
+    before = _spent(plan, stage, epoch - 1) if epoch > 1 else None
+    return plan.epoch(stage, epoch).added_to(before, list(plan.checked(stage)))
+
+
 def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
     """How the record differs from any that its scenario could write. Take the first only."""
     options: dict[str, Any] = record.options | where_data_is(record.scenario, data_dir)
@@ -45,7 +55,7 @@ def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
     if record.data != data:
         yield "the data's fingerprint, sizes or classes are not those of the scenario"
 
-    plan, seen = scenario.plan(record.seed), record.observations
+    plan, seen = _plan(scenario, record.seed), record.observations
     if tuple(seen.order) != plan.order:
         yield f"the task order is not that of seed {record.seed}"
     n_stages = len(seen.stages)
@@ -72,13 +82,11 @@ def _stage(
 ) -> Iterator[str]:
     if log.probe is not None:
         yield f"stage {number} has a probe, which its options do not ask for"
-    spent = None
     for epoch, check in enumerate(log.checks, 1):
         where = f"epoch {epoch} of stage {number}"
         if plan.outcome(number, log.checks[: epoch - 1]) != "continue":
             yield f"stage {number} goes on after epoch {epoch - 1}, where the rules end it"
-        spent = plan.epoch(number, epoch).added_to(spent, log.tasks)
-        if check.trials != spent:
+        if check.trials != (spent := _spent(plan, number, epoch)):
             yield f"{where} counts the trials {check.trials}, and the rules allocate {spent}"
         yield from _tally(check.validation, sizes["validation"], plan, f"the check of {where}")
         if plan.tests_at_checks(number):

@@ -24,7 +24,7 @@ _CAPTION = (
 _PANELS = {
     "test_loss": "test loss, clean",
     "test_accuracy": "test accuracy, clean",
-    "source_loss": "loss on the first stage's data",
+    "source_loss": "test loss, first stage",
 }
 _ROUTE = ("steps", "second", "diagonal")
 
@@ -105,7 +105,7 @@ def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
     widest = max(len(line) for label in labels for line in label.split("\n"))
     width = min(max(5.5, 1 + len(columns) * max(0.6, 0.066 * widest)), 24)
     figure, grid = panels(title, 3, 1, width)
-    figure.set_figheight(6.6)
+    figure.set_figheight(6)
     for axes, (key, label) in zip(grid, _PANELS.items(), strict=True):
         for x, group in enumerate(columns.values()):
             if None not in (values := [each[key] for each in across.scores(group)]):

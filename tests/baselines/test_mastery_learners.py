@@ -107,6 +107,7 @@ def test_ewc_importances_and_penalty_by_hand():
     )
 
 
+@pytest.mark.system
 def test_sequential_forgets_and_replay_keeps_more():
     scenario = tiny(
         RETENTION, train_size=2000, epoch_size=2000, epochs=3, test_size=300, batch_size=50

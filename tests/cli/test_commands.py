@@ -85,6 +85,7 @@ def test_bad_input_gets_one_line_and_status_2(cli, tmp_path, arguments, cause):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.system
 def test_an_agents_error_shows_its_traceback_and_status_1(tmp_path):
     source = (ROOT / "examples/own_agent.py").read_text()
     (tmp_path / "bad.py").write_text(source.replace("self.optimiser.step()", "1 / 0"))

@@ -172,6 +172,7 @@ def test_downloads_from_a_local_server(tmp_path, monkeypatch):
     not (FASHION.exists() or os.environ.get("SEQBENCH_FULL_CI")),
     reason="needs dataset-fashion-mnist",
 )
+@pytest.mark.system
 def test_the_real_fashion_mnist_is_learned(caplog):
     options = {"data_dir": FASHION, "epochs": 2, "control": "scratch"}
     record = seqbench.run(seqbench.make("Path-Blur-FashionMNIST-Small-v0", **options), "finetune")

@@ -141,7 +141,14 @@ def test_a_scored_strategy_sees_the_scenarios_trials(name, scenario_id):
     assert extra == agent.replayed
     assert (extra > 0) == (name == "Replay")
     assert watch.experiences == [stage.trials for stage in record.observations.stages]
-    assert (watch.penalties[-1] != 0) == (name not in ("Naive", "Replay", "AGEM"))
+    assert (watch.penalties[-1] != 0) == (name in ("EWC", "LwF", "MAS"))
+
+
+def test_synaptic_intelligence_is_idle_on_the_cpu_in_avalanches_own_loop_too():
+    """Its snapshots of the weights are views of them. Once that is mended, so must the docs be."""
+    streams, watch = benchmark(tiny(RETENTION, stages=2)), Watch()
+    strategy_of("SynapticIntelligence", streams.spec, watch).train(streams.train_stream)
+    assert set(watch.penalties) == {0}
 
 
 def test_replay_draws_earlier_trials_and_holds_no_more_than_its_buffer():

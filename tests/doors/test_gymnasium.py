@@ -149,6 +149,7 @@ def test_the_trial_view_plays_the_training_trials():
     assert ended
 
 
+@pytest.mark.system
 def test_stable_baselines_learns_a_colour_task():
     from stable_baselines3 import PPO
 

@@ -281,5 +281,6 @@ def test_every_way_to_name_an_agent_gives_one_record():
     ]
     agents = [seqbench.run(tiny(stages=1), way, agent_options=given).agent for way, given in ways]
     assert agents[0] == agents[1] == agents[2]
-    assert (agents[0].name, agents[0].options["weight_decay"]) == ("modulated", 1e-4)
+    assert (agents[0].name, agents[0].options) == ("modulated", {"layer": 2})
+    assert agents[0].settings["weight_decay"] == 1e-4
     assert agents[0].state_bytes[0] == pytest.approx(3 * 4 * agents[0].parameters, rel=0.01)

@@ -48,4 +48,4 @@ def test_a_stored_entry_is_valid_and_keeps_its_digest():
     opened = open_entry(ONE / "entry.json")
     validate(opened)
     assert contains(opened.entry.model_dump(), json.loads((ONE / "entry.json").read_text()))
-    assert opened.digest[:16] == "DIGEST"
+    assert opened.digest[:16] == "4b3cf675d14c5ac4"

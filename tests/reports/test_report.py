@@ -80,6 +80,7 @@ def test_the_table_shows_censoring_in_place_of_trials(staged):
     assert re.fullmatch(r"180 \(0 to [\d,]+\), n = 2", table.rows[1][1])
 
 
+@pytest.mark.system
 def test_every_kind_of_figure_can_be_drawn():
     records = [
         *named("sequential", tiny(probe=True, stages=2)),

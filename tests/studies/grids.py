@@ -52,6 +52,11 @@ def observations(folder):
     return [record.observations for record in records]
 
 
+def heeding_ctrl_c():
+    """A shell's background jobs ignore it, and hand that on to what they start."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def until(condition):
     deadline = time.monotonic() + 200  # only so that a broken test ends
     while not (found := condition()):

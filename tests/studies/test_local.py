@@ -9,7 +9,7 @@ import torch
 
 import seqbench
 from seqbench.studies.local import devices_of_workers
-from tests.studies.grids import Prone, observations, study_file, until
+from tests.studies.grids import Prone, heeding_ctrl_c, observations, study_file, until
 from tests.tiny import ROOT, tiny
 
 
@@ -17,6 +17,7 @@ def unbroken(*seeds, agent=Prone):
     return [seqbench.run(tiny(), agent, seed).observations for seed in seeds]
 
 
+@pytest.mark.system
 def test_one_worker_and_two_give_the_observations_of_plain_runs(cli, tmp_path):
     file = study_file(tmp_path / "s.toml", "sequential")
     for workers in (1, 2):
@@ -59,12 +60,14 @@ def test_a_killed_worker_is_replaced(cli, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+@pytest.mark.system
 def test_stopping_loses_nothing_and_leaves_no_worker(cli, tmp_path, how):
     command = ["study", study_file(tmp_path / "s.toml", fault="wait"), "--workers", "2"]
     study = subprocess.Popen(
         [sys.executable, "-m", "seqbench", *command],
         env=os.environ | {"PYTHONPATH": str(ROOT)},
         start_new_session=True,
+        preexec_fn=heeding_ctrl_c,
     )
     until(lambda: len(list(tmp_path.glob("waiting-*"))) == 2)
     family = psutil.Process(study.pid).children(recursive=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import seqbench
-from tests.studies.grids import Prone, observations, study_file, until
+from tests.studies.grids import Prone, heeding_ctrl_c, observations, study_file, until
 from tests.tiny import ROOT, tiny
 
 _CONF = Path(os.environ.get("SLURM_CONF", os.devnull))
@@ -34,7 +34,7 @@ def queued():
 
 def start(file, *flags):
     command = [sys.executable, "-m", "seqbench", "study", file, "--slurm", *flags]
-    return subprocess.Popen(command, cwd=file.parent)
+    return subprocess.Popen(command, cwd=file.parent, preexec_fn=heeding_ctrl_c)
 
 
 def test_an_array_gives_the_observations_of_local_workers(cli, tmp_path):

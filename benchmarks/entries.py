@@ -1,0 +1,49 @@
+"""Enters our baselines on every board for which benchmarks/records has all their runs.
+
+python -m benchmarks.entries
+"""
+
+from benchmarks.results import RECORDS, ROOT
+from seqbench.leaderboard.entry import SEEDS
+from seqbench.leaderboard.submitting import submit
+from seqbench.records.record import FILE_NAME
+
+_AVALANCHE = "An Avalanche strategy on the reference network. Its state is not measured."
+_OPEN = {"per-task": "A private reference network for each task."} | {
+    f"avalanche-{name}": _AVALANCHE for name in ("naive", "replay", "ewc", "lwf")
+}
+_PASSES = {"replay": 2, "ewc": 1.1}  # EWC's importances take 200 of a stage's 10,000 trials
+_TRIED = {"ewc": 4}
+_UNCOUNTED = ("sequential", "modulated", "maml")  # the Small size was calibrated with these
+
+
+def main() -> None:
+    for agent in sorted(
+        {folder.name for folder in RECORDS.glob("*-v0/*") if "," not in folder.name}
+    ):
+        folders = []
+        for scenario in sorted(RECORDS.glob("*-v0")):
+            controls = [f"{scenario.name},control=scratch"] * scenario.name.startswith("Path")
+            names = (scenario.name, *controls)
+            runs = [RECORDS / name / agent / f"seed-{seed}" for name in names for seed in SEEDS]
+            folders += runs * all((run / FILE_NAME).exists() for run in runs)
+        standard = {
+            "name": "standard",
+            "keeps_rules": True,
+            "passes_per_trial": _PASSES.get(agent, 1),
+        }
+        module = "avalanche_strategies" if "avalanche" in agent else agent.replace("-", "_")
+        about = {
+            "name": agent,
+            "authors": ["The seqbench developers"],
+            "code": f"baselines/{module}.py",
+            "code_version": "0.1.0",
+            "track": {"name": "open", "uses": _OPEN[agent]} if agent in _OPEN else standard,
+            "configurations_tried": None if agent in _UNCOUNTED else _TRIED.get(agent, 1),
+        }
+        if folders:
+            submit(folders, about, ROOT / f"leaderboards/{agent}.json", link=True, data_dir=None)
+
+
+if __name__ == "__main__":
+    main()
