@@ -15,6 +15,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 _CHUNK_VALUES = 2**20  # activations in flight: 4 MB
+_KEPT_VALUES = 2**27  # a layer with more is computed again in the backward pass: 512 MB
 
 
 @njit(cache=True, nogil=True)
@@ -63,9 +64,8 @@ def _unpool(z: Any, grad: Any, winner: Any, d_sums: Any, d_z: Any) -> None:
 
 
 def _empty(*shape: int) -> Tensor:
-    return torch.from_numpy(
-        np.empty(shape, np.float32)
-    )  # NumPy asks for huge pages; torch does not
+    # NumPy asks for huge pages; torch does not.
+    return torch.from_numpy(np.empty(shape, np.float32))
 
 
 def _last(tensor: Tensor) -> np.ndarray:
@@ -76,18 +76,20 @@ class _PooledWithSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, offset: Tensor, sign: Tensor) -> Any:
         (n, _, height, width), channels = x.shape, len(weight)
-        step = max(1, _CHUNK_VALUES // (channels * height * width))
+        per_image = channels * height * width
+        step = max(1, _CHUNK_VALUES // per_image)
         ctx.parts = [slice(start, start + step) for start in range(0, n, step)]
         ctx.dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
-        ctx.kept = []
+        # The first layer's output is the largest to keep and the cheapest to compute again.
+        ctx.kept, keep = [], ctx.needs_input_grad[0] and n * per_image <= _KEPT_VALUES
         pooled = _empty(n, height // 2, width // 2, channels)
         winner = torch.empty(pooled.shape, dtype=torch.uint8)
         sums = np.zeros((2, channels))
         for part in ctx.parts:
             z = _convolve(x[part], weight, offset[part], ctx.dtype)
             _pool(_last(z), sign.numpy(), pooled[part].numpy(), winner[part].numpy(), sums)
-            # The first layer's output is the largest to keep and the cheapest to compute again.
-            ctx.kept.append(z if ctx.needs_input_grad[0] else None)
+            if keep:
+                ctx.kept.append(z)
         ctx.save_for_backward(x, weight, offset, winner)
         return pooled.permute(0, 3, 1, 2), torch.from_numpy(sums)
 
@@ -102,8 +104,8 @@ class _PooledWithSums(torch.autograd.Function):
         )
         d_weight, d_offset = torch.zeros_like(weight), torch.empty(offset.shape)
         for part in ctx.parts:
-            z = ctx.kept.pop(0) if ctx.kept else None  # a second backward pass finds none kept
-            z = _convolve(x[part], weight, offset[part], ctx.dtype) if z is None else z
+            kept = ctx.kept  # a second backward pass finds none
+            z = kept.pop(0) if kept else _convolve(x[part], weight, offset[part], ctx.dtype)
             d_z = torch.empty(z.shape, memory_format=torch.channels_last)
             moments = d_sums.float().contiguous().numpy()
             _unpool(_last(z), _last(grad[part]), winner[part].numpy(), moments, _last(d_z))

@@ -52,6 +52,8 @@ def test_published_parameter_counts():
 @pytest.mark.parametrize("size", ["small", "paper"])
 def test_the_fast_path_computes_what_plain_fp32_does(size, layer, monkeypatch):
     monkeypatch.setattr(relu_norm_pool, "_CHUNK_VALUES", 40_000)  # several chunks in each layer
+    if layer == 2:
+        monkeypatch.setattr(relu_norm_pool, "_KEPT_VALUES", 0)  # as for a large batch
     torch.manual_seed(0)
     odd = spec((3, 30, 38), size=size)
     fast, trials = ReferenceNetwork(odd, modulate=layer), batch(odd, tasks=(2, 17, 29))
