@@ -1,6 +1,8 @@
 """Whole entries, from an agent's file to the board, on the cheapest frozen scenario."""
 
 import json
+import random
+import re
 import zlib
 from pathlib import Path
 
@@ -39,6 +41,11 @@ class Agent:
         keys = [zlib.crc32(image.tobytes()) for image in (images * 255).round().byte().numpy()]
         return 9 * np.eye(11)[[LABELS.get(key, 10) for key in keys]][:, None, :10]
 """
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    monkeypatch.setattr("secrets.randbelow", random.Random(0).randrange)
 
 
 def entered(cli, source):
@@ -80,6 +87,6 @@ def test_memorised_labels_pass_validate_and_are_caught_by_fresh_data(cli):
     file = entered(cli, MEMORISER.replace("LABELS = {}", f"LABELS = {labels}"))
     status, output, _ = cli("verify", file, "--fresh", "--note-in", "reruns.json")
     assert (status, output.count("FAILED")) == (1, 2)
-    assert "test loss 0.001" in output
-    assert "2.303" in output  # ln 10
+    claimed, rerun = re.search(r"test loss ([\d.]+) .*?, and ([\d.]+) ", output).groups()
+    assert (float(claimed), float(rerun)) == pytest.approx((0, 2.3), abs=0.02)  # chance is ln 10
     assert not Path("reruns.json").exists()
