@@ -125,19 +125,14 @@ def controls(group: Group, groups: list[Group]) -> list[Group]:
         rules = (record.settings.get(name) for name in ("epochs", "batch_size"))
         return record.data.fingerprint, "-Paper-" in record.scenario, *rules
 
-    found = [
-        each
-        for each in groups
-        if each.first.settings.get("control") == "scratch"
-        and clean_stage(each) == clean_stage(group)
-    ]
+    found = [each for each in groups if each.is_scratch and clean_stage(each) == clean_stage(group)]
     return sorted(found, key=lambda each: -len(each.runs.keys() & group.runs.keys()))
 
 
 def gap(group: Group, groups: list[Group]) -> Interval | None:
     """A path's test loss minus that of its scratch control, paired by seed."""
     own = [each for each in controls(group, groups) if _agent(each) == _agent(group)]
-    if not own or group.first.settings.get("control") == "scratch":
+    if not own or group.is_scratch:
         return None
     return change(own[0], group, _LOSS)
 

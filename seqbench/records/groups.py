@@ -65,8 +65,14 @@ class Group:
     def censored(self) -> int:
         return sum(record.status == "censored" for record in self.runs.values())
 
+    @property
+    def is_scratch(self) -> bool:
+        return self.first.settings.get("control") == "scratch"
+
     def only(self, seeds: Iterable[int]) -> "Group":
-        return replace(self, runs={seed: self.runs[seed] for seed in sorted(seeds)})
+        """With all its seeds it is the same group, whose scores need not be computed again."""
+        runs = {seed: self.runs[seed] for seed in sorted(seeds)}
+        return self if len(runs) == len(self.runs) else replace(self, runs=runs)
 
     def __str__(self) -> str:
         return f"{self.scenario}, {self.agent}"

@@ -33,7 +33,7 @@ Columns = dict[str, Group]
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
     own = [g for g in groups if g.first.family == "path"]
-    paths = [g for g in own if g.first.settings.get("control") != "scratch"]
+    paths = [g for g in own if not g.is_scratch]
     shown = set()
     for kind, name, columns in (*_by_agent(paths), *_by_steps(paths)):
         shown |= set(columns.values())
