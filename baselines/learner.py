@@ -35,14 +35,19 @@ class Learner(ABC, Generic[Network]):
     seed: int
     _: KW_ONLY
     precision: Precision = "auto"
-    """auto is bf16 where the processor has it natively. Weights and Adam stay in fp32."""
+    """auto is bf16 at Paper size where the processor has it natively, else fp32.
+
+    At Small size bf16 gains too little to be worth results that depend on the processor's kind.
+    Weights and Adam stay in fp32.
+    """
 
     kept: ClassVar[tuple[str, ...]] = ()
     """Attributes that belong to the state, beside the network and the optimiser."""
 
     def __post_init__(self) -> None:
         if self.precision == "auto":
-            self.precision = "bf16" if backend.has_native_bf16(self.spec.device) else "fp32"
+            gains = self.spec.size == "paper" and backend.has_native_bf16(self.spec.device)
+            self.precision = "bf16" if gains else "fp32"
         backend.keep_freed_memory()
         self.network: Network = self.fresh_network()
         self.optimiser = self.make_optimiser()

@@ -94,8 +94,9 @@ class Maml(Sequential):
         return _Adapted(self, steps)
 
     def _loss(self, batch: Batch, weights: Weights, rows: Tensor) -> Tensor:
+        trials = batch.images[rows], batch.tasks[rows]
         with self.autocast():
-            logits = functional_call(self.network, weights, (batch.images[rows], batch.tasks[rows]))
+            logits = functional_call(self.network, weights, trials, tie_weights=False)
             return F.cross_entropy(logits, batch.labels[rows])
 
 

@@ -13,7 +13,16 @@ from numba import njit
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from seqbench_baselines.fast.simd import add_scaled, load, store
+from seqbench_baselines.fast.compiling import kernel
+from seqbench_baselines.fast.simd import LANES, add_scaled, load, store
+
+
+@njit(inline="always")
+def _zeros(size: int) -> Any:
+    """They begin at a cache line, as torch's tensors do: a load across two takes twice as long."""
+    spare = np.zeros(size + 16, np.float32)
+    start = -(np.int64(spare.ctypes.data) // 4) % 16
+    return spare[start : start + size]
 
 
 @njit(inline="always")
@@ -25,17 +34,40 @@ def _pad(image: Any, padded: Any, height: int, row: int, channels: int) -> None:
             store(padded, start + i, load(image, y * row + i, 8))
 
 
+@njit(inline="always")
+def _load_rows(array: Any, at: int, pitch: int, width: int) -> Any:
+    return (
+        load(array, at, width),
+        load(array, at + pitch, width),
+        load(array, at + 2 * pitch, width),
+    )
+
+
+@njit(inline="always")
+def _store_rows(array: Any, at: int, pitch: int, rows: Any) -> None:
+    store(array, at, rows[0])
+    store(array, at + pitch, rows[1])
+    store(array, at + 2 * pitch, rows[2])
+
+
+@njit(inline="always")
+def _add_rows(sums: Any, scale: float, rows: Any) -> Any:
+    (a, b, c), (x, y, z) = sums, rows
+    return add_scaled(a, scale, x), add_scaled(b, scale, y), add_scaled(c, scale, z)
+
+
 @cache
 def _kernels(c_in: int, c_out: int) -> tuple[Any, Any]:
     """Kernels for these channel counts. As constants they let the compiler unroll."""
-    tile = next(width for width in (24, 16, 8) if c_out % width == 0)  # 4 tiles fill the registers
+    tile = next(n for n in range(3 * LANES, 0, -8) if c_out % n == 0)  # four fit in the registers
     run = 3 * c_in  # one row of a 3x3 patch is contiguous
+    span = next(n for n in range(96 if LANES == 16 else 32, 0, -8) if run % n == 0)  # three fit
 
-    @njit(cache=True, nogil=True)
+    @kernel(c_in, c_out)
     def forward(x: Any, weight: Any, bias: Any, out: Any, winner: Any) -> None:
         n_images, height, width, _ = x.shape  # weight is [3, 3, c_in, c_out]
         pitch = (width + 2) * c_in
-        padded = np.zeros((height + 2) * pitch, np.float32)
+        padded = _zeros((height + 2) * pitch)
         window = np.empty((4, c_out), np.float32)
         for n in range(n_images):
             _pad(x[n], padded, height, width * c_in, c_in)
@@ -61,12 +93,11 @@ def _kernels(c_in: int, c_out: int) -> tuple[Any, Any]:
                         out[n, i, j, o] = bottom if bottom > top else top
                         winner[n, i, j, o] = 2 + (d > c) if bottom > top else 0 + (b > a)
 
-    @njit(cache=True, nogil=True)
+    @kernel(c_in, c_out)
     def backward(x: Any, weight: Any, grad: Any, winner: Any, d_x: Any, d_weight: Any) -> None:
         n_images, height, width, _ = x.shape  # weight is [c_out, 3, 3, c_in]
         pitch = (width + 2) * c_in
-        padded = np.zeros((height + 2) * pitch, np.float32)
-        d_padded = np.empty_like(padded)
+        padded, d_padded = _zeros((height + 2) * pitch), _zeros((height + 2) * pitch)
         corners = np.empty((width // 2, c_out), np.int32)
         won, n_won = np.empty((4, c_out), np.uint32), np.empty(4, np.uint32)
         for n in range(n_images):
@@ -84,20 +115,20 @@ def _kernels(c_in: int, c_out: int) -> tuple[Any, Any]:
                         won[place, n_won[place]] = o
                         n_won[place] += grad[n, i, j, o] != 0
                     for place in range(4):
-                        for r in range(3):
-                            at = window + ((place >> 1) + r) * pitch + (place & 1) * c_in
-                            total = load(d_padded, at, run)
+                        at = window + (place >> 1) * pitch + (place & 1) * c_in
+                        for k in range(0, run, span):
+                            sums = _load_rows(d_padded, at + k, pitch, span)
                             for m in range(n_won[place]):
-                                used = load(weight, (won[place, m] * 3 + r) * run, run)
-                                total = add_scaled(total, grad[n, i, j, won[place, m]], used)
-                            store(d_padded, at, total)
+                                used = _load_rows(weight, won[place, m] * 3 * run + k, run, span)
+                                sums = _add_rows(sums, grad[n, i, j, won[place, m]], used)
+                            _store_rows(d_padded, at + k, pitch, sums)
                 for o in range(c_out):
-                    for r in range(3):
-                        total = load(d_weight, (o * 3 + r) * run, run)
+                    for k in range(0, run, span):
+                        sums = _load_rows(d_weight, o * 3 * run + k, run, span)
                         for j in range(width // 2):
-                            seen = load(padded, corners[j, o] + r * pitch, run)
-                            total = add_scaled(total, grad[n, i, j, o], seen)
-                        store(d_weight, (o * 3 + r) * run, total)
+                            seen = _load_rows(padded, corners[j, o] + k, pitch, span)
+                            sums = _add_rows(sums, grad[n, i, j, o], seen)
+                        _store_rows(d_weight, o * 3 * run + k, run, sums)
             for y in range(height):
                 for k in range(0, width * c_in, 8):
                     row = load(d_padded, (y + 1) * pitch + c_in + k, 8)

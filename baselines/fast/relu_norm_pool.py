@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
+
+from seqbench_baselines.fast.compiling import kernel
 
 _CHUNK_VALUES = 2**20  # activations in flight: 4 MB
 _KEPT_VALUES = 2**27  # a layer with more is computed again in the backward pass: 512 MB
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _pool(z: Any, sign: Any, pooled: Any, winner: Any, sums: Any) -> None:
     n_images, height, width, channels = z.shape
     zero = np.float32(0)
@@ -46,7 +47,7 @@ def _pool(z: Any, sign: Any, pooled: Any, winner: Any, sums: Any) -> None:
                     winner[n, i, j, c] = 2 + (t > r) if bottom > top else 0 + (q > p)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _unpool(z: Any, grad: Any, winner: Any, d_sums: Any, d_z: Any) -> None:
     n_images, height, width, channels = z.shape
     zero = np.float32(0)

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from seqbench_baselines import ReferenceNetwork, ResNet
 from seqbench_baselines.fast import relu_norm_pool
+from seqbench_baselines.fast.compiling import kernel
 from seqbench_baselines.fast.conv_pool import conv_pool
 from seqbench_baselines.sequential import Sequential
 from tests.tiny import batch, spec
@@ -83,6 +84,22 @@ def test_bf16_is_close_to_fp32(size):
     exact, rounded = (agent.predict(trials.images, torch.tensor([0])).float() for agent in agents)
     assert 0 < (exact - rounded).abs().max() < 0.01
     assert F.cosine_similarity(*(gradient(agent.network) for agent in agents), 0) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("size", "native", "precision"),
+    [("paper", True, "bf16"), ("paper", False, "fp32"), ("small", True, "fp32")],
+)
+def test_the_automatic_precision(monkeypatch, size, native, precision):
+    monkeypatch.setattr("seqbench_baselines.fast.backend.has_native_bf16", lambda _: native)
+    assert Sequential(spec(size=size), 0).precision == precision
+
+
+def test_a_kernel_runs_where_it_cannot_be_kept():
+    made = {}
+    exec("def fill(x):\n    x[0] = 3", made)  # numba has no folder for a function without a file
+    kernel()(made["fill"])(values := torch.zeros(1).numpy())
+    assert values[0] == 3
 
 
 @given(st.integers(1, 3), st.integers(2, 9), st.integers(2, 9), st.booleans())

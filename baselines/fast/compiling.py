@@ -1,0 +1,23 @@
+"""Compiling a kernel once, and keeping it on disk where that is possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def kernel(*constants: int) -> Callable[[Callable[..., None]], Any]:
+    """Name the constants that a closure is compiled for, so that each has a file of its own.
+
+    numba numbers a function's variants without a lock: processes that compile at once could swap
+    them.
+    """
+
+    def compiled(function: Callable[..., None]) -> Any:
+        function.__qualname__ += "".join(f"_{each}" for each in constants)
+        try:
+            return njit(function, cache=True, nogil=True)
+        except RuntimeError:  # no folder is writable, as in many containers
+            return njit(function, nogil=True)
+
+    return compiled
