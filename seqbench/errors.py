@@ -31,6 +31,11 @@ def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> In
     return InputError(f"Unknown {kind} {name!r}.{guess} {mend or choices}")
 
 
+def require_known(kind: str, name: object, known: Iterable[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise unknown(kind, name, known)
+
+
 def first_fault(error: ValidationError) -> str:
     """Where a file's content first went wrong, and how."""
     first = error.errors()[0]

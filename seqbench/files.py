@@ -12,6 +12,20 @@ from seqbench.errors import InputError
 _MEND = "Choose a folder that is writable and has room."
 
 
+def user_path(given: object) -> Path:
+    """With ~ expanded. What could never name a file is refused here, and not at its first use."""
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"Give the path of a file or folder, not a {type(given).__name__}.")
+    try:
+        path = Path(given).expanduser()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+        return path
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = str(getattr(error, "strerror", error)).rstrip(".")
+        raise InputError(f"Cannot use the path {str(given)!r:.200} ({reason}). Check it.") from None
+
+
 def cannot_write(path: Path, error: OSError, mend: str = _MEND) -> InputError:
     return InputError(f"Cannot write {path}: {error.strerror or error}. {mend}")
 

@@ -28,6 +28,13 @@ def labelled(name: str, options: Mapping[str, object]) -> str:
     )
 
 
+def aligned(rows: list[list[str]], left: int = 1) -> list[str]:
+    """A plain table's lines. The first `left` columns are text, and the rest numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = ["<" if i < left else ">" for i in range(len(widths))]
+    return ["  ".join(map("{:{}{}}".format, row, aligns, widths)).rstrip() for row in rows]
+
+
 def in_markdown(text: str) -> str:
     """For a table's cell."""
     special = set(string.punctuation) - _HARMLESS_IN_MARKDOWN

@@ -5,7 +5,10 @@ import pytest
 from hypothesis import settings
 
 os.environ["OMP_NUM_THREADS"] = "1"  # for torch, here and in the processes that tests start
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+INPUTS = int(os.environ.get("SEQBENCH_INPUTS", 40))  # generated for each property
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=INPUTS, database=None
+)
 settings.load_profile("seeded")
 
 

@@ -2,12 +2,9 @@ import ast
 
 import pytest
 
-import seqbench
-import seqbench.avalanche
-import seqbench_baselines
 from tests.tiny import ROOT
 
-SHARED = {"agent", "errors", "features", "files", "memory", "text"}
+SHARED = {"agent", "errors", "features", "files", "memory", "notices", "text"}
 MAY_IMPORT = {
     "data": set(),
     "records": set(),
@@ -31,8 +28,8 @@ MAY_IMPORT = {
 }
 
 
-def imports(folder):
-    for file in folder.rglob("*.py"):
+def imports(files):
+    for file in files:
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom):
                 yield node.module
@@ -42,31 +39,25 @@ def imports(folder):
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_point_one_way(package):
-    modules = set(imports(ROOT / "seqbench" / package))
+    modules = set(imports(ROOT.glob(f"seqbench/{package}/*.py")))
     own = {name.split(".")[1] for name in modules if name.startswith("seqbench.")}
     assert own <= SHARED | MAY_IMPORT[package] | {package}
     assert not any(name.startswith("seqbench_baselines") for name in modules)
 
 
 def test_baselines_use_the_public_interface_only():
-    used = {name for name in imports(ROOT / "baselines") if name.split(".")[0] == "seqbench"}
+    used = {
+        name for name in imports(ROOT.glob("baselines/**/*.py")) if name.split(".")[0] == "seqbench"
+    }
     assert used == {"seqbench", "seqbench.avalanche"}
 
 
-@pytest.mark.parametrize(
-    ("module", "names"),
-    [
-        (seqbench, "Batch InputError Record Scenario Shown Spec Stage allocate "
-                   "assert_no_regression check compare frame load make metrics run scenario_ids "
-                   "score stage_dataset wrap"),
-        (seqbench.metrics, "average_accuracy backward_transfer forgetting forgetting_rate "
-                           "forward_transfer learning_accuracy log_log_slope "
-                           "mean_interval paired_interval"),
-        (seqbench.avalanche, "KeepProportions MasteryCriterion StrategyAgent TaskConditioned "
-                             "benchmark"),
-        (seqbench_baselines, "ReferenceNetwork ResNet"),
-    ],
-)  # fmt: skip
-def test_the_public_names(module, names):
-    assert module.__all__ == names.split()
-    assert all(hasattr(module, name) for name in module.__all__)
+def test_the_shared_modules_import_no_package():
+    for name in SHARED:
+        own = {each for each in imports([ROOT / f"seqbench/{name}.py"]) if "seqbench" in each}
+        assert own <= {f"seqbench.{each}" for each in SHARED}
+
+
+def test_every_module_has_its_place():
+    found = {path.stem for path in (ROOT / "seqbench").glob("[!_]*") if path.name != "py.typed"}
+    assert found == SHARED | MAY_IMPORT.keys()

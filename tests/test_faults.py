@@ -4,17 +4,24 @@ import os
 import random
 import resource
 import signal
+import subprocess
 import sys
+import time
+from contextlib import suppress
+from glob import glob
 from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 
+import psutil
 import pytest
 
 import seqbench
 from seqbench import InputError
 from seqbench.doors import harness
-from tests.tiny import MASTERY, PATH, Noisy, tiny
+from seqbench.records.groups import load_all
+from tests.studies.grids import Prone, study_file, until
+from tests.tiny import MASTERY, PATH, ROOT, Noisy, tiny
 
 FAULTS = int(os.environ.get("SEQBENCH_FAULTS", 2))
 REFUSED = 2
@@ -132,3 +139,44 @@ def test_a_read_only_cache_is_used_if_full_and_named_if_not(play, tmp_path):
     for path in (*Path("cache").iterdir(), Path("cache")):
         path.chmod(0o555)
     assert status(start(play, as_nobody, None)) == 0
+
+
+@pytest.mark.system
+def test_a_study_killed_at_any_moment(cli, tmp_path):
+    """The study, a worker or all its processes, soon after one of them has written something."""
+    n, draw = 2 * FAULTS, random.Random(0)
+    file = study_file(tmp_path / "s.toml", seeds=f"0-{n - 1}")
+    finished = {}
+
+    def written():
+        return set(glob("runs/**/*.*", recursive=True))  # noqa: PTH207
+
+    def living():
+        return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(tmp_path)]
+
+    for _ in range(FAULTS):
+        before, others = written(), living()
+        study = subprocess.Popen(
+            [sys.executable, "-m", "seqbench", "study", file, "--workers", "2"],
+            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            start_new_session=True,
+        )
+        until(
+            lambda before=before, study=study: (
+                study.poll() is not None
+                or any(name.endswith((".pt", ".json")) for name in written() - before)
+            )
+        )
+        time.sleep(draw.random() / 5)
+        family = [each for each in living() if each not in others]
+        for victim in draw.choice([family, family[:1], [*family[-1:], *family[:1]]]):
+            with suppress(psutil.NoSuchProcess):
+                victim.kill()
+        study.wait()
+        until(lambda others=others: set(living()) <= set(others))
+        now = {path: path.read_bytes() for path in tmp_path.rglob("record.json")}
+        assert finished.items() <= now.items()
+        finished = now
+    assert cli("study", file)[0] == 0
+    records = {record.seed: record.observations for record in load_all("runs")}
+    assert records == {seed: seqbench.run(tiny(), Prone, seed).observations for seed in range(n)}

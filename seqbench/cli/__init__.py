@@ -3,13 +3,16 @@
 Each command imports what is slow (torch, matplotlib, pandas) only when it runs.
 """
 
-import logging
+import io
+import os
 import sys
+from traceback import walk_tb
 
 import typer
 
 from seqbench.cli import entries, runs, studies
 from seqbench.errors import InputError
+from seqbench.notices import log, on_standard_error
 
 app = typer.Typer(
     help="A benchmark of whether a network gets better or worse at learning as tasks go by.",
@@ -27,14 +30,36 @@ for _command in (
 
 
 def main() -> None:
-    log = logging.getLogger("seqbench")
-    handler = logging.StreamHandler()
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A full disk must show while a command can still say so, and no name may stop it.
+        errors = "backslashreplace" if sys.stdout.errors == "strict" else sys.stdout.errors
+        sys.stdout.reconfigure(line_buffering=True, errors=errors)
+    with on_standard_error():
+        try:
+            app(prog_name="seqbench")
+        except InputError as error:
+            log.error("Error: %s", error)
+        except OSError as error:
+            if not _is_ours(error):
+                raise
+            log.error(
+                "Error: Cannot use %s: %s. Check its permissions, and the room on its disk.",
+                *(error.filename or "a file", error.strerror or error),
+            )
+            _drop_unwritable_output()
+    sys.exit(2)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again on leaving, and complain."""
     try:
-        app(prog_name="seqbench")
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    finally:
-        log.removeHandler(handler)
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _is_ours(error: OSError) -> bool:
+    """An error that passed through an agent's code keeps its traceback."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    packages = {name.partition(".")[0] for name in modules}
+    return packages <= {"seqbench", "typer", "click", "filelock", *sys.stdlib_module_names}

@@ -1,6 +1,5 @@
 """The commands of the leaderboard: submit, validate, verify and leaderboard."""
 
-import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -11,15 +10,14 @@ import typer
 from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, Workers
 from seqbench.cli.settings import agent_options
 from seqbench.cli.stopping import stoppable
-from seqbench.errors import InputError, unknown
-from seqbench.files import write_text
+from seqbench.errors import InputError, require_known, unknown
+from seqbench.files import user_path, write_text
 from seqbench.reports.tables import headline_cell
 from seqbench.text import labelled
 
 if TYPE_CHECKING:
     from seqbench.leaderboard.entry import Opened
-
-log = logging.getLogger("seqbench")
+from seqbench.notices import log
 
 DataDir = Annotated[
     Path | None, typer.Option(help="Where the files of a public data set are, if one is entered.")
@@ -56,8 +54,7 @@ def submit(
         "standard": {"keeps_rules": True, "passes_per_trial": passes},
         "open": {"uses": uses or "Not declared."},
     }
-    if track not in tracks:
-        raise unknown("track", track, tracks)
+    require_known("track", track, tracks)
     if (track == "standard") != (passes is not None) or (track == "standard" and uses):
         raise InputError("Give --track standard with --passes N, or --track open with --uses TEXT.")
     about = {
@@ -68,7 +65,7 @@ def submit(
         "configurations_tried": tried,
         "track": {"name": track} | tracks[track],
     }
-    opened = submitting.submit(folders, about, out.expanduser(), link, data_dir)
+    opened = submitting.submit(folders, about, user_path(out), link, data_dir)
     given = {"--author": author, "--code": code, "--code-version": code_version, "--tried": tried}
     if lacking := [
         flag for flag, value in (given | {"--uses": uses or passes}).items() if not value
@@ -98,7 +95,7 @@ def validate(
     status = 0
     for path in files:
         try:
-            print(_scores(open_valid(path.expanduser(), data_dir)))
+            print(_scores(open_valid(user_path(path), data_dir)))
         except InputError as error:
             log.error("Error: %s", error)
             status = max(status, 1 if isinstance(error, Refused) else 2)
@@ -125,13 +122,13 @@ def verify(
     from seqbench.leaderboard import reruns, rules, verifying
     from seqbench.studies import local, tracking
 
-    opened = rules.open_valid(file.expanduser(), data_dir)
+    opened = rules.open_valid(user_path(file), data_dir)
     groups = [group for group in opened.groups if scenario in (None, group.first.scenario)]
     if not groups:
         raise unknown("scenario in the entry:", scenario, (r.scenario for r in opened.records))
     if note_in:
-        reruns.read_reruns(note_in)
-    agent = agent or opened.entry.agent.name
+        reruns.read_reruns(note_in := user_path(note_in))
+    agent = opened.entry.agent.name if agent is None else agent
     options = opened.entry.agent.options | agent_options(agent_set)
     log.warning(
         "This runs the entrant's code, %s, with all your permissions. Read it first, or use a "
@@ -170,8 +167,8 @@ def leaderboard(
     """Validate all entries, and write the boards as JSON, CSV, Markdown and a static page."""
     from seqbench.leaderboard import boards, entry, publishing
 
-    folder = folder.expanduser()
-    out = (out or folder / "boards").expanduser()
+    folder = user_path(folder)
+    out = user_path(out or folder / "boards")
     files = publishing.files(boards.boards(folder, data_dir))
     wanted = {out / name: text for name, text in (files | {"schema.json": entry.schema()}).items()}
     if not check:

@@ -1,7 +1,6 @@
 """The commands for one run at a time: list, show, run, score and check."""
 
 import json
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -13,11 +12,12 @@ from seqbench.cli.settings import agent_options, parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.doors.agents import find_agent, registered
 from seqbench.doors.naming import agent_folder, run_folder, scenario_folder
+from seqbench.files import user_path
+from seqbench.notices import log
 from seqbench.records.groups import run_folders
 from seqbench.records.record import FILE_NAME
-from seqbench.reports.summary import summary, table
-
-log = logging.getLogger("seqbench")
+from seqbench.reports.summary import summary
+from seqbench.text import aligned
 
 
 def list_(
@@ -33,7 +33,7 @@ def list_(
         [name, str(getattr(rules, name)), field.description or ""]
         for name, field in type(rules).model_fields.items()
     ]
-    print(*table([["option", "default", "meaning"], *rows], left=3), sep="\n")
+    print(*aligned([["option", "default", "meaning"], *rows], left=3), sep="\n")
 
 
 def show(
@@ -45,7 +45,7 @@ def show(
     made = seqbench.make(scenario, **parse_pairs(set_, "--set"))
     from seqbench.cli.sheets import save_sheet
 
-    save_sheet(made, out)
+    save_sheet(made, user_path(out))
     print(out)
 
 
@@ -65,7 +65,7 @@ def run(
     if out is None:
         names = scenario_folder(made), agent_folder(find_agent(agent, options))
         out = run_folder(Path("runs"), *names, seed)
-    out = out.expanduser()
+    out = user_path(out)
     with stoppable("Stopped. The same command resumes the run, if the agent has a state."):
         record = seqbench.run(
             made, agent, seed, agent_options=options, device=device, out=out, progress=True
@@ -108,8 +108,7 @@ def score(
     records = [seqbench.load(path) for path in dict.fromkeys(found)]
     if as_json:
         scores = [seqbench.score(record) for record in records]
-        print(
-            json.dumps(scores[0] if found == [folders[0].expanduser()] else scores, allow_nan=False)
-        )
+        alone = found == [user_path(folders[0])]
+        print(json.dumps(scores[0] if alone else scores, allow_nan=False))
     else:
         print(*map(summary, records), sep="\n\n\n")

@@ -1,12 +1,13 @@
 """What Ctrl-C does to a command that runs agents."""
 
-import logging
 import signal
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import typer
+
+from seqbench.notices import log
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def stoppable(if_stopped: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        logging.getLogger("seqbench").warning(if_stopped)
+        log.warning(if_stopped)
         raise typer.Exit(130) from None
     except EOFError:  # Typer would take it for a closed prompt, and hide the agent's traceback
         traceback.print_exc()

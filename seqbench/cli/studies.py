@@ -1,7 +1,6 @@
 """The commands for many runs: study, report and compare."""
 
 import json
-import logging
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -12,12 +11,12 @@ from seqbench.cli.arguments import Folders, Workers
 from seqbench.cli.settings import parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError
+from seqbench.files import user_path
 from seqbench.metrics import comparison
+from seqbench.notices import log
 from seqbench.records.groups import grouped, load_all
 from seqbench.reports import tables
 from seqbench.scenarios.scenario import make
-
-log = logging.getLogger("seqbench")
 
 _DAY = 1440
 
@@ -56,11 +55,8 @@ def study(
 
     if not slurm and (partition or gpus is not None or minutes or sbatch):
         raise InputError("--partition, --gpus, --minutes and --sbatch are for Slurm. Add --slurm.")
-    out, device = (
-        (out or Path("runs", file.stem)).expanduser(),
-        device or ("cuda" if gpus else "cpu"),
-    )
-    planned = jobs.plan_study(file.expanduser(), out, threads)
+    out, device = user_path(out or Path("runs", file.stem)), device or ("cuda" if gpus else "cpu")
+    planned = jobs.plan_study(user_path(file), out, threads)
     left = [each.job for each in planned if not each.finished]
     log.info("Runs: %d, of which %d are finished.", len(planned), len(planned) - len(left))
     if dry_run:
@@ -97,7 +93,7 @@ def report(
         example = make("Path-Blur-Textures-Small-v0")
         caption = "Each transformation at each severity, on the rendered textures."
         sheets.append(Plot("sheet", example.id, caption, partial(sheet, example)))
-    print(write_report(groups, out.expanduser(), sheets))
+    print(write_report(groups, user_path(out), sheets))
 
 
 def compare(

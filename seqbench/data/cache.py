@@ -1,6 +1,5 @@
 """The cache of rendered images: raw bytes and a checksum, mapped into memory."""
 
-import logging
 import math
 import os
 import shutil
@@ -14,15 +13,15 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from seqbench.errors import InputError
-from seqbench.files import atomic_write, cannot_write, remove_partials
+from seqbench.files import atomic_write, cannot_write, remove_partials, user_path
+from seqbench.notices import log
 
-log = logging.getLogger("seqbench")
 _MEND = "Set SEQBENCH_CACHE to a folder that is writable and has room."
 
 
 def cache_dir() -> Path:
     chosen = os.environ.get("SEQBENCH_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("seqbench")
+    return user_path(chosen) if chosen else platformdirs.user_cache_path("seqbench")
 
 
 def cached_pixels(

@@ -2,9 +2,7 @@
 
 import gzip
 import io
-import logging
 import tarfile
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -12,14 +10,15 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from seqbench.data.cache import cache_dir
+from seqbench.data.downloads import fetch
 from seqbench.data.formats import read_cifar, read_idx, read_svhn
 from seqbench.data.splits import Data, Split
 from seqbench.data.subsets import subset
 from seqbench.errors import InputError
-from seqbench.files import cannot_write
+from seqbench.files import user_path
+from seqbench.notices import log
 
-log = logging.getLogger("seqbench")
-
+_MOST_BYTES = 2**29  # unpacked; CIFAR-10's 60,000 images are 184 MB
 _DIGITS = tuple("0123456789")
 _CLASSES = {
     "MNIST": _DIGITS,
@@ -46,7 +45,7 @@ _CIFAR_BATCHES = {"train": [f"data_batch_{i}" for i in range(1, 6)], "test": ["t
 def public_data(
     name: str, data_dir: Path | None, download: bool, sizes: dict[str, int], data_seed: int
 ) -> Data:
-    files = _Files(name, data_dir.expanduser() if data_dir else cache_dir() / "downloads", download)
+    files = _Files(name, user_path(data_dir) if data_dir else cache_dir() / "downloads", download)
     read = {"CIFAR10": _cifar, "SVHN": _svhn}.get(name, _mnist)
     given = read(files)
     for other, start in _FIRST_LABELS.items():
@@ -82,43 +81,7 @@ class _Files:
                 f"{published} of {self._name} is not in {self.root}. Set data_dir to the folder "
                 "that has it, or set download=true to fetch it."
             )
-        return found or _fetch(self._name, published, self._folders[0])
-
-
-def sources(name: str, file: str) -> tuple[list[str], str]:
-    """The addresses and the checksum that torchvision has for a file."""
-    from torchvision import datasets
-
-    kind = getattr(datasets, name)
-    if name == "CIFAR10":
-        return [kind.url], kind.tgz_md5
-    if name == "SVHN":
-        return next(([url], md5) for url, own, md5 in kind.split_list.values() if own == file)
-    return [mirror + file for mirror in kind.mirrors], dict(kind.resources)[file]
-
-
-def _fetch(name: str, file: str, raw: Path) -> Path:
-    from torchvision.datasets.utils import download_url
-
-    folder = raw if name.endswith("MNIST") else raw.parents[1]  # where torchvision would put it
-    urls, md5 = sources(name, file)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=folder, prefix=".download-")
-    except OSError as error:
-        raise cannot_write(folder, error) from None
-    with scratch:
-        for url in urls:
-            log.info("Downloading %s", url)
-            try:
-                download_url(url, scratch.name, file, md5)
-                return Path(scratch.name, file).replace(folder / file)
-            except Exception as error:  # urllib, http.client and the checksum each have their own
-                reason = error
-    raise InputError(
-        f"Could not download {file} from {urls[-1]} ({reason}). Check the connection, or fetch "
-        "the file another way and set data_dir to its folder."
-    )
+        return found or fetch(self._name, published, self._folders[0])
 
 
 @contextmanager
@@ -135,8 +98,12 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _content(path: Path) -> bytes:
-    content = path.read_bytes()
-    return gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content  # names can mislead
+    with path.open("rb") as file:
+        packed = file.peek(2)[:2] == b"\x1f\x8b"  # names can mislead
+        content = (gzip.GzipFile(fileobj=file) if packed else file).read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise InputError(f"{path} is larger than any published file of its set. Replace it.")
+    return content
 
 
 def _split(pixels: np.ndarray, labels: np.ndarray) -> Split:
@@ -189,7 +156,7 @@ def _cifar(files: _Files) -> dict[str, Split]:
     if all(files.look_for(batch) for batches in _CIFAR_BATCHES.values() for batch in batches):
         return gather(unpacked)
     path = files.find(*_CIFAR_ARCHIVES)
-    with _reading(path), tarfile.open(fileobj=io.BytesIO(_content(path))) as archive:
+    with _reading(path), tarfile.open(fileobj=io.BytesIO(_content(path)), mode="r:") as archive:
         members = {
             PurePosixPath(member.name).name: archive.extractfile(member) for member in archive
         }

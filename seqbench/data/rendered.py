@@ -1,7 +1,6 @@
 """The data sets that come from our own renderer."""
 
 import hashlib
-import logging
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,8 +12,7 @@ from seqbench.data.render import Renderer
 from seqbench.data.scenes import Scenes, describe_scenes, describe_singles
 from seqbench.data.splits import Data, Split
 from seqbench.features import SHAPES, TEXTURES
-
-log = logging.getLogger("seqbench")
+from seqbench.notices import log
 
 LOOK = 1  # the version of the pictures. Any change to them needs a new one, and new scenario ids
 SINGLE_SIDE = 32

@@ -17,6 +17,7 @@ from pydantic import ConfigDict, JsonValue, PydanticUserError, TypeAdapter, Vali
 from seqbench.agent import Spec
 from seqbench.doors.stating import digest, stated
 from seqbench.errors import InputError, invalid, unknown
+from seqbench.files import user_path
 
 AgentLike = str | Callable[..., Any]
 
@@ -50,7 +51,9 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
             f"The agent is a {type(factory).__name__} object. Pass its class, or a function of "
             "(spec, seed) that makes one, so that every run starts afresh."
         )
-    given = dict(options or {})
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"agent_options must be a dict, not a {type(options).__name__}.")
+    given = {str(key): value for key, value in (options or {}).items()}
     if isinstance(factory, partial) and not factory.args:
         given = factory.keywords | given
         factory = factory.func
@@ -120,7 +123,7 @@ def _name(agent: Any) -> str:
 def agent_file(agent: str) -> Path | None:
     """The file of an agent that is given as path/to/file.py:Class."""
     source = agent.rpartition(":")[0]
-    return Path(source).expanduser() if source.endswith(".py") else None
+    return user_path(source) if source.endswith(".py") else None
 
 
 def code_digest(agent: AgentLike) -> str | None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from seqbench.data.severity import Severity
-from seqbench.errors import InputError, unknown
+from seqbench.errors import InputError, require_known
 from seqbench.scenarios.feeder import Feeder
 from seqbench.scenarios.plan import Plan, Trials
 from seqbench.scenarios.scenario import Scenario, as_scenario
@@ -63,9 +63,8 @@ def stage_dataset(
     """
     scenario = as_scenario(scenario)
     plan = scenario.plan(seed)
-    if split not in _SPLITS:
-        raise unknown("split", split, _SPLITS)
-    if stage not in range(1, len(plan.stages) + 1):
+    require_known("split", split, _SPLITS)
+    if not isinstance(stage, int | np.integer) or not 1 <= stage <= len(plan.stages):
         raise InputError(f"The stages of this scenario are 1 to {len(plan.stages)}, not {stage!r}.")
     n, severity = len(scenario.data.splits[split]), plan.severity(stage)
     if split == "train":

@@ -17,7 +17,7 @@ def find_device(name: str | torch.device) -> torch.device:
         "cuda": torch.cuda.device_count,
         "mps": lambda: int(torch.backends.mps.is_available()),
     }
-    if name == "auto":
+    if str(name) == "auto":
         name = next((kind for kind, count in counts.items() if count()), "cpu")
     kind, _, index = str(name).lower().partition(":")
     if kind not in ("cpu", *counts) or not (index or "0").isdecimal():

@@ -14,6 +14,21 @@ from seqbench.doors.state import count_bytes, has_state
 from seqbench.errors import InputError
 from seqbench.scenarios import events as on
 from seqbench.scenarios.machine import Run
+from seqbench.scenarios.scenario import Scenario
+
+
+def require_methods(scenario: Scenario, agent: Any, name: str) -> None:
+    """Of an agent, or of its class."""
+    if scenario.settings.get("meta_test") and not hasattr(agent, "adapted"):
+        raise InputError(
+            f"meta_test needs an agent with adapted(support), and {name} has none. "
+            "Add the method, use maml, or drop the option."
+        )
+    if scenario.settings.get("probe") and not has_state(agent):
+        raise InputError(
+            f"The probe copies the agent, and {name} has no state_dict() and "
+            "load_state_dict(state) of its own. Add them, or drop the option."
+        )
 
 
 class Driver:
@@ -27,18 +42,7 @@ class Driver:
         self.seconds = 0.0
         self.state_bytes: list[int] = []
         self._before_probe: list[Any] = []
-
-        settings = run.scenario.settings
-        if settings.get("meta_test") and not hasattr(self.agent, "adapted"):
-            raise InputError(
-                f"meta_test needs an agent with adapted(support), and {maker.name} has none. "
-                "Add the method, use maml, or drop the option."
-            )
-        if settings.get("probe") and not has_state(self.agent):
-            raise InputError(
-                f"The probe copies the agent, and {maker.name} has no state_dict() and "
-                "load_state_dict(state) of its own. Add them, or drop the option."
-            )
+        require_methods(run.scenario, self.agent, maker.name)
 
     def twin(self) -> Any:
         """A new agent, exactly as the run's own began."""

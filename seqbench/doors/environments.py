@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from seqbench.agent import Stage
 from seqbench.doors.recording import describe_platform, make_record
-from seqbench.errors import InputError, unknown
+from seqbench.errors import InputError, require_known, unknown
 from seqbench.records.record import AgentInfo, Seconds
 from seqbench.scenarios import events as on
 from seqbench.scenarios.answers import checked_logits
@@ -225,8 +225,7 @@ def make_env(
     agent_name: str = "unnamed",
     **options: Any,
 ) -> BatchEnv | TrialEnv:
-    if view not in ("batch", "trial"):
-        raise unknown("view", view, ("batch", "trial"))
+    require_known("view", view, ("batch", "trial"))
     made = make(scenario, **options)
     return (
         BatchEnv(made, render_mode, agent_name) if view == "batch" else TrialEnv(made, render_mode)

@@ -1,12 +1,10 @@
 """The door for agents: runs one through a scenario, with checkpoints."""
 
-import logging
 import os
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,13 +17,13 @@ from seqbench.doors.modules import ModuleAgent
 from seqbench.doors.progress import Progress
 from seqbench.doors.recording import describe_platform, make_record
 from seqbench.doors.state import count_parameters, has_state
+from seqbench.files import user_path
+from seqbench.notices import log
 from seqbench.records.observations import Observations
 from seqbench.records.record import AgentInfo, Record, Seconds
 from seqbench.scenarios import events as on
 from seqbench.scenarios.machine import Run
 from seqbench.scenarios.scenario import Scenario, as_scenario
-
-log = logging.getLogger("seqbench")
 
 CHECKPOINT_SECONDS = 60.0
 
@@ -64,7 +62,7 @@ def run(
         machine = Run(scenario, seed, place)
         session = _Session(machine, maker)
         if out is not None:
-            folder = Folder(Path(out).expanduser(), session.identity)
+            folder = Folder(user_path(out), session.identity)
             # Looking before locking lets a finished run be read from a read-only folder.
             if (finished := folder.finished()) is None:
                 stack.enter_context(folder.locked())

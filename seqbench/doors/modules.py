@@ -29,6 +29,8 @@ def wrap(
             all tasks, [N, tasks * classes].
         optimiser: a function of the parameters, or one already made for the built module.
     """
+    if not (callable(module) and (callable(optimiser) or isinstance(optimiser, Optimizer))):
+        raise InputError("wrap takes a module and an optimiser, or a function that makes each.")
     if isinstance(optimiser, Optimizer):
         own = set(map(id, module.parameters())) if isinstance(module, nn.Module) else set()
         if not any(id(p) in own for group in optimiser.param_groups for p in group["params"]):

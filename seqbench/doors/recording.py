@@ -11,12 +11,15 @@ import torch
 from seqbench.records.record import AgentInfo, Platform, Record, Seconds
 from seqbench.scenarios.machine import Run
 
+_CPU_INFO = Path("/proc/cpuinfo")
+
 
 def _processor() -> str:
     """Its model matters: libraries choose their kernels, and so their rounding, by it."""
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.M):
-            return found[1].strip()
+    with suppress(OSError, KeyError):
+        facts = dict(re.findall(r"^(.+?)\s*: *(.*?)\s*$", _CPU_INFO.read_text(), re.M))
+        # Virtual machines give many generations one name.
+        return "{model name} (family {cpu family}, model {model})".format_map(facts)
     return platform.processor()
 
 

@@ -23,8 +23,10 @@ _DEFAULTS: dict[str, Any] = {"": None} | {
 
 
 def has_state(agent: Any) -> bool:
+    """Of an agent, or of its class."""
+    kind = agent if isinstance(agent, type) else type(agent)
     # A module's inherited `state_dict` leaves out the optimiser, and would resume wrongly.
-    if getattr(type(agent), "state_dict", None) is nn.Module.state_dict:
+    if getattr(kind, "state_dict", None) is nn.Module.state_dict:
         return False
     return hasattr(agent, "state_dict") and hasattr(agent, "load_state_dict")
 

@@ -54,7 +54,7 @@ def files(boards: list[Board]) -> dict[str, str]:
         "boards.json": json.dumps({"format": 1, "boards": boards}, indent=1) + "\n",
         "boards.csv": _csv(boards),
         "README.md": "\n".join([f"# {TITLE}\n", f"{LEGEND}\n", *sections]),
-        "index.html": render("leaderboard/boards.html", boards=shown, legend=LEGEND),
+        "index.html": render("leaderboard/boards.html", title=TITLE, boards=shown, legend=LEGEND),
     }
 
 

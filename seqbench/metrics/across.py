@@ -5,7 +5,7 @@ from functools import lru_cache
 from statistics import fmean, geometric_mean
 from typing import Any
 
-from seqbench.errors import unknown
+from seqbench.errors import require_known
 from seqbench.metrics.intervals import Interval, mean_interval, paired_interval
 from seqbench.metrics.scoring import score
 from seqbench.records.groups import Group
@@ -64,8 +64,7 @@ def headline(group: Group) -> Measure:
 
 def find_measure(family: Family, key: str) -> Measure:
     known = {measure.key: measure for measure in MEASURES[family]}
-    if key not in known:
-        raise unknown(f"metric of {family} runs:", key, known)
+    require_known(f"metric of {family} runs:", key, known)
     return known[key]
 
 

@@ -1,7 +1,6 @@
 """Comparing two sets of runs seed by seed, and judging whether the second is a regression."""
 
-import logging
-import math
+import sys
 from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any
@@ -10,9 +9,8 @@ from seqbench.errors import InputError
 from seqbench.metrics import across
 from seqbench.metrics.across import Measure
 from seqbench.metrics.intervals import Interval
+from seqbench.notices import log
 from seqbench.records.groups import Group, Runs, grouped, load_all
-
-log = logging.getLogger("seqbench")
 
 Pair = tuple[Group, Group]
 _ROUNDING = 1e-12
@@ -114,9 +112,10 @@ def describe(a: Group, b: Group) -> dict[str, Any]:
 
 def regressions(matched: list[Pair], tolerance: float, metrics: str | Iterable[str]) -> list[str]:
     """A line for each way in which a pair's second group is worse."""
-    if not isinstance(tolerance, Real) or not 0 <= tolerance < math.inf:
+    if not isinstance(tolerance, Real) or not 0 <= tolerance <= sys.float_info.max:
         raise InputError(f"The tolerance must be a number from 0 up, not {tolerance!r}.")
-    keys = [metrics] if isinstance(metrics, str) else list(metrics)
+    many = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+    keys: list[Any] = list(metrics) if many else [metrics]
     found = []
     for a, b in matched:
         measures = [across.find_measure(a.first.family, key) for key in keys]

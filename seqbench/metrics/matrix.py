@@ -9,15 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from seqbench.errors import InputError
 
+_LARGEST = 1e150  # its square is finite
+
 
 def finite_array(values: ArrayLike, name: str, ndim: int) -> NDArray[np.float64]:
     try:
         array = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         array = np.array(np.nan)
     if array.shape == (0,):
         return array.reshape((0,) * ndim)
-    if array.ndim != ndim or not np.isfinite(array).all():
+    if array.ndim != ndim or not (np.abs(array) < _LARGEST).all():
         form = "a list" if ndim == 1 else "rows of equal length"
         raise InputError(f"{name} must be {form} of finite numbers.")
     return array

@@ -1,7 +1,6 @@
 """Finding the records below folders, and grouping those that differ only in their seed."""
 
 import json
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,18 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqbench.errors import InputError
+from seqbench.files import user_path
+from seqbench.notices import log
 from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, AgentInfo, Record, load
 from seqbench.text import labelled
-
-log = logging.getLogger("seqbench")
 
 Source = Record | str | os.PathLike[str]
 Runs = Source | Iterable[Source]
 
 
-def run_folders(folder: Path) -> list[Path]:
+def run_folders(given: str | os.PathLike[str]) -> list[Path]:
     """The folder itself if it is a run's, else the finished runs below it."""
-    folder = folder.expanduser()
+    folder = user_path(given)
     if not folder.is_dir() or (folder / FILE_NAME).exists():
         return [folder]
     found = sorted(path.parent for path in folder.rglob(FILE_NAME))
@@ -41,7 +40,7 @@ def load_all(runs: Runs) -> list[Record]:
         if isinstance(source, Record):
             records[id(source)] = source
         elif isinstance(source, str | os.PathLike):
-            records |= {path.resolve(): load(path) for path in run_folders(Path(source))}
+            records |= {path.resolve(): load(path) for path in run_folders(source)}
         else:
             raise InputError(f"Give records or their folders, not a {type(source).__name__}.")
     if not records:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from seqbench.errors import InputError, first_fault
-from seqbench.files import atomic_write
+from seqbench.files import atomic_write, user_path
 from seqbench.records.observations import Count, Model, Observations
 from seqbench.records.reading import read_json
 
@@ -108,7 +108,7 @@ class Record(Model):
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `record.json` into the folder, unless that would replace a different record."""
-        path = Path(folder).expanduser() / FILE_NAME
+        path = user_path(folder) / FILE_NAME
         if path.exists() and load(path).model_dump(exclude={"seconds"}) != self.model_dump(
             exclude={"seconds"}
         ):
@@ -121,7 +121,7 @@ class Record(Model):
 
 def load(path: str | os.PathLike[str]) -> Record:
     """Read the record in a run's folder, or in the file itself."""
-    given = Path(path).expanduser()
+    given = user_path(path)
     file = given / FILE_NAME if given.is_dir() else given
     if not file.exists():
         raise InputError(f"There is no record at {file}. Give the folder of a finished run.")

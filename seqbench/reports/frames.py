@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from seqbench.errors import unknown
+from seqbench.errors import require_known
 from seqbench.features import FEATURES
 from seqbench.metrics.scoring import score
 from seqbench.records.groups import Runs, load_all
@@ -35,8 +35,7 @@ def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
     """
     import pandas as pd  # slow to import
 
-    if rows not in LEVELS:
-        raise unknown("kind of rows", rows, LEVELS)
+    require_known("kind of rows", rows, LEVELS)
     return pd.DataFrame([_key(r) | row for r in load_all(runs) for row in LEVELS[rows](r)])
 
 

@@ -41,6 +41,12 @@ def write_report(groups: list[Group], out: Path, more: Iterable[Plot] = ()) -> P
             with atomic_write(out / "figures" / f"{name}.{suffix}") as file:
                 file.write(content)
         figures.append((name, plot, base64.b64encode(png).decode()))
-    page = render("reports/report.html", runs=counted(records), tables=every, figures=figures)
+    page = render(
+        "reports/report.html",
+        title="seqbench report",
+        runs=counted(records),
+        tables=every,
+        figures=figures,
+    )
     write_text(out / "index.html", page)
     return out / "index.html"

@@ -5,14 +5,7 @@ from typing import Any
 from seqbench.features import FEATURES
 from seqbench.metrics.scoring import score
 from seqbench.records.record import Record
-from seqbench.text import labelled
-
-
-def table(rows: list[list[str]], left: int = 1) -> list[str]:
-    """Aligned lines. The first `left` columns are text, and the rest numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligns = ["<" if i < left else ">" for i in range(len(widths))]
-    return ["  ".join(map("{:{}{}}".format, row, aligns, widths)).rstrip() for row in rows]
+from seqbench.text import aligned, labelled
 
 
 def _cell(value: float | None, form: str) -> str:
@@ -35,7 +28,7 @@ def summary(record: Record) -> str:
             f"CENSORED: stage {scores['stages_completed'] + 1} reached its cap, after {total}. "
             "Finishing would take more."
         )
-    return "\n".join([title(record), "", *table(rows, left=2), "", status, *notes])
+    return "\n".join([title(record), "", *aligned(rows, left=2), "", status, *notes])
 
 
 Part = tuple[list[list[str]], list[str]]

@@ -8,8 +8,7 @@ from seqbench.metrics import across
 from seqbench.metrics.across import Measure
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import Group
-from seqbench.reports.summary import table as aligned
-from seqbench.text import in_latex, in_markdown
+from seqbench.text import aligned, in_latex, in_markdown
 
 _FITS = ("facilitation", "savings")
 

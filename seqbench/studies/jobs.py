@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from seqbench.doors.agents import AgentMaker, agent_file, code_digest, find_agent
 from seqbench.doors.naming import agent_folder, run_folder, scenario_folder
 from seqbench.errors import InputError
+from seqbench.files import user_path
+from seqbench.notices import on_standard_error
 from seqbench.records.record import FILE_NAME, load
 from seqbench.scenarios.registry import OWN_SET, PUBLIC_SETS
 from seqbench.scenarios.scenario import Scenario, make
@@ -44,15 +46,16 @@ class Job:
         if self.code not in (None, code_digest(self.agent)):
             raise InputError("The agent's file was edited during the study. Start the study again.")
         torch.set_num_threads(self.threads)
-        run(
-            make(self.scenario, **self.options),
-            self.agent,
-            self.seed,
-            agent_options=self.agent_options,
-            device=device,
-            out=self.folder,
-            progress=True,
-        )
+        with on_standard_error():
+            run(
+                make(self.scenario, **self.options),
+                self.agent,
+                self.seed,
+                agent_options=self.agent_options,
+                device=device,
+                out=self.folder,
+                progress=True,
+            )
 
 
 class Outcome(NamedTuple):
@@ -92,7 +95,7 @@ def _jobs(
     for name, options in grid.scenario_choices():
         for key in ("data", "data_dir"):
             if isinstance(options.get(key), str):
-                options[key] = str((beside / Path(options[key]).expanduser()).absolute())
+                options[key] = str((beside / user_path(options[key])).absolute())
         scenario = make(name, **options)
         _require_data(scenario, with_data)
         parent = scenario_folder(scenario)
@@ -128,13 +131,10 @@ def _require_data(scenario: Scenario, with_data: set[object]) -> None:
 
 def _require_methods(scenario: Scenario, maker: AgentMaker) -> None:
     """What a function will make is not known until it runs, but a class shows its methods."""
-    kind = maker.factory.func if isinstance(maker.factory, partial) else None
-    for option, method in (("meta_test", "adapted"), ("probe", "state_dict")):
-        if scenario.settings.get(option) and inspect.isclass(kind) and not hasattr(kind, method):
-            raise InputError(
-                f"{option} needs an agent with {method}(), and {maker.name} has none. Give that "
-                "agent a [[runs]] without the option."
-            )
+    from seqbench.doors.driver import require_methods
+
+    if isinstance(maker.factory, partial) and inspect.isclass(maker.factory.func):
+        require_methods(scenario, maker.factory.func, maker.name)
 
 
 def _is_finished(job: Job, maker: AgentMaker) -> bool:

@@ -1,6 +1,5 @@
 """Running jobs on this machine, each in a process of its own, so that none can affect another."""
 
-import logging
 import multiprocessing
 import os
 import signal
@@ -17,10 +16,9 @@ import psutil
 
 from seqbench.errors import InputError
 from seqbench.files import cannot_write
+from seqbench.notices import log
 from seqbench.records.record import FILE_NAME
 from seqbench.studies.jobs import LOG_NAME, Job, Outcome
-
-log = logging.getLogger("seqbench")
 
 _SECONDS_TO_CHECKPOINT = 20.0  # that a worker is given once it is told to stop
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -120,8 +118,6 @@ def _work(job: Job, device: str, environment: dict[str, str]) -> None:
     with (job.folder / LOG_NAME).open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
     try:
         job.run(device)
     except InputError as error:

@@ -1,7 +1,6 @@
 """Running jobs as Slurm job arrays, through submitit."""
 
 import getpass
-import logging
 import shutil
 import subprocess
 import time
@@ -14,10 +13,9 @@ from typing import Any
 
 from seqbench.errors import InputError, missing_extra
 from seqbench.files import cannot_write
+from seqbench.notices import log
 from seqbench.records.record import FILE_NAME
 from seqbench.studies.jobs import Job, Outcome
-
-log = logging.getLogger("seqbench")
 
 _MOST_IN_ARRAY = 1000  # Slurm's default limit
 _MOST_REQUEUES = 50
@@ -51,8 +49,6 @@ class _Task:
         """Why the run failed, if it did."""
         import submitit
 
-        log.addHandler(logging.StreamHandler())
-        log.setLevel(logging.INFO)
         try:
             job.run(device)
         except (InputError, submitit.core.utils.UncompletedJobError) as error:

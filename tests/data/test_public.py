@@ -16,7 +16,7 @@ from torchvision import datasets
 
 import seqbench
 from seqbench import InputError
-from seqbench.data import public
+from seqbench.data import downloads
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -131,7 +131,7 @@ def test_a_batch_that_would_run_code_is_refused(tmp_path):
 
 
 def test_nothing_is_downloaded_unasked(tmp_path, monkeypatch):
-    monkeypatch.setattr(public, "sources", lambda *_: pytest.fail("went to the network"))
+    monkeypatch.setattr(downloads, "sources", lambda *_: pytest.fail("went to the network"))
     with pytest.raises(InputError, match=r"train_32x32\.mat.*download=true"):
         load("SVHN", tmp_path)
 
@@ -142,7 +142,7 @@ def test_nothing_is_downloaded_unasked(tmp_path, monkeypatch):
      ("CIFAR10", "cifar-10-python.tar.gz"), ("SVHN", "test_32x32.mat")],
 )  # fmt: skip
 def test_torchvision_knows_where_each_file_is(name, file):
-    urls, md5 = public.sources(name, file)
+    urls, md5 = downloads.sources(name, file)
     assert all(url.endswith("/" + file) for url in urls)
     assert len(md5) == 32
 

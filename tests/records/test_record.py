@@ -82,7 +82,7 @@ def test_a_bad_file_is_refused_with_its_cause(records, tmp_path, change, cause):
         seqbench.load(tmp_path)
 
 
-@settings(max_examples=300)
+@settings(max_examples=max(300, settings().max_examples))
 @given(st.data())
 def test_any_changed_record_is_scored_or_refused(records, tmp_path_factory, data):
     content = json.loads(data.draw(st.sampled_from(records)).model_dump_json())
@@ -104,3 +104,11 @@ def test_any_changed_record_is_scored_or_refused(records, tmp_path_factory, data
     else:
         assert json.dumps(seqbench.score(record), allow_nan=False)
         assert record.scenario in summary(record)
+
+
+def test_processors_of_one_name_are_told_apart(tmp_path, monkeypatch):
+    info = "cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\npower management:\n\n"
+    (tmp_path / "info").write_text(info * 2)
+    monkeypatch.setattr("seqbench.doors.recording._CPU_INFO", tmp_path / "info")
+    machine = seqbench.run(tiny(stages=1), "random").platform.machine
+    assert machine.endswith(", AMD EPYC (family 25, model 17)")

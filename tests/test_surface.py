@@ -1,0 +1,58 @@
+"""surface.txt is what programs may rely on. A release may add to it, and never take away."""
+
+import inspect
+from pathlib import Path
+
+from typer.main import get_command
+
+import seqbench
+import seqbench.avalanche
+import seqbench_baselines
+from seqbench.cli import app
+from seqbench.doors.agents import find_agent, registered
+
+MEMBERS = {
+    seqbench.Batch: "distinct_images image_index images tasks labels ids __len__",
+    seqbench.Record: "save " + " ".join(seqbench.Record.model_fields),
+    seqbench.Scenario: "id options settings",
+    seqbench.Shown: "n_trials take __iter__",
+    seqbench_baselines.ReferenceNetwork: "forward every_task",
+    seqbench_baselines.ResNet: "forward every_task features",
+}
+NEVER_CALLED = (seqbench.InputError, seqbench.Record, seqbench.Scenario, seqbench.Shown)
+
+
+def signature(thing):
+    if thing in NEVER_CALLED or not callable(thing):
+        return ""
+
+    def bare(parameter):
+        default = parameter.default
+        named = (
+            default.__name__
+            if inspect.isclass(default) and default is not parameter.empty
+            else default
+        )
+        return parameter.replace(annotation=parameter.empty, default=named)
+
+    return str(inspect.Signature([*map(bare, inspect.signature(thing).parameters.values())]))
+
+
+def surface():
+    for module in (seqbench, seqbench.metrics, seqbench.avalanche, seqbench_baselines):
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}{signature(getattr(module, name))}"
+    for kind, names in MEMBERS.items():
+        for name in names.split():
+            member = None if name in kind.__annotations__ else getattr(kind, name)
+            yield f"{kind.__name__}.{name}{signature(member)}"
+    for name, command in get_command(app).commands.items():
+        words = (p.opts[0] + f"={p.default}" * bool(p.default) for p in command.params)
+        yield f"$ seqbench {name} {' '.join(words)}"
+    for name in registered():
+        if registered()[name].module.startswith("seqbench_baselines"):
+            yield f"agent {name} {find_agent(name).settings}"
+
+
+def test_the_public_surface_is_the_listed_one():
+    assert [*surface()] == Path(__file__).with_name("surface.txt").read_text().splitlines()
