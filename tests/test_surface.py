@@ -28,11 +28,7 @@ def signature(thing):
 
     def bare(parameter):
         default = parameter.default
-        named = (
-            default.__name__
-            if inspect.isclass(default) and default is not parameter.empty
-            else default
-        )
+        named = default if default is parameter.empty else getattr(default, "__name__", default)
         return parameter.replace(annotation=parameter.empty, default=named)
 
     return str(inspect.Signature([*map(bare, inspect.signature(thing).parameters.values())]))

@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 5 * * 1"
 
 permissions:
   contents: read
@@ -26,6 +28,20 @@ jobs:
       - run: pip install --constraint constraints.txt .
       - name: Validate every entry, and fail if the boards are stale
         run: seqbench leaderboard --check
+
+  newest:
+    # Without constraints.txt, so that a dependency's new release breaks this before a user's import.
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make test
 
   project:
     runs-on: ubuntu-24.04

@@ -14,7 +14,7 @@ def test_neither_calls_nor_live_tensors_grow_with_the_stages():
     calls, held = [], []
 
     def count(frame, event, _):
-        calls[-1] += event == "call" and frame.f_globals["__name__"].startswith("seqbench")
+        calls[-1] += event == "call" and "seqbench" in frame.f_globals.get("__name__", "")
 
     class Watched(Sequential):
         def begin_stage(self, stage):
