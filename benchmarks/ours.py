@@ -13,17 +13,13 @@ from seqbench.data.render import Renderer
 from seqbench.data.scenes import describe_scenes
 from seqbench.data.severity import CLEAN
 from seqbench.scenarios.plan import batch_slices
-from seqbench_baselines.learner import Precision
+from seqbench_baselines.fast.backend import has_native_bf16
 from seqbench_baselines.sequential import Sequential
 
 
-def precision() -> str:
-    return Sequential(loads.spec(loads.mastery()), 0).precision
-
-
-def small_training(precision: Precision = "auto") -> float:
+def small_training() -> float:
     feeder, plan = loads.feeder(loads.mastery()), loads.mastery().plan(0)
-    agent, started = Sequential(feeder.spec, 0, precision=precision), time.perf_counter()
+    agent, started = Sequential(feeder.spec, 0), time.perf_counter()
     for epoch in range(loads.SMALL_TRIALS // 2000):
         for batch in feeder.batches(plan.epoch(2, epoch + 1), batch_slices(2000, 50), CLEAN):
             agent.learn(batch)
@@ -90,8 +86,10 @@ def rendering() -> float:
     return time.perf_counter() - started
 
 
-def matrix_flops() -> float:
-    square = torch.randn(1024, 1024).to(torch.bfloat16 if precision() == "bf16" else torch.float32)
+def matrix_flops(paper: bool) -> float:
+    """In the precision that the network of that size trains in."""
+    bf16 = paper and has_native_bf16(torch.device("cpu"))
+    square = torch.randn(1024, 1024).to(torch.bfloat16 if bf16 else torch.float32)
     started = time.perf_counter()
     for _ in range(20):
         square @ square

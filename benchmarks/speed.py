@@ -50,16 +50,12 @@ def races(ask: Callable[[Timer], float], ask_peer: Callable[[Timer], float], rep
     def pair(own: Timer, peer: Timer) -> list[Timer]:
         return [partial(ask, own), partial(ask_peer, peer)]
 
-    precision, small = ours.precision(), pair(ours.small_training, peers.small_training)
+    small = pair(ours.small_training, peers.small_training)
     for side in small:
         side()  # imports and compiled kernels
     row("measure", "seqbench", "peer", "ratio (range)", "target")
     row(*["---"] * 5)
-    name = "training, Small network"
-    small_seconds = race(f"{name}, {precision}", "3", small, repeats, loads.SMALL_TRIALS)
-    if precision != "fp32":
-        fp32 = pair(partial(ours.small_training, "fp32"), peers.small_training)
-        race(f"{name}, fp32", "", fp32, repeats, loads.SMALL_TRIALS)
+    small_seconds = race("training, Small network", "3", small, repeats, loads.SMALL_TRIALS)
     race("mastery's trials and checks", "4", pair(ours.mastery_work, peers.mastery_work), repeats)
     paper = pair(ours.paper_training, peers.paper_training)
     paper_seconds = race("training, Paper network, batch 1,500", "4", paper, repeats, 1500)
@@ -74,11 +70,11 @@ def races(ask: Callable[[Timer], float], ask_peer: Callable[[Timer], float], rep
     ):
         row(f"share of {door}", spread([ask(share) for _ in range(repeats)], ".1%"), "", "", target)
 
-    peak = median(ask(ours.matrix_flops) for _ in range(repeats))
     for size, rate in (
         ("Small", loads.SMALL_TRIALS / small_seconds),
         ("Paper", 1500 / paper_seconds),
     ):
+        peak = median(ask(partial(ours.matrix_flops, size == "Paper")) for _ in range(repeats))
         flops = rate * ours.flops_per_trial(size == "Paper")
         cells = (f"{each / 1e9:.0f} GFLOP/s" for each in (flops, peak))
         row(f"{size} training against matrix multiply", *cells, f"{flops / peak:.0%}", "")

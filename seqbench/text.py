@@ -14,12 +14,13 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "[": "{[}",  # these two would be taken for arguments of the line break before them
     "*": "{*}",
 }
+_JOINERS = "\u200c\u200d"  # part of the spelling of Persian and Indic names
 _HARMLESS_IN_MARKDOWN = set("%'\"(),-./;=?+")
 
 
 def printable(text: str) -> str:
     """With nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _JOINERS else repr(c)[1:-1] for c in text)
 
 
 def labelled(name: str, options: Mapping[str, object]) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -14,6 +15,7 @@ from seqbench.records.groups import Group, grouped
 from seqbench.records.observations import Model
 from seqbench.records.reading import read_json
 from seqbench.records.record import FILE_NAME, Record, load, require_format
+from seqbench.text import printable
 
 FORMAT = 1
 SEEDS = range(10)
@@ -24,9 +26,11 @@ class Refused(InputError):
 
 
 def _one_line(text: str) -> str:
-    if not text.strip() or not text.isprintable():
+    """Text pasted from a page or a paper brings other kinds of space."""
+    line = "".join(" " if unicodedata.category(c) == "Zs" else c for c in text).strip()
+    if not line or printable(line) != line:
         raise ValueError("must be one line of printable text")
-    return text.strip()
+    return line
 
 
 Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_one_line)]

@@ -1,5 +1,6 @@
 """The figures of graded paths: the runs of several conditions as swarms on violins."""
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -99,8 +100,7 @@ def _by_steps(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
 
 def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
     labels = [
-        "\n".join(textwrap.fill(word, 20) for word in label.replace(" first", "\0first").split())
-        for label in columns
+        "\n".join(map(_folded, label.replace(" first", "\0first").split())) for label in columns
     ]
     widest = max(len(line) for label in labels for line in label.split("\n"))
     width = min(max(5.5, 1 + len(columns) * max(0.6, 0.066 * widest)), 24)
@@ -118,6 +118,11 @@ def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
     grid[-1].set_xticklabels([label.replace("\0", " ") for label in labels], fontsize=7.5)
     figure.align_ylabels()
     return figure
+
+
+def _folded(word: str) -> str:
+    """At its hyphens, or anywhere if it is very long."""
+    return textwrap.fill(word, 20) if len(word) > 20 else re.sub(r"(?<=[a-z]{4})-", "-\n", word)
 
 
 def _control(group: Group, groups: list[Group]) -> Group | None:

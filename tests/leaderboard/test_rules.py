@@ -218,3 +218,9 @@ def test_what_is_submitted_fits_the_schema_and_is_valid(cli, tmp_path, flags):
 def test_two_agents_are_not_one_entry(cli):
     folders = FOLDERS["mastery"] + FOLDERS["modulated"]
     assert "modulated; sequential" in cli("submit", *folders, "--name", "x", "--out", "e.json")[2]
+
+
+def test_pasted_and_persian_names_are_accepted(tmp_path):
+    names = ["A.\u00a0Author\u3000", "\u0639\u0644\u06cc\u200c\u0631\u0636\u0627"]
+    opened = open_valid(write(tmp_path / "e.json", entry(authors=names)))
+    assert opened.entry.authors == ["A. Author", names[1]]
