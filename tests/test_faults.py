@@ -143,10 +143,10 @@ def test_a_read_only_cache_is_used_if_full_and_named_if_not(play, tmp_path):
 
 @pytest.mark.system
 def test_a_study_killed_at_any_moment(cli, tmp_path):
-    """The study, a worker or all its processes, soon after one of them has written something."""
-    n, draw = 2 * FAULTS, random.Random(0)
+    """The study alone, with a worker, or with all its processes, soon after one has written."""
+    n, draw = 4 * FAULTS, random.Random(0)
     file = study_file(tmp_path / "s.toml", seeds=f"0-{n - 1}")
-    finished = {}
+    finished, killed = {}, 0
 
     def written():
         return set(glob("runs/**/*.*", recursive=True))  # noqa: PTH207
@@ -172,11 +172,12 @@ def test_a_study_killed_at_any_moment(cli, tmp_path):
         for victim in draw.choice([family, family[:1], [*family[-1:], *family[:1]]]):
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
-        study.wait()
+        killed += study.wait() == -signal.SIGKILL
         until(lambda others=others: set(living()) <= set(others))
         now = {path: path.read_bytes() for path in tmp_path.rglob("record.json")}
         assert finished.items() <= now.items()
         finished = now
+    assert killed >= FAULTS / 2
     assert cli("study", file)[0] == 0
     records = {record.seed: record.observations for record in load_all("runs")}
     assert records == {seed: seqbench.run(tiny(), Prone, seed).observations for seed in range(n)}

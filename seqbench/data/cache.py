@@ -49,8 +49,8 @@ def _store(path: Path, size: int, make: Callable[[], Iterable[NDArray[np.uint8]]
     free = shutil.disk_usage(path.parent).free
     if size > free:
         raise InputError(
-            f"These images need {size / 1e9:,.2f} GB in {path.parent}, which has "
-            f"{free / 1e9:,.2f} GB free. Ask for fewer or smaller ones, or make room. {_MEND}"
+            f"These images need {size / 1e6:,.2f} MB in {path.parent}, which has "
+            f"{free / 1e6:,.2f} MB free. Ask for fewer or smaller ones, or make room. {_MEND}"
         )
     checksum = 0
     with atomic_write(path, _MEND) as file:

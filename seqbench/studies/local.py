@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -21,6 +22,7 @@ from seqbench.records.record import FILE_NAME
 from seqbench.studies.jobs import LOG_NAME, Job, Outcome
 
 _SECONDS_TO_CHECKPOINT = 20.0  # that a worker is given once it is told to stop
+_LEAST_ROOM = 2**16  # bytes
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -88,6 +90,8 @@ def _outcome(job: Job, status: int) -> Outcome:
     if status == 0 and (job.folder / FILE_NAME).exists():
         path.unlink(missing_ok=True)
         return Outcome(job)
+    if path.exists() and shutil.disk_usage(path).free < _LEAST_ROOM:  # then the log cannot say so
+        return Outcome(job, "The disk is full. Make room, and repeat the command.", path)
     if status < 0:
         return Outcome(job, f"Killed twice, by signal {-status}. Is there enough memory?", path)
     lines = path.read_text(errors="replace").strip().splitlines() if path.exists() else []

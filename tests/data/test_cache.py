@@ -48,7 +48,7 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_written(tmp_path):
 
 
 def test_a_set_too_large_for_the_disk_is_refused_before_it_is_made():
-    with pytest.raises(InputError, match="GB free"):
+    with pytest.raises(InputError, match="MB free"):
         cached_pixels("huge", (10**9, 10**7), lambda: pytest.fail("made"))
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -51,6 +52,12 @@ def test_failed_runs_stop_no_other_and_are_resumed(cli, tmp_path):
     assert cli("study", file)[0] == 0
     assert observations("runs") == unbroken(0, 0, 0)
     assert not list(tmp_path.rglob("log.txt"))
+
+
+def test_a_full_disk_is_named_though_no_log_can_say_so(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    status, _, messages = cli("study", study_file(tmp_path / "s.toml", seeds="0", fault="raise"))
+    assert (status, "The disk is full" in messages) == (1, True)
 
 
 def test_a_killed_worker_is_replaced(cli, tmp_path):
