@@ -11,6 +11,7 @@ from typer.main import get_command
 
 import seqbench
 from seqbench.cli import app
+from seqbench.notices import log
 from tests.leaderboard.entries import FOLDERS, entry, write
 from tests.studies.grids import study_file
 from tests.tiny import MASTERY, PATH, flags, tiny
@@ -55,6 +56,9 @@ def test_an_odd_value_is_used_or_refused(cli, files, tmp_path, monkeypatch, name
     shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # slow
     monkeypatch.setattr("seqbench.studies.local.run_locally", lambda *_: pytest.fail("It ran."))
+    # pytest's workers cannot send a report whose captured log is not valid Unicode.
+    monkeypatch.setattr(log, "propagate", False)
+    monkeypatch.setattr(log, "handlers", [])
     for value in ODD:
         arguments = list(GOOD[name])
         if parameter.opts[0].startswith("-"):
