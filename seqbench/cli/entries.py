@@ -12,12 +12,12 @@ from seqbench.cli.settings import agent_options
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError, require_known, unknown
 from seqbench.files import user_path, write_text
+from seqbench.notices import log
 from seqbench.reports.tables import headline_cell
 from seqbench.text import labelled
 
 if TYPE_CHECKING:
     from seqbench.leaderboard.entry import Opened
-from seqbench.notices import log
 
 DataDir = Annotated[
     Path | None, typer.Option(help="Where the files of a public data set are, if one is entered.")

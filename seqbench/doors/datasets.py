@@ -1,6 +1,7 @@
 """A stage's data as an ordinary Dataset, for use in other code. Results on it are not ranked."""
 
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def stage_dataset(
     scenario = as_scenario(scenario)
     plan = scenario.plan(seed)
     require_known("split", split, _SPLITS)
-    if not isinstance(stage, int | np.integer) or not 1 <= stage <= len(plan.stages):
+    if not isinstance(stage, Integral) or not 1 <= stage <= len(plan.stages):
         raise InputError(f"The stages of this scenario are 1 to {len(plan.stages)}, not {stage!r}.")
     n, severity = len(scenario.data.splits[split]), plan.severity(stage)
     if split == "train":
