@@ -29,6 +29,8 @@ CHECKPOINT_SECONDS = 60.0
 
 stop = threading.Event()
 """Once set, a run takes a checkpoint after its next batch and raises `KeyboardInterrupt`."""
+progressed = threading.Event()
+"""Set once a run in this process has saved a checkpoint that it can resume from."""
 
 
 def run(
@@ -160,4 +162,5 @@ class _Session:
             }
             with driver.generators.shielded():
                 self._folder.save(progress, driver.agent.state_dict())
+            progressed.set()
         self._saved_at = time.perf_counter()

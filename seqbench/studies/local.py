@@ -116,7 +116,10 @@ def _work(job: Job, device: str, environment: dict[str, str]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study decides what Ctrl-C does
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    threading.Thread(target=_end_with_parent, args=(stop,), daemon=True).start()
+    study = multiprocessing.parent_process()
+    if not (study and study.is_alive()):  # it was stopped while the server was still importing
+        return
+    threading.Thread(target=_end_with, args=(study, stop), daemon=True).start()
     os.environ.clear()
     os.environ.update(environment)
     with (job.folder / LOG_NAME).open("ab") as file:
@@ -130,10 +133,8 @@ def _work(job: Job, device: str, environment: dict[str, str]) -> None:
         sys.exit("Stopped. The same command resumes the run.")
 
 
-def _end_with_parent(stop: threading.Event) -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
+def _end_with(study: BaseProcess, stop: threading.Event) -> None:
+    study.join()
     stop.set()
     time.sleep(_SECONDS_TO_CHECKPOINT)
     os._exit(1)

@@ -1,11 +1,14 @@
 """Running jobs as Slurm job arrays, through submitit."""
 
 import getpass
+import os
+import re
 import shutil
 import subprocess
 import time
 import traceback
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,9 +22,16 @@ from seqbench.studies.jobs import Job, Outcome
 
 _MOST_IN_ARRAY = 1000  # Slurm's default limit
 _MOST_REQUEUES = 50
+_MOST_IDLE_REQUEUES = 2  # in a row, with nothing new saved; pre-emption can cause a few
 _SECONDS_BETWEEN_LOOKS = 5.0
 _LOOKS_FOR_FILES = 4  # after a job has left the queue; a shared file system shows them late
 _NO_RECORD = "The job ended without a record. It was cancelled, or ran out of memory or time."
+_OF_A_JOB = re.compile(r"SLURM_(?!CONF|CLUSTERS|JWT)")
+_OWN_OPTIONS = {  # of sbatch, which following and requeueing the jobs depend on
+    "time": "Use --minutes.",
+    "array": "Use --workers to cap the jobs at once.",
+    **dict.fromkeys(("output", "open_mode", "signal", "nodes", "ntasks"), "Drop it."),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,14 @@ class Request:
     at_once: int | None
     sbatch: dict[str, str]
 
+    def __post_init__(self) -> None:
+        """These go into a script, where submitit quotes no key and no line end."""
+        for key, value in (("partition", self.partition or ""), *self.sbatch.items()):
+            if key in _OWN_OPTIONS:
+                raise InputError(f"A study sets sbatch's {key} itself. {_OWN_OPTIONS[key]}")
+            if not (re.fullmatch(r"\w+", key, re.ASCII) and value.isprintable()):
+                raise InputError(f"{key!r} = {value!r} is not an option of sbatch. Correct it.")
+
 
 def require_slurm() -> None:
     if find_spec("submitit") is None:
@@ -44,7 +62,10 @@ def require_slurm() -> None:
             raise InputError(f"{command} is not found. Run on a login node, or drop --slurm.")
 
 
+@dataclass
 class _Task:
+    idle: int = 0
+
     def __call__(self, job: Job, device: str) -> str | None:
         """Why the run failed, if it did."""
         import submitit
@@ -62,6 +83,14 @@ class _Task:
         """Called before the time limit. The same call resumes from the run's last checkpoint."""
         import submitit
 
+        from seqbench.doors.harness import progressed
+
+        self.idle = 0 if progressed.is_set() else self.idle + 1
+        if self.idle > _MOST_IDLE_REQUEUES:
+            raise InputError(
+                f"The job was stopped {self.idle} times without saving any progress. Raise "
+                "--minutes, or give the agent state_dict() and load_state_dict(state)."
+            )
         return submitit.helpers.DelayedSubmission(self, job, device)
 
 
@@ -89,10 +118,15 @@ def run_on_slurm(jobs: list[Job], request: Request, logs: Path) -> Generator[Out
 def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Job, Any]]:
     import submitit
 
+    if re.search(r"[%\\\n]", str(logs.absolute())):
+        raise InputError(
+            f"Slurm reads a % or \\ in {logs.absolute()} as a pattern. Choose another --out."
+        )
     try:
         executor = submitit.SlurmExecutor(logs.absolute(), max_num_timeout=_MOST_REQUEUES)
         executor.update_parameters(
             job_name="seqbench",
+            wckey=None,  # a cluster that enforces these would refuse submitit's default
             partition=request.partition,
             time=request.minutes,
             gpus_per_node=request.gpus or None,
@@ -100,13 +134,17 @@ def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Jo
             array_parallelism=request.at_once or _MOST_IN_ARRAY,
             signal_delay_s=30,
             stderr_to_stdout=True,
-            setup=[f"export OMP_NUM_THREADS={jobs[0].threads}"],
+            setup=[
+                f"export OMP_NUM_THREADS={jobs[0].threads}",
+                "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK",  # not inherited in 22.05 to 23.02
+            ],
             additional_parameters={
                 key: value.lower() == "true" or value for key, value in request.sbatch.items()
             },
         )
-        submitted = executor.map_array(_Task(), jobs, [request.device] * len(jobs))
-    except submitit.core.utils.FailedJobError as error:
+        with _outside_any_job():
+            submitted = executor.map_array(_Task(), jobs, [request.device] * len(jobs))
+    except (submitit.core.utils.FailedJobError, submitit.core.utils.FailedSubmissionError) as error:
         reason = " ".join(str(error).split())
         raise InputError(
             f"Slurm refused the jobs ({reason}). Check --partition, --gpus, --minutes and --sbatch."
@@ -115,6 +153,17 @@ def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Jo
         raise cannot_write(logs, error) from None
     log.info("Submitted as job %s. Its logs are in %s.", submitted[0].job_id.split("_")[0], logs)
     return {each.job_id: (job, each) for job, each in zip(jobs, submitted, strict=True)}
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """If the study is itself a job, its jobs would inherit its memory, binding and array number."""
+    names = [name for name in os.environ if "SLURM_JOB_ID" in os.environ and _OF_A_JOB.match(name)]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _queued() -> set[str] | None:

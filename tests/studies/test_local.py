@@ -9,7 +9,9 @@ import pytest
 import torch
 
 import seqbench
+from seqbench.doors.harness import progressed
 from seqbench.studies.local import devices_of_workers
+from seqbench.studies.slurm import _Task
 from tests.studies.grids import Prone, heeding_ctrl_c, observations, study_file, until
 from tests.tiny import ROOT, tiny
 
@@ -66,27 +68,49 @@ def test_a_killed_worker_is_replaced(cli, tmp_path):
     assert observations("runs") == unbroken(0, 1)
 
 
-@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
-@pytest.mark.system
-def test_stopping_loses_nothing_and_leaves_no_worker(cli, tmp_path, how):
-    command = ["study", study_file(tmp_path / "s.toml", fault="wait"), "--workers", "2"]
-    study = subprocess.Popen(
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def start(*command):
+    return subprocess.Popen(
         [sys.executable, "-m", "seqbench", *command],
         env=os.environ | {"PYTHONPATH": str(ROOT)},
         start_new_session=True,
         preexec_fn=heeding_ctrl_c,
     )
+
+
+@pytest.mark.system
+def test_a_worker_that_starts_after_its_study_has_ended_runs_nothing(tmp_path):
+    study = start("study", study_file(tmp_path / "s.toml", seeds="0"), "--out", tmp_path / "runs")
+
+    def importing():
+        family = psutil.Process(study.pid).children()
+        servers = [each for each in family if "forkserver" in " ".join(each.cmdline())]
+        return [each for each in servers if any("torch" in m.path for m in each.memory_maps())]
+
+    (server,) = until(importing)
+    server.suspend()
+    study.kill()
+    study.wait()
+    server.resume()
+    until(lambda: is_gone(server))  # it outlives its workers
+    assert [path.name for path in tmp_path.glob("runs/*/*/*/*")] == ["log.txt"]
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+@pytest.mark.system
+def test_stopping_loses_nothing_and_leaves_no_worker(cli, tmp_path, how):
+    command = ["study", study_file(tmp_path / "s.toml", fault="wait"), "--workers", "2"]
+    study = start(*command)
     until(lambda: len(list(tmp_path.glob("waiting-*"))) == 2)
     family = psutil.Process(study.pid).children(recursive=True)
     os.killpg(study.pid, signal.SIGINT) if how == "Ctrl-C" else study.kill()
     assert study.wait() == (130 if how == "Ctrl-C" else -signal.SIGKILL)
-
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     until(lambda: all(map(is_gone, family)))
     saved = [torch.load(path)["progress"] for path in tmp_path.rglob("checkpoint.pt")]
     assert [progress["batches_done"] > 0 for progress in saved] == [True, True]  # in mid-stage
@@ -103,6 +127,22 @@ def test_cores_and_gpus_are_divided(monkeypatch):
     assert devices_of_workers("auto", None, 1) == ["cuda:0", "cuda:1"]
     assert devices_of_workers("cuda", 3, 1) == ["cuda:0", "cuda:1", "cuda:0"]
     assert devices_of_workers("cuda:1", 2, 1) == ["cuda:1"] * 2
+
+
+def test_a_job_that_saves_nothing_is_not_requeued_for_ever(tmp_path):
+    def requeued(task):
+        return task.checkpoint(None, "cpu").function
+
+    def stateless(agent):
+        return SimpleNamespace(learn=agent.learn, predict=agent.predict)
+
+    progressed.clear()
+    seqbench.run(tiny(), lambda spec, seed: stateless(Prone(spec, seed)), out=tmp_path / "none")
+    task = requeued(requeued(_Task()))
+    with pytest.raises(seqbench.InputError, match="3 times without saving"):
+        requeued(task)
+    seqbench.run(tiny(), Prone, out=tmp_path / "some")
+    assert requeued(task).idle == 0
 
 
 def test_slurm_without_slurm_is_refused(cli, tmp_path, monkeypatch):

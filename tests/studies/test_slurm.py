@@ -54,10 +54,35 @@ def test_failed_and_killed_jobs_are_reported(cli, tmp_path):
     assert "ended without a record" in messages
 
 
-@pytest.mark.parametrize("flags", [("--partition", "other"), ("--gpus", 1), ("--sbatch", "no=1")])
+@pytest.mark.parametrize(
+    "flags",
+    [("--partition", "other"), ("--gpus", 1), ("--sbatch", "no=1"), ("--sbatch", "test-only=true")],
+)
 def test_what_the_cluster_lacks_is_refused(cli, tmp_path, flags):
     status, _, messages = cli("study", study_file(tmp_path / "s.toml"), "--slurm", *flags)
     assert (status, "Slurm refused the jobs" in messages) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--sbatch", "time=5"), "Use --minutes"),
+        (("--sbatch", "comment=a\ntouch ran"), "not an option of sbatch"),
+        (("--sbatch", "a\ntouch ran\n#=1"), "not an option of sbatch"),
+        (("--partition", "test\ntouch ran"), "not an option of sbatch"),
+        (("--out", "50%top"), "as a pattern"),
+    ],
+)
+def test_what_would_change_the_script_is_refused(cli, tmp_path, flags, cause):
+    status, _, messages = cli("study", study_file(tmp_path / "s.toml"), "--slurm", *flags)
+    assert (status, cause in messages, list(tmp_path.rglob("*.sh"))) == (2, True, [])
+
+
+def test_a_study_can_itself_be_a_job(cli, tmp_path, monkeypatch):
+    for name, value in {"JOB_ID": "90", "ARRAY_JOB_ID": "89", "ARRAY_TASK_ID": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert cli("study", study_file(tmp_path / "s.toml", seeds="0"), "--slurm")[0] == 0
+    assert len(observations("runs")) == 1
 
 
 def test_at_its_time_limit_a_job_is_requeued_and_resumes(tmp_path):
