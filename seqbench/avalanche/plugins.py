@@ -15,16 +15,18 @@ from seqbench.scenarios.answers import checked_logits, mark
 from seqbench.scenarios.feeder import Feeder
 from seqbench.scenarios.scenario import Scenario, as_scenario
 
+_LOADER_OPTIONS = ("shuffle", "drop_last", "num_workers", "persistent_workers", "pin_memory")
+
 
 class KeepProportions(SupervisedPlugin):
     """Replaces Avalanche's default loader, which would oversample until all tasks are equal."""
 
-    def before_training_exp(
-        self, strategy: Any, shuffle: bool = True, num_workers: int = 0, **kwargs: Any
-    ) -> None:
+    def before_training_exp(self, strategy: Any, **kwargs: Any) -> None:
         if isinstance(strategy.dataloader, TaskBalancedDataLoader):
+            given = {name: kwargs[name] for name in _LOADER_OPTIONS if name in kwargs}
+            options = strategy._obtain_common_dataloader_parameters(**{"shuffle": True} | given)
             strategy.dataloader = DataLoader(
-                strategy.adapted_dataset, strategy.train_mb_size, shuffle, num_workers=num_workers
+                strategy.adapted_dataset, strategy.train_mb_size, **options
             )
 
 
@@ -44,8 +46,8 @@ class MasteryCriterion(KeepProportions):
         self.checks: list[list[Check]] = []
         self.mastered: list[bool] = []
 
-    def before_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        super().before_training_exp(strategy, *args, **kwargs)
+    def before_training_exp(self, strategy: Any, **kwargs: Any) -> None:
+        super().before_training_exp(strategy, **kwargs)
         self._stage = strategy.experience.current_experience + 1
         stages = self._plan.stages[self._stage - 1 : self._stage]
         if [sorted(stage.tasks) for stage in stages] != [strategy.experience.task_labels]:

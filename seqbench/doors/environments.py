@@ -41,8 +41,10 @@ class _Env(gymnasium.Env[Observation, Any]):
         self._feeder = Feeder(scenario, _CPU)
         self.agent_spec = self._feeder.spec  # what an agent would be given; Gymnasium owns `spec`
 
-    def _run_seed(self, seed: int | None) -> int:
+    def _run_seed(self, seed: int | None, options: dict[str, Any] | None) -> int:
         """A drawn seed is never one of those below 1000, which are kept for results."""
+        if options:
+            raise InputError("reset() takes no options. Give the scenario's to gymnasium.make.")
         super().reset(seed=None if seed is None else checked_seed(seed))
         return int(self.np_random.integers(1000, 2**31) if seed is None else seed)
 
@@ -80,7 +82,7 @@ class BatchEnv(_Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
         self._started, self._outside = time.perf_counter(), 0.0
-        self._run = Run(self.scenario, self._run_seed(seed), _CPU)
+        self._run = Run(self.scenario, self._run_seed(seed, options), _CPU)
         self._events, self._stage = self._run.events(), Stage(0, (), None, False)
         return self._advance(), self._info()
 
@@ -186,7 +188,7 @@ class TrialEnv(_Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        self._seed = self._run_seed(seed)
+        self._seed = self._run_seed(seed, options)
         self._trials = self._play()
         self._image, self._task, self._label, self._stage = next(self._trials)
         return self._observe(), {"label": -1, "stage": self._stage, "seed": self._seed}

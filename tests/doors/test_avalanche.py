@@ -117,6 +117,15 @@ def test_the_curriculums_proportions_are_kept():
     assert counts[list(tiny().plan(0).order[:3])].tolist() == [30, 30, 60]
 
 
+@pytest.mark.parametrize(("drop_last", "sizes"), [(False, [50, 50, 20]), (True, [50, 50])])
+def test_the_loader_that_keeps_them_heeds_the_arguments_of_train(drop_last, sizes):
+    streams, watch = benchmark(tiny()), Watch()
+    strategy = strategy_of("Naive", streams.spec, KeepProportions(), watch)
+    strategy.train_mb_size = 50
+    strategy.train(streams.train_stream[2], drop_last=drop_last, persistent_workers=True)
+    assert [len(images) for images, *_ in watch.batches] == sizes
+
+
 @pytest.mark.parametrize("epochs", [1, 5])
 @pytest.mark.parametrize(("criterion", "iterations"), [(0.05, 2 + 3 + 3), (0.99, 3)])
 def test_the_criterion_ends_experiences_and_skips_none(epochs, criterion, iterations):

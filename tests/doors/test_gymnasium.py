@@ -119,6 +119,12 @@ def test_stock_wrappers_and_the_module_spelling():
         env.step(np.zeros(env.action_space.shape, "f4"))
 
 
+@pytest.mark.parametrize("view", ["batch", "trial"])
+def test_options_of_reset_are_not_silently_dropped(view):
+    with pytest.raises(InputError, match=r"gymnasium\.make"):
+        make(RETENTION, view=view).reset(options={"stages": 2})
+
+
 def test_a_bad_action_is_refused_and_the_run_goes_on():
     env = make(MASTERY).unwrapped
     observation, _ = env.reset(seed=0)
