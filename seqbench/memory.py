@@ -1,14 +1,34 @@
 """Refusing a size before it is allocated."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
 import psutil
 
 from seqbench.errors import InputError
 
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # version 2, version 1
+
 
 def require_memory(n_bytes: float, what: str, mend: str) -> None:
-    total = psutil.virtual_memory().total
+    machine = psutil.virtual_memory().total
+    total = min([machine, *_limits()])
     if n_bytes > total:
+        owner = "this machine" if total == machine else "this container or job"
         raise InputError(
-            f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and this machine has "
+            f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and {owner} has "
             f"{total / 1e9:,.1f} GB. {mend}"
         )
+
+
+def _limits() -> Iterator[int]:
+    """Of this process's control groups and those above them, which containers and Slurm set."""
+    with suppress(OSError, ValueError):
+        for line in _OWN_GROUPS.read_text("utf-8").splitlines():
+            _, controller, name = line.split(":", 2)
+            own = PurePosixPath(name.lstrip("/"))
+            for group in (own, *own.parents) if controller in _LIMIT_FILES else ():
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    yield int((_GROUPS / controller / group / _LIMIT_FILES[controller]).read_text())
