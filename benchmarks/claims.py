@@ -109,7 +109,6 @@ ALL = [[mastery(dimension)] for dimension in DIMENSIONS]
 SCRATCH, FASHION = "control=scratch", "FashionMNIST"
 MODULATED = [[mastery(each, agent="modulated"), mastery(each)] for each in DIMENSIONS]
 MAML, META_TESTED = mastery(agent="maml"), mastery(options="meta_test=True", agent="maml")
-CAPACITY = "Simultaneous-All-Small-v0 max_epochs=40, simultaneous"
 BIAS = {"first": "bias-reset before=first", "clean": "bias-reset", "both": "bias-reset before=both"}
 GRID = [path(agent=rates(*pair)) for pair in product((1e-4, 1e-3, 1e-2), repeat=2)]
 GRID += [path(agent=agent) for agent in BIAS.values()]
@@ -174,7 +173,7 @@ CLAIMS = [
     ]),
     Claim("M11", "The network can learn all thirty tasks at once", "loss and AUC curves", [
         Statistic(f"test AUC, {variant or 'plain'}",
-                  [[f"{CAPACITY} {variant}".strip()]],
+                  [[f"Simultaneous-All-Small-v0, simultaneous {variant}".strip()]],
                   itemgetter("test_auc"), 3, Expected(low=0.95), at_cap_too=True)
         for variant in ("", "dropout=0.5", "weight_decay=0.0001")
     ]),
