@@ -148,6 +148,7 @@ CLAIMS = [
         *(later_slope(each, mastery(options=f"curriculum={each}"), 5) for each in CURRICULA),
         Statistic("our fitted ratio", ALL, fitted_ratio, 10, geometric=True),
         Statistic("our fitted power", ALL, fitted_power, 10),
+        on_floor("savings"),
     ]),
     Claim("M8", "Modulation saves trials, most in early stages, at any layer",
           "layer 4: 0.31 times the plain network's in stage 2, 0.89 in stage 10", [

@@ -1,5 +1,6 @@
 """Statistics across the runs of a group. The unit is the whole run, and none is dropped."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean, geometric_mean
@@ -85,9 +86,13 @@ def values(group: Group, measure: Measure) -> list[float] | None:
     return None if None in found else found
 
 
-def estimate(group: Group, measure: Measure) -> Interval | None:
+def estimate(group: Group, measure: Measure, seeds: Collection[int] = ()) -> Interval | None:
+    """Over the given seeds, else all. Leaving a censored run's seed out does not give a mean."""
     found = values(group, measure)
-    return None if found is None else mean_interval(found, measure.geometric)
+    if found is None:
+        return None
+    chosen = [v for seed, v in zip(group.runs, found, strict=True) if not seeds or seed in seeds]
+    return mean_interval(chosen, measure.geometric)
 
 
 def change(a: Group, b: Group, measure: Measure) -> Interval | None:

@@ -91,10 +91,10 @@ def describe(a: Group, b: Group) -> dict[str, Any]:
         return interval._asdict() if interval else None
 
     seeds = sorted(a.runs.keys() & b.runs.keys())
-    sides = {"a": a.only(seeds), "b": b.only(seeds)}
+    sides = {"a": a, "b": b}
     metrics = {}
     for measure in across.MEASURES[a.first.family]:
-        means = {name: plain(across.estimate(side, measure)) for name, side in sides.items()}
+        means = {name: plain(across.estimate(side, measure, seeds)) for name, side in sides.items()}
         kind = "ratio" if measure.geometric else "difference"
         metrics[measure.key] = means | {kind: plain(across.change(a, b, measure))}
     described = {
@@ -105,7 +105,7 @@ def describe(a: Group, b: Group) -> dict[str, Any]:
             "censored": side.censored,
             "stages_completed": across.stages_completed(side),
         }
-        for name, side in (("a", a), ("b", b))
+        for name, side in sides.items()
     }
     return {"family": a.first.family, "seeds": seeds, **described, "metrics": metrics}
 

@@ -77,7 +77,8 @@ class Group:
         return f"{self.scenario}, {self.agent}"
 
 
-def _version(agent: AgentInfo) -> str:
+def version(agent: AgentInfo) -> str:
+    """Its settings and its file's digest, as JSON. Runs are pooled only where these agree."""
     code = {"code": agent.code} if agent.code else {}
     whole = {k: int(v) for k, v in agent.settings.items() if isinstance(v, float) and v % 1 == 0}
     return json.dumps(agent.settings | whole | code, sort_keys=True)
@@ -89,7 +90,7 @@ def grouped(records: Iterable[Record]) -> list[Group]:
     for record in sorted(records, key=lambda record: record.seed):
         scenario = labelled(record.scenario, record.options)
         agent = labelled(record.agent.name, record.agent.options)
-        settings = _version(record.agent)
+        settings = version(record.agent)
         held = found[scenario, record.data.fingerprint, agent, settings].setdefault(
             record.seed, record
         )
@@ -102,10 +103,10 @@ def grouped(records: Iterable[Record]) -> list[Group]:
     data, defaults = defaultdict(set), defaultdict(set)
     for scenario, fingerprint, agent, settings in found:
         data[scenario].add(fingerprint)
-        defaults[scenario, agent].add(settings)
+        defaults[agent].add(settings)
     groups = []
     for (scenario, fingerprint, agent, settings), runs in sorted(found.items()):
-        if len(defaults[scenario, agent]) > 1:  # its code or defaults changed between the runs
+        if len(defaults[agent]) > 1:  # its code or defaults changed between the runs
             agent = labelled(next(iter(runs.values())).agent.name, json.loads(settings))
         if len(data[scenario]) > 1:
             scenario = labelled(scenario, {"data": fingerprint[:8]})

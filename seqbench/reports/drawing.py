@@ -82,6 +82,14 @@ def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **styl
     axes.fill_between(x, *ends, color=line.get_color(), alpha=0.18, linewidth=0)
 
 
+def mark(axes: Axes, where: NDArray[np.bool_], meaning: str) -> None:
+    """Crosses on those points of the line that was drawn last, with their meaning as a key."""
+    if where.any():
+        x, y = np.asarray(axes.lines[-1].get_xydata())[where].T
+        axes.scatter(x, y, 26, "black", marker="x", linewidths=0.7, zorder=4)
+        axes.set_title(f"× {meaning}", loc="right", fontsize=8)
+
+
 def carried(curves: Sequence[Sequence[float]]) -> Floats:
     """[run, step]. A run that ended sooner keeps its last value, so that it is not dropped."""
     longest = max(map(len, curves))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from seqbench.errors import require_known
 from seqbench.features import FEATURES
 from seqbench.metrics.scoring import score
-from seqbench.records.groups import Runs, load_all
+from seqbench.records.groups import Runs, load_all, version
 from seqbench.records.record import Record
 from seqbench.text import in_csv, labelled
 
@@ -48,8 +49,10 @@ def _key(record: Record) -> Row:
     return {
         "scenario": record.scenario,
         "options": labelled("", record.options).strip(),
+        "fingerprint": record.data.fingerprint[:8],
         "agent": record.agent.name,
         "agent_options": labelled("", record.agent.options).strip(),
+        "agent_version": "v" + hashlib.sha256(version(record.agent).encode()).hexdigest()[:8],
         "seed": record.seed,
         "status": record.status,
     }
@@ -62,7 +65,6 @@ def _runs(record: Record) -> Iterator[Row]:
         "parameters": record.agent.parameters,
         "state_bytes": max(record.agent.state_bytes or [], default=None),
         "seconds": record.seconds.total,
-        "fingerprint": record.data.fingerprint[:8],
     }
 
 

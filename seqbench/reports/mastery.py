@@ -8,15 +8,30 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from seqbench.metrics import across
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 from seqbench.reports import drawing
-from seqbench.reports.drawing import Floats, Plot, band, carried, counted, log_axis, panels, shades
+from seqbench.reports.drawing import (
+    Floats,
+    Plot,
+    band,
+    carried,
+    counted,
+    log_axis,
+    mark,
+    panels,
+    shades,
+)
 
 PLAIN = "sequential"
 _OPEN = ". Open points lack the runs censored by then, and so look too good"
+_FLAGS = {  # of the trials and of the accuracy, in that order
+    "on_floor": "most runs passed at the first check",
+    "fixed_budget_short": "most runs ended before the budget",
+}
 _BANDS = "Bands are ±1 SEM over runs."
 _TRENDS = (
     "Trials to criterion (geometric means) and accuracy after the fixed budget, against times "
@@ -90,6 +105,11 @@ def cube(pool: list[Group], key: str) -> Floats:
     return values
 
 
+def _mostly(pool: list[Group], flag: str) -> NDArray[np.bool_]:
+    """[stage, position]: whether most of the runs that got there have the flag."""
+    return (np.ma.masked_invalid(cube(pool, flag)).mean(0) > 0.5).filled(False)
+
+
 def newest(lines: dict[str, list[Group]]) -> Figure:
     caveat = _OPEN * any(group.censored for pool in lines.values() for group in pool)
     figure, axes = panels(f"Trials to master the newest task{caveat}", 1, 1, 7)
@@ -97,6 +117,7 @@ def newest(lines: dict[str, list[Group]]) -> Figure:
         trials = cube(pool, "trials_to_criterion").diagonal(0, 1, 2)
         stages, label = np.arange(trials.shape[1]) + 1, f"{name} ({counted(records(pool))})"
         band(axes, stages, trials, True, marker="o", gid=label)
+        mark(axes, _mostly(pool, "on_floor").diagonal(), _FLAGS["on_floor"])
     axes.set(xlabel="stage", ylabel="trials to criterion")
     axes.locator_params("x", integer=True, nbins=12)
     log_axis(axes.yaxis)
@@ -107,7 +128,7 @@ def newest(lines: dict[str, list[Group]]) -> Figure:
 def trends(name: str, pool: list[Group]) -> Figure:
     tables = [cube(pool, key) for key in ("trials_to_criterion", "fixed_budget_accuracy")]
     labels = "trials to criterion", "accuracy after the fixed budget"
-    return _four_panels(f"{name} ({counted(records(pool))})", tables, labels)[0]
+    return _four_panels(f"{name} ({counted(records(pool))})", tables, labels, [pool])[0]
 
 
 def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
@@ -118,23 +139,29 @@ def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
     tables = [cube(own, trials) / cube(plain, trials), cube(own, accuracy) - cube(plain, accuracy)]
     labels = "ratio of trials to criterion", "difference in fixed-budget accuracy"
     title = f"{name} ({counted(records(own))}) against {PLAIN} ({counted(records(plain))})"
-    figure, grid = _four_panels(title, tables, labels)
+    figure, grid = _four_panels(title, tables, labels, [own, plain])
     for row, no_change in zip(grid, (1, 0), strict=True):
         for axes in row:
             axes.axhline(no_change, color="0.3", ls=":", lw=1)
     return figure
 
 
-def _four_panels(title: str, tables: list[Floats], labels: tuple[str, str]) -> tuple[Figure, Any]:
+def _four_panels(
+    title: str, tables: list[Floats], labels: tuple[str, str], sides: list[list[Group]]
+) -> tuple[Figure, Any]:
     figure, grid = panels(title + _OPEN * bool(np.isnan(tables[0][:, -1, 0]).any()), 2, 2)
     n = tables[0].shape[1]
     by_position = shades(figure, grid[:, 0], "cool", n, "position in the order")
     by_times = shades(figure, grid[:, 1], "copper", n, "times trained")
-    for (left, right), table, label, is_trials in zip(grid, tables, labels, (1, 0), strict=True):
+    for (left, right), table, label, flag in zip(grid, tables, labels, _FLAGS, strict=True):
+        is_trials = flag == "on_floor"
+        flagged = np.any([_mostly(pool, flag) for pool in sides], 0)
         for i in reversed(range(n)):
-            times, stages, geometric = np.arange(n - i) + 1, np.arange(i, n) + 1, bool(is_trials)
-            band(left, times, table[:, i:, i], geometric, color=by_position[i], marker="o")
-            band(right, stages, table.diagonal(-i, 1, 2), geometric, color=by_times[i], marker="o")
+            times, stages = np.arange(n - i) + 1, np.arange(i, n) + 1
+            band(left, times, table[:, i:, i], is_trials, color=by_position[i], marker="o")
+            mark(left, flagged[i:, i], _FLAGS[flag])
+            band(right, stages, table.diagonal(-i, 1, 2), is_trials, color=by_times[i], marker="o")
+            mark(right, flagged.diagonal(-i), _FLAGS[flag])
         left.set(xlabel="times trained", ylabel=label)
         right.set(xlabel="stage", xticks=range(1, n + 1))
         log_axis(left.xaxis)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from seqbench.metrics import across
 from seqbench.records.groups import Group
+from seqbench.records.record import AgentInfo
 from seqbench.reports.drawing import Floats, Plot, panels
 from seqbench.text import labelled
 
@@ -128,12 +129,19 @@ def _folded(word: str) -> str:
 def _control(group: Group, groups: list[Group]) -> Group | None:
     """The nearest one. An option of the degraded stages need not have a control of its own."""
     agent = group.first.agent
+
+    def same_version(other: AgentInfo) -> bool:
+        unset = (agent.settings.keys() | other.settings.keys()) - agent.options.keys()
+        same = all(other.settings.get(key) == agent.settings.get(key) for key in unset)
+        return same and other.code == agent.code
+
     for name in (agent.name, PLAIN):
         fitting = [
             each
             for each in across.controls(group, groups)
             if each.first.agent.name == name
             and each.first.agent.options.items() <= agent.options.items()
+            and (name != agent.name or same_version(each.first.agent))
         ]
         if fitting:
             return max(fitting, key=lambda each: len(each.first.agent.options))

@@ -103,7 +103,9 @@ def details(scenario_id: str, groups: list[Group]) -> Table:
         header.append("gap")
         note += " The gap is the loss minus that of the same agent and seed from scratch."
         for row, group in zip(rows, own, strict=True):
-            row.append(with_interval(across.gap(group, groups), "+.3f"))
+            gap = across.gap(group, groups)
+            fewer = f", n = {gap.n}" if gap and gap.n < len(group.runs) else ""
+            row.append(with_interval(gap, "+.3f") + fewer)
     return Table(scenario_id, note, header, rows)
 
 
@@ -139,7 +141,7 @@ def comparison(a: Group, b: Group) -> str:
             side = (change.low > measure.geometric) - (change.high < measure.geometric)
             verdict = ["", "worse", "better"][side * measure.sign]
         shown = with_interval(change, ".3f" if measure.geometric else f"+{measure.form}")
-        cells = [_cell(group.only(seeds), measure) for group in (a, b)]
+        cells = [with_interval(across.estimate(g, measure, seeds), measure.form) for g in (a, b)]
         rows.append(
             [measure.name, *cells, "× " * bool(change and measure.geometric) + shown, verdict]
         )

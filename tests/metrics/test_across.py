@@ -69,7 +69,9 @@ def test_a_censored_run_never_looks_cheap():
         found["metrics"]["total_trials"]["b"] is found["metrics"]["total_trials"]["ratio"] is None
     )
     assert found["b"]["censored"] == 1
-    assert seqbench.compare(runs(8, 8), stalled)[0]["metrics"]["total_trials"]["ratio"] is None
+    unpaired = seqbench.compare(runs(8, 8), stalled)[0]["metrics"]["total_trials"]
+    assert unpaired["b"] is unpaired["ratio"] is None
+    assert unpaired["a"]["mean"] == pytest.approx(240)
     groups = grouped(
         [*stalled, *runs(8, 8, 8), *runs(NEVER, NEVER, 1, name="a"), *runs(2, name="z")]
     )

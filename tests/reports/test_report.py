@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -65,6 +66,55 @@ def test_the_scratch_line_is_that_of_the_nearest_options():
         for r in named("finetune", scratch, [0], **lr)
     ]
     assert paths._control(group, grouped(controls)).agent == "finetune clean_lr=1"
+
+
+def edited(records, **changes):
+    return [r.model_copy(update={"agent": r.agent.model_copy(update=changes)}) for r in records]
+
+
+@pytest.mark.parametrize("change", [{"code": "0000beef"}, {"settings": {"lr": 2}}])
+def test_two_versions_of_an_agent_are_never_pooled(change):
+    colour = named("mine", tiny(stages=2))
+    shape = edited(named("mine", tiny(MASTERY.replace("Color", "Shape"), stages=2)), **change)
+    groups = grouped(colour + shape)
+    assert [len(pool) for pool in mastery.pools(groups).values()] == [1, 1]
+    assert len(tables.methods_by_scenarios(groups)[0].rows) == 2
+    for rows in ("runs", "stages", "checks"):
+        assert seqbench.frame(colour + shape, rows).agent_version.nunique() == 2
+
+    scratch = named("mine", tiny(PATH, control="scratch"))
+    controls = grouped(scratch + edited(scratch, **change))
+    path = named("mine", tiny(PATH))
+    for runs in (path, edited(path, **change)):
+        found, own = paths._control(grouped(runs)[0], controls).first.agent, runs[0].agent
+        assert (found.code, found.settings) == (own.code, own.settings)
+
+
+def test_a_gap_on_fewer_seeds_says_so():
+    path = named("mine", tiny(PATH), (0, 1, 2))
+    scratch = named("mine", tiny(PATH, control="scratch"), (0, 1, 2))
+    for seeds, ending in ((3, ")"), (2, "), n = 2")):
+        rows = tables.details(PATH, grouped(path + scratch[:seeds])).rows
+        [gap] = [row[-1] for row in rows if "scratch" not in row[0]]
+        assert gap.endswith(ending)
+
+
+def test_points_on_the_floor_are_marked(staged):
+    def crosses(axes):
+        return [
+            point
+            for each in axes.collections
+            if isinstance(each, PathCollection)
+            for point in each.get_offsets().round(6).tolist()
+        ]
+
+    quick, slow = (grouped([record]) for record in staged)
+    assert crosses(mastery.newest({"": quick}).axes[0]) == [[1, 30], [2, 30]]
+    assert crosses(mastery.newest({"": slow}).axes[0]) == []
+    by_times, by_stage = mastery.trends("", quick).axes[:2]
+    assert sorted(crosses(by_times)) == [[1, 30], [1, 30], [2, 30]]
+    assert sorted(crosses(by_stage)) == [[1, 30], [2, 30], [2, 30]]
+    assert "floor" in by_stage.get_title("right")
 
 
 def test_a_band_is_one_standard_error():
