@@ -24,6 +24,7 @@ FIGURES = {  # of the report, by kind and subject
     "modulation": ("difference", mastery(agent="modulated")),
     "forgetting": ("forgetting", mastery(options="probe=True")),
     "simultaneous": ("versus", "Simultaneous-Color-Small-v0, simultaneous"),
+    "capacity": ("capacity", "Simultaneous-All-Small-v0"),
     "retention": ("retention", "Retention-Color-Small-v0"),
     "rates": ("settings", path()),
     "steps": ("steps", path()),
@@ -69,7 +70,7 @@ def main() -> None:
     groups = stored()
     write_text(PAGE, page(PAGE.read_text("utf-8"), groups))
     made = {(plot.kind, plot.subject): plot for plot in report.plots(groups)}
-    plots = {name: made[key] for name, key in FIGURES.items() if key in made}
+    plots = {name: made[key] for name, key in FIGURES.items()}
     plain = {each: [g for g in groups if str(g) == mastery(each)] for each in DIMENSIONS}
     lines = {f"sequential, {name.lower()}": pool for name, pool in plain.items() if pool}
     plots["mastery"] = Plot("newest", "", "", partial(newest, lines))
