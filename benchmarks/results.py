@@ -1,14 +1,15 @@
-"""Rebuilds the table and the figures of docs/results.md from the stored records.
+"""Rebuilds the tables and the figures of docs/results.md from the stored records.
 
 python -m benchmarks.results
 """
 
 import re
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
-from benchmarks.claims import CLAIMS, SCRATCH, mastery, path
-from benchmarks.verdicts import Finding, find, overall
+from benchmarks.claims import CLAIMS, SCRATCH, mastery, path, stage_2_against
+from benchmarks.verdicts import Finding, Statistic, find, overall
 from seqbench.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
@@ -35,15 +36,22 @@ def stored() -> list[Group]:
     return grouped(load_all(RECORDS))
 
 
-def _line(finding: Finding) -> str:
-    statistic = finding.statistic
-    ours = tables.with_interval(finding.interval, ".2f" if statistic.geometric else ".3f")
+def _ours(finding: Finding) -> str:
+    ours = tables.with_interval(finding.interval, ".2f" if finding.statistic.geometric else ".3f")
     if finding.undefined:
         ours = f"{finding.undefined} censored or undefined"
     runs = f"n = {finding.n}" + f" of {finding.planned}" * (finding.n < finding.planned)
-    claimed = f" [{statistic.expected}]" if statistic.expected else ""
-    numbers = f"{claimed}: " + (f"{ours}, {runs}" if finding.n else "not run")
-    return statistic.name + numbers.replace("-", "−")
+    return f"{ours}, {runs}".replace("-", "−") if finding.n else "not run"
+
+
+def _line(finding: Finding) -> str:
+    statistic = finding.statistic
+    claimed = f" [{statistic.expected}]".replace("-", "−") if statistic.expected else ""
+    return f"{statistic.name}{claimed}: {_ours(finding)}"
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
 def claims_table(groups: list[Group]) -> str:
@@ -52,14 +60,29 @@ def claims_table(groups: list[Group]) -> str:
         findings = [find(statistic, by_name) for statistic in claim.statistics]
         ours = "<br>".join(map(_line, findings))
         rows.append([claim.name, claim.text, claim.published, ours, f"**{overall(findings)}**"])
-    header = ["", "claim", "published", "ours (95% interval)", "verdict"]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * 5, *rows))
+    return _markdown(["", "claim", "published", "ours (95% interval)", "verdict"], rows)
+
+
+def task_code_table(groups: list[Group]) -> str:
+    """M1's and M3's statistics on colour, with our task code and with the paper's."""
+    rows, by_name = [], {str(group): group for group in groups}
+    conditions = mastery(), mastery(agent="task_code.py:TaskCode height=1.0")
+    for name, value, geometric in (
+        ("slope, all stages", itemgetter("facilitation"), False),
+        ("slope from stage 2", itemgetter("facilitation_from_stage_2"), False),
+        ("stage 2 / stage 1", stage_2_against(1), True),
+        ("stage 2 / stage 3", stage_2_against(3), True),
+    ):
+        statistics = [Statistic(name, [[each]], value, 10, None, geometric) for each in conditions]
+        rows.append([name, *(_ours(find(statistic, by_name)) for statistic in statistics)])
+    return _markdown(["colour", "height 10 (Small)", "height 1 (the paper's)"], rows)
 
 
 def page(text: str, groups: list[Group]) -> str:
     """The text with what lies between each pair of marks made anew."""
     methods = "\n".join(f"#{table.section()}" for table in tables.methods_by_scenarios(groups))
-    for mark, content in (("claims", claims_table(groups)), ("methods", methods)):
+    parts = {"claims": claims_table(groups), "codes": task_code_table(groups), "methods": methods}
+    for mark, content in parts.items():
         marks = f"<!-- {mark} -->\n", f"<!-- end of {mark} -->"
         before, _, after = re.split("|".join(marks), text)
         text = before + content.join(marks) + after
