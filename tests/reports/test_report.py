@@ -114,7 +114,7 @@ def test_points_on_the_floor_are_marked(staged):
     by_times, by_stage = mastery.trends("", quick).axes[:2]
     assert sorted(crosses(by_times)) == [[1, 30], [1, 30], [2, 30]]
     assert sorted(crosses(by_stage)) == [[1, 30], [2, 30], [2, 30]]
-    assert "floor" in by_stage.get_title("right")
+    assert by_stage.get_title("right") == "× most runs passed at the first check"
 
 
 def test_a_band_is_one_standard_error():
