@@ -52,6 +52,7 @@ def files(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "place", "parameter"), PARAMETERS)
+@pytest.mark.system
 def test_an_odd_value_is_used_or_refused(cli, files, tmp_path, monkeypatch, name, place, parameter):
     shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # slow

@@ -78,6 +78,7 @@ def test_a_run_broken_many_times_equals_an_unbroken_one(
     assert {file.name for file in tmp_path.iterdir()} - {".lock"} == {"record.json"}
 
 
+@pytest.mark.system
 def test_sequential_killed_mid_stage_resumes_exactly(tmp_path, caplog):
     script = f"""
 import signal, seqbench, seqbench.doors.harness as harness

@@ -31,6 +31,7 @@ def test_one_worker_and_two_give_the_observations_of_plain_runs(cli, tmp_path):
     assert observations("1") == observations("2") == unbroken(0, 1, agent="sequential")
 
 
+@pytest.mark.system
 def test_a_dry_run_lists_what_is_left_and_finished_runs_are_skipped(cli, tmp_path):
     assert cli("study", study_file(tmp_path / "s.toml"), "--dry-run")[1].count("to do") == 2
     assert not (tmp_path / "runs").exists()
