@@ -1,6 +1,6 @@
 """The published claims, and the statistics that test each. Fixed before any run on seeds 0 to 9."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from operator import itemgetter
@@ -37,10 +37,6 @@ def path(
 
 def newest(score: Score, key: str = "trials_to_criterion") -> list[float]:
     return [row[-1] for row in score[key]]
-
-
-def stage_2_against(stage: int) -> Callable[[Score], float]:
-    return lambda score: newest(score)[1] / newest(score)[stage - 1]
 
 
 def trend(values: Sequence[float | None]) -> float | None:
@@ -130,8 +126,8 @@ CLAIMS = [
         on_floor("savings"),
     ]),
     Claim("M3", "Stage 2 is the hardest", "2.9 times stage 1, 2.1 times stage 3", [
-        Statistic("stage 2 / stage 1", ALL, stage_2_against(1), 10, MORE, True),
-        Statistic("stage 2 / stage 3", ALL, stage_2_against(3), 10, MORE, True),
+        Statistic("stage 2 / stage 1", ALL, lambda s: newest(s)[1] / newest(s)[0], 10, MORE, True),
+        Statistic("stage 2 / stage 3", ALL, lambda s: newest(s)[1] / newest(s)[2], 10, MORE, True),
     ]),
     Claim("M4", "Accuracy after the fixed budget rises from stage 2 on", "0.610 to 0.811", [
         Statistic("rise per stage", ALL, lambda s: trend(newest(s, "fixed_budget_accuracy")[1:]),

@@ -4,12 +4,12 @@ python -m benchmarks.results
 """
 
 import re
+from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 
-from benchmarks.claims import CLAIMS, SCRATCH, mastery, path, stage_2_against
-from benchmarks.verdicts import Finding, Statistic, find, overall
+from benchmarks.claims import CLAIMS, SCRATCH, mastery, path
+from benchmarks.verdicts import Finding, find, overall
 from seqbench.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
@@ -67,14 +67,11 @@ def task_code_table(groups: list[Group]) -> str:
     """M1's and M3's statistics on colour, with our task code and with the paper's."""
     rows, by_name = [], {str(group): group for group in groups}
     conditions = mastery(), mastery(agent="task_code.py:TaskCode height=1.0")
-    for name, value, geometric in (
-        ("slope, all stages", itemgetter("facilitation"), False),
-        ("slope from stage 2", itemgetter("facilitation_from_stage_2"), False),
-        ("stage 2 / stage 1", stage_2_against(1), True),
-        ("stage 2 / stage 3", stage_2_against(3), True),
-    ):
-        statistics = [Statistic(name, [[each]], value, 10, None, geometric) for each in conditions]
-        rows.append([name, *(_ours(find(statistic, by_name)) for statistic in statistics)])
+    statistics = [each for c in CLAIMS if c.name in ("M1", "M3") for each in c.statistics]
+    for statistic in statistics:
+        if statistic.expected:
+            findings = [find(replace(statistic, pools=[[each]]), by_name) for each in conditions]
+            rows.append([statistic.name, *map(_ours, findings)])
     return _markdown(["colour", "height 10 (Small)", "height 1 (the paper's)"], rows)
 
 
