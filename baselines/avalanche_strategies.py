@@ -1,23 +1,45 @@
-"""`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: its strategies on the reference network."""
+"""`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: its strategies on the reference learner."""
 
 import warnings
 from typing import Any
 
 from torch import nn
 
-from seqbench import Spec
+from seqbench import Batch, Spec, Stage
 from seqbench.avalanche import StrategyAgent, TaskConditioned  # first: it names a missing extra
 
 # isort: split
 from avalanche.training import EWC, LwF, Naive, Replay
 from avalanche.training.plugins import EvaluationPlugin
 
-from seqbench_baselines.learner import Count, NonNegative, Positive
-from seqbench_baselines.sequential import Sequential
+from seqbench_baselines.learner import Learner
+from seqbench_baselines.presets import Sequential
+from seqbench_baselines.ranges import Count, NonNegative, Positive
+from seqbench_baselines.recipe import Recipe
+
+
+class _OnReference(StrategyAgent):
+    """With the reference learner's schedule."""
+
+    def __init__(self, spec: Spec, strategy: Any, learner: Learner) -> None:
+        super().__init__(spec, strategy)
+        self._schedule, self._facts = learner.schedule, learner.__seqbench_facts__()
+
+    def begin_stage(self, stage: Stage) -> None:
+        self._schedule.begin_stage(stage)
+        super().begin_stage(stage)
+
+    def learn(self, batch: Batch) -> None:
+        self._schedule.advance(len(batch))
+        super().learn(batch)
+
+    def __seqbench_facts__(self) -> dict[str, Any]:
+        return self._facts
 
 
 def _agent(kind: Any, spec: Spec, seed: int, lr: float | None, **options: Any) -> StrategyAgent:
-    reference = Sequential(spec, seed, lr=lr, precision="fp32")
+    recipe = Recipe({f"avalanche-{kind.__name__.lower()}": Sequential}, spec.reference, {})
+    reference = recipe(spec, seed, lr=lr, precision="fp32")
     with warnings.catch_warnings(action="ignore"):  # that it has no logger
         evaluator = EvaluationPlugin(loggers=[])
     strategy = kind(
@@ -28,7 +50,7 @@ def _agent(kind: Any, spec: Spec, seed: int, lr: float | None, **options: Any) -
         evaluator=evaluator,
         **options,
     )
-    return StrategyAgent(spec, strategy)
+    return _OnReference(spec, strategy, reference)
 
 
 def naive(spec: Spec, seed: int, lr: Positive | None = None) -> StrategyAgent:

@@ -9,7 +9,7 @@ from statistics import geometric_mean, linear_regression
 from scipy.stats import spearmanr
 
 from benchmarks.verdicts import Expected, Score, Statistic
-from seqbench.features import DIMENSIONS
+from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.metrics import log_log_slope
 
 NEGATIVE, POSITIVE = Expected(high=0), Expected(low=0)

@@ -1,7 +1,11 @@
 """Enters our baselines on every board for which benchmarks/records has all their runs.
 
+An entry that exists is left as it is, so that it keeps its digest.
+
 python -m benchmarks.entries
 """
+
+from importlib.metadata import version
 
 from benchmarks.results import RECORDS, ROOT
 from seqbench.leaderboard.entry import SEEDS
@@ -32,17 +36,16 @@ def main() -> None:
             "keeps_rules": True,
             "passes_per_trial": _PASSES.get(agent, 1),
         }
-        module = "avalanche_strategies" if "avalanche" in agent else agent.replace("-", "_")
         about = {
             "name": agent,
             "authors": ["The seqbench developers"],
-            "code": f"baselines/{module}.py",
-            "code_version": "0.1.0",
+            "code": "baselines",
+            "code_version": version("seqbench"),
             "track": {"name": "open", "uses": _OPEN[agent]} if agent in _OPEN else standard,
             "configurations_tried": None if agent in _UNCOUNTED else _TRIED.get(agent, 1),
         }
-        if folders:
-            submit(folders, about, ROOT / f"leaderboards/{agent}.json", link=True, data_dir=None)
+        if folders and not (out := ROOT / f"leaderboards/{agent}.json").exists():
+            submit(folders, about, out, link=True, data_dir=None)
 
 
 if __name__ == "__main__":

@@ -5,20 +5,19 @@ from functools import cache
 import torch
 
 import seqbench
-from seqbench.data.severity import CLEAN
-from seqbench.scenarios.feeder import Feeder
+from seqbench.engine.batches import BatchMaker
 
 SMALL_TRIALS = 6000
 PATH_EPOCHS = 5
 PICTURES = 5000
 
 
-def feeder(scenario: seqbench.Scenario) -> Feeder:
-    return Feeder(scenario, torch.device("cpu"))
+def batches(scenario: seqbench.Scenario) -> BatchMaker:
+    return BatchMaker(scenario, torch.device("cpu"))
 
 
 def spec(scenario: seqbench.Scenario) -> seqbench.Spec:
-    return feeder(scenario).spec
+    return batches(scenario).spec
 
 
 @cache
@@ -36,4 +35,4 @@ def path() -> seqbench.Scenario:
 def paper_batch() -> tuple[seqbench.Spec, seqbench.Batch]:
     sizes = {"train_size": 1500, "epoch_size": 1500, "validation_size": 1, "test_size": 1}
     scenario = seqbench.make("Mastery-Color-Paper-v0", **sizes)
-    return spec(scenario), feeder(scenario).batch(scenario.plan(0).epoch(2, 1), CLEAN)
+    return spec(scenario), batches(scenario).batch(scenario.plan(0).epoch(2, 1), None)

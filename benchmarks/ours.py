@@ -9,19 +9,18 @@ import torch
 
 import seqbench
 from benchmarks import loads
-from seqbench.data.render import Renderer
-from seqbench.data.scenes import describe_scenes
-from seqbench.data.severity import CLEAN
-from seqbench.scenarios.plan import batch_slices
-from seqbench_baselines.fast.backend import has_native_bf16
-from seqbench_baselines.sequential import Sequential
+from seqbench.data.scenes.descriptions import describe_scenes
+from seqbench.data.scenes.render import Renderer
+from seqbench.engine.plan import batch_slices
+from seqbench_baselines import Learner
+from seqbench_baselines.networks.fast.backend import has_native_bf16
 
 
 def small_training() -> float:
-    feeder, plan = loads.feeder(loads.mastery()), loads.mastery().plan(0)
-    agent, started = Sequential(feeder.spec, 0), time.perf_counter()
+    batches, plan = loads.batches(loads.mastery()), loads.mastery().plan(0)
+    agent, started = Learner(batches.spec, 0), time.perf_counter()
     for epoch in range(loads.SMALL_TRIALS // 2000):
-        for batch in feeder.batches(plan.epoch(2, epoch + 1), batch_slices(2000, 50), CLEAN):
+        for batch in batches.batches(plan.epoch(2, epoch + 1), batch_slices(2000, 50), None):
             agent.learn(batch)
     return time.perf_counter() - started
 
@@ -32,7 +31,7 @@ def mastery_work() -> float:
 
 def paper_training() -> float:
     spec, batch = loads.paper_batch()
-    agent, started = Sequential(spec, 0), time.perf_counter()
+    agent, started = Learner(spec, 0), time.perf_counter()
     agent.learn(batch)
     return time.perf_counter() - started
 
@@ -51,7 +50,7 @@ def harness_share() -> float:
 def gymnasium_share() -> float:
     """All but `learn` and `predict`, so the loop that a user must write counts against us."""
     env = gymnasium.make("seqbench/Mastery-Color-Small-v0", stages=3)
-    agent = Sequential(env.get_wrapper_attr("agent_spec"), 1000)
+    agent = Learner(env.get_wrapper_attr("agent_spec"), 1000)
     action, inside = np.zeros(env.action_space.shape or (), np.float32), 0.0
     started = time.perf_counter()
     seen, info = env.reset(seed=1000)

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import seqbench
-from seqbench_baselines.fast.backend import has_native_bf16
+from seqbench_baselines.networks.fast.backend import has_native_bf16
 
 _aten = torch.ops.aten
 _PRODUCTS = (_aten.convolution, _aten.convolution_backward, _aten.mm, _aten.addmm)

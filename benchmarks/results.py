@@ -10,13 +10,13 @@ from pathlib import Path
 
 from benchmarks.claims import CLAIMS, SCRATCH, mastery, path
 from benchmarks.verdicts import Finding, find, overall
-from seqbench.features import DIMENSIONS
+from seqbench.data.scenes.features import DIMENSIONS
+from seqbench.families.mastery.figures import newest
+from seqbench.families.paths.figures import swarms
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import report, tables
 from seqbench.reports.drawing import Plot
-from seqbench.reports.mastery import newest
-from seqbench.reports.paths import swarms
 
 ROOT = Path(__file__).parents[1]
 PAGE, RECORDS = ROOT / "docs/results.md", ROOT / "benchmarks/records"

@@ -64,11 +64,17 @@ def races(ask: Callable[[Timer], float], ask_peer: Callable[[Timer], float], rep
     each = [ask(ours.rendering) / loads.PICTURES for _ in range(repeats)]
     ratios = spread([BLENDER_SECONDS / seconds for seconds in each], ",.0f")
     row("rendering at 160×120", f"{median(each) * 1000:.2f} ms", "10.2 s, stated", ratios, "5,000")
-    for door, share, target in (
+    for adapter, share, target in (
         ("the harness", ours.harness_share, "under 3%"),
         ("Gymnasium", ours.gymnasium_share, "under 6%"),
     ):
-        row(f"share of {door}", spread([ask(share) for _ in range(repeats)], ".1%"), "", "", target)
+        row(
+            f"share of {adapter}",
+            spread([ask(share) for _ in range(repeats)], ".1%"),
+            "",
+            "",
+            target,
+        )
 
     for size, rate in (
         ("Small", loads.SMALL_TRIALS / small_seconds),

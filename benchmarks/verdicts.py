@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from seqbench.metrics import across
+from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval, mean_interval
 from seqbench.records.groups import Group
 
@@ -81,7 +81,7 @@ def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
     values = []
     for conditions in statistic.pools:
         by_seed = [
-            {score["seed"]: score for score in across.scores(groups[name])}
+            {score["seed"]: score for score in aggregate.scores(groups[name])}
             if name in groups
             else {}
             for name in conditions

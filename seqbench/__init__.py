@@ -1,6 +1,6 @@
 """A continual-learning benchmark that also asks whether a network gets better at learning.
 
-    scenario = seqbench.make("Mastery-Color-Small-v0")
+    scenario = seqbench.make(seqbench.scenario_ids()[0])
     record = seqbench.run(scenario, "sequential", seed=0)
     seqbench.score(record)
 
@@ -11,40 +11,65 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from seqbench import metrics
-from seqbench.agent import Batch, Spec, Stage
-from seqbench.doors.gymnasium_ids import register_ids as _register_ids
+from seqbench.agent import Batch, Reference, Spec, Stage
+from seqbench.data.keyed import KeyedRandom
+from seqbench.data.source import Source
+from seqbench.data.splits import Data, Split
+from seqbench.engine.plan import Column, Plan, Trials
+from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
+from seqbench.families import allocate
+from seqbench.families import register_ours as _register_ours
+from seqbench.family import Family, Measure
 from seqbench.metrics.comparison import assert_no_regression, compare
 from seqbench.metrics.scoring import score
+from seqbench.options import Options
 from seqbench.records.record import Record, load
+from seqbench.registry import load_plugins as _load_plugins
+from seqbench.registry import make, register, scenario_ids
 from seqbench.reports.frames import frame
-from seqbench.scenarios.curricula import allocate
-from seqbench.scenarios.registry import scenario_ids
-from seqbench.scenarios.scenario import Scenario, make
 
 if TYPE_CHECKING:
-    from seqbench.doors.contract import check
-    from seqbench.doors.datasets import stage_dataset
-    from seqbench.doors.harness import run
-    from seqbench.doors.modules import wrap
-    from seqbench.scenarios.shown import Shown
+    from seqbench.adapters.datasets import stage_dataset
+    from seqbench.adapters.diagnostics import diagnose
+    from seqbench.adapters.modules import wrap
+    from seqbench.adapters.networks import TaskNetwork
+    from seqbench.engine.shown import Shown
+    from seqbench.reports.drawing import Plot
+    from seqbench.runner.contract import check
+    from seqbench.runner.harness import run
 
 __all__ = [
     "Batch",
+    "Column",
+    "Data",
+    "Family",
     "InputError",
+    "KeyedRandom",
+    "Measure",
+    "Options",
+    "Plan",
+    "Plot",
     "Record",
+    "Reference",
     "Scenario",
     "Shown",
+    "Source",
     "Spec",
+    "Split",
     "Stage",
+    "TaskNetwork",
+    "Trials",
     "allocate",
     "assert_no_regression",
     "check",
     "compare",
+    "diagnose",
     "frame",
     "load",
     "make",
     "metrics",
+    "register",
     "run",
     "scenario_ids",
     "score",
@@ -52,18 +77,27 @@ __all__ = [
     "wrap",
 ]
 
-_NEEDS_TORCH = {
-    "Shown": "seqbench.scenarios.shown",
-    "check": "seqbench.doors.contract",
-    "run": "seqbench.doors.harness",
-    "stage_dataset": "seqbench.doors.datasets",
-    "wrap": "seqbench.doors.modules",
+_SLOW_TO_IMPORT = {
+    "Plot": "seqbench.reports.drawing",
+    "Shown": "seqbench.engine.shown",
+    "TaskNetwork": "seqbench.adapters.networks",
+    "check": "seqbench.runner.contract",
+    "diagnose": "seqbench.adapters.diagnostics",
+    "run": "seqbench.runner.harness",
+    "stage_dataset": "seqbench.adapters.datasets",
+    "wrap": "seqbench.adapters.modules",
 }
-
-_register_ids()
 
 
 def __getattr__(name: str) -> Any:
-    if name in _NEEDS_TORCH:
-        return getattr(import_module(_NEEDS_TORCH[name]), name)
+    if name in _SLOW_TO_IMPORT:
+        return getattr(import_module(_SLOW_TO_IMPORT[name]), name)
     raise AttributeError(f"module 'seqbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+_register_ours()
+_load_plugins()

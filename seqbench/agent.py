@@ -12,6 +12,30 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Reference:
+    """An id's reference learner: the network and the optimiser that all its baselines share.
+
+    Args:
+        network: one of the networks that docs/baselines.md lists.
+        schedule: "cosine" decays the rate within each stage of known length.
+        restart: each stage gets a new optimiser.
+        state_bytes: the size of the learner's state, from which the standard track's cap follows.
+            If it is not given, it is measured.
+        released_rules: the id is one of seqbench 0.1, on which that version's agent names keep
+            their own networks and update rules.
+    """
+
+    network: str = "mlp"
+    optimiser: Literal["adam", "adamw", "sgd"] = "adam"
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    schedule: Literal["constant", "cosine"] = "constant"
+    restart: bool = False
+    state_bytes: int | None = None
+    released_rules: bool = False
+
+
+@dataclass(frozen=True)
 class Spec:
     """The facts of a run that an agent needs to build its network."""
 
@@ -22,6 +46,7 @@ class Spec:
     std: tuple[float, ...]
     device: torch.device
     size: Literal["small", "paper"] = "small"
+    reference: Reference | None = None  # None in a spec that no scenario made
 
 
 @dataclass(frozen=True)

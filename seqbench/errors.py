@@ -9,7 +9,7 @@ from seqbench.text import printable
 
 
 class InputError(ValueError):
-    """Something handed to seqbench is wrong. The message names the cause and the mend."""
+    """Something handed to seqbench is wrong. The message names the cause and the fix."""
 
 
 class MissingExtra(InputError, ImportError):
@@ -22,13 +22,13 @@ def missing_extra(package: str, extra: str) -> MissingExtra:
     )
 
 
-def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:
+def unknown(kind: str, name: object, known: Iterable[str], advice: str = "") -> InputError:
     """The error for a name that is not among `known`, with the nearest match."""
     names = {each.lower(): each for each in known}
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
     guess = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names.values())}." if names else "There are none to set."
-    return InputError(f"Unknown {kind} {name!r}.{guess} {mend or choices}")
+    return InputError(f"Unknown {kind} {name!r}.{guess} {advice or choices}")
 
 
 def require_known(kind: str, name: object, known: Iterable[str]) -> None:
@@ -40,7 +40,8 @@ def first_fault(error: ValidationError) -> str:
     """Where a file's content first went wrong, and how."""
     first = error.errors()[0]
     place, reason = ".".join(map(str, first["loc"]))[:120], first["msg"]
-    return printable(f"{place}: " * bool(place) + reason.removeprefix("Value error, ").rstrip("."))
+    reason = reason.removeprefix("Value error, ").rstrip(".")
+    return printable(f"{place}: {reason}" if place else reason)
 
 
 def invalid(owner: str, error: ValidationError, name: str = "") -> InputError:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from seqbench.errors import InputError
 
-_MEND = "Choose a folder that is writable and has room."
+_ADVICE = "Choose a folder that is writable and has room."
 
 
 def user_path(given: object) -> Path:
@@ -26,12 +26,12 @@ def user_path(given: object) -> Path:
         raise InputError(f"Cannot use the path {str(given)!r:.200} ({reason}). Check it.") from None
 
 
-def cannot_write(path: Path, error: OSError, mend: str = _MEND) -> InputError:
-    return InputError(f"Cannot write {path}: {error.strerror or error}. {mend}")
+def cannot_write(path: Path, error: OSError, advice: str = _ADVICE) -> InputError:
+    return InputError(f"Cannot write {path}: {error.strerror or error}. {advice}")
 
 
 @contextmanager
-def atomic_write(path: Path, mend: str = _MEND) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, advice: str = _ADVICE) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is complete and on disk."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -42,7 +42,7 @@ def atomic_write(path: Path, mend: str = _MEND) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise cannot_write(path, error, mend) from error
+        raise cannot_write(path, error, advice) from error
     finally:
         with suppress(OSError):
             partial.unlink()

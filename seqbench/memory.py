@@ -12,14 +12,14 @@ _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # version 2, version 1
 
 
-def require_memory(n_bytes: float, what: str, mend: str) -> None:
+def require_memory(n_bytes: float, what: str, advice: str) -> None:
     machine = psutil.virtual_memory().total
     total = min([machine, *_limits()])
     if n_bytes > total:
         owner = "this machine" if total == machine else "this container or job"
         raise InputError(
             f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and {owner} has "
-            f"{total / 1e9:,.1f} GB. {mend}"
+            f"{total / 1e9:,.1f} GB. {advice}"
         )
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from seqbench.text import printable
 
@@ -25,3 +26,9 @@ def on_standard_error() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+@cache
+def say_once(text: str) -> None:
+    """For a notice that every run of a study would repeat."""
+    log.warning("%s", text)

@@ -47,8 +47,13 @@ def in_latex(text: str) -> str:
     return "".join(_LATEX.get(c, c) for c in printable(text))
 
 
-def in_csv(cell: object) -> object:
+def in_csv(value: object) -> object:
     """A spreadsheet would take text that begins like a formula for one."""
-    if not isinstance(cell, str):
-        return cell
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+    if not isinstance(value, str):
+        return value
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{printable(value)}" if is_formula else printable(value)
+
+
+def cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)

@@ -1,63 +1,157 @@
 import ast
+import re
 
 import pytest
 
+import seqbench
+from seqbench.catalogue import registrations
 from tests.tiny import ROOT
 
-SHARED = {"agent", "errors", "features", "files", "memory", "notices", "text"}
-MAY_IMPORT = {
+SHARED = {"agent", "errors", "files", "memory", "notices", "options", "text", "family", "catalogue"}
+LAYERS = {  # each may import those that it names, and all that they may
+    "usercode": set(),
     "data": set(),
-    "records": set(),
+    "records": {"data"},
     "metrics": {"records"},
-    "reports": {"records", "metrics"},
-    "scenarios": {"data", "records"},
-    "doors": {"data", "records", "scenarios"},
-    "avalanche": {"records", "scenarios", "doors"},
-    "studies": {"records", "scenarios", "doors"},
-    "leaderboard": {"data", "records", "metrics", "reports", "scenarios", "doors", "studies"},
-    "cli": {
-        "data",
-        "records",
-        "metrics",
-        "reports",
-        "scenarios",
-        "doors",
-        "studies",
-        "leaderboard",
-    },
+    "reports": {"metrics"},
+    "engine": {"records"},
+    "registry": {"engine"},
+    "families": {"registry", "reports", "usercode"},
+    "runner": {"families"},
+    "adapters": {"runner"},
+    "avalanche": {"adapters"},
+    "studies": {"runner"},
+    "leaderboard": {"studies"},
+    "cli": {"leaderboard"},
 }
+# A released public name, and the frozen facts of format 1.
+MAY_NAME_A_FAMILY = {"avalanche/plugins.py", "avalanche/__init__.py", "records/upgrade.py"}
 
 
-def imports(files):
-    for file in files:
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                yield node.module
-            elif isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
+def below(package):
+    return {package}.union(*map(below, LAYERS.get(package, ())))
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_point_one_way(package):
-    modules = set(imports(ROOT.glob(f"seqbench/{package}/*.py")))
-    own = {name.split(".")[1] for name in modules if name.startswith("seqbench.")}
-    assert own <= SHARED | MAY_IMPORT[package] | {package}
-    assert not any(name.startswith("seqbench_baselines") for name in modules)
+def imports(source):
+    """Each module or name that is imported when the code runs, in full."""
+    tree = ast.parse(source)
+    blocks = (node for node in ast.walk(tree) if isinstance(node, ast.If))
+    typing = [each for each in blocks if ast.unparse(each.test) == "TYPE_CHECKING"]
+    skipped = {id(node) for block in typing for node in ast.walk(block)}
+    for node in (each for each in ast.walk(tree) if id(each) not in skipped):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{'.' * node.level}{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
 
 
-def test_baselines_use_the_public_interface_only():
-    used = {
-        name for name in imports(ROOT.glob("baselines/**/*.py")) if name.split(".")[0] == "seqbench"
+def misplaced(source, package):
+    """`from seqbench import x` counts as x, so the top module is no way round the order."""
+    for name in imports(source):
+        top, _, rest = name.partition(".")
+        allowed = SHARED | below(package) | ({""} if package == "cli" else set())
+        is_inside_a_family = rest.startswith("families.") and rest != "families.FIRST_ID"
+        if top in ("seqbench_baselines", "") or (
+            top == "seqbench"
+            and (
+                rest.partition(".")[0] not in allowed
+                or (is_inside_a_family and package != "families")
+            )
+        ):
+            yield name
+
+
+def families_named(source):
+    """In names and in strings. A docstring or a comment may give an example."""
+    names = {each.family.name for each in registrations().values() if not each.package}
+    words = "|".join(names - {"path"})  # which is a common word, and counts as a whole string only
+    prefixes = {
+        name.partition("-")[0] for name, each in registrations().items() if not each.package
     }
-    assert used == {"seqbench", "seqbench.avalanche"}
+    pattern = re.compile(rf"(?i:{words})|^path$|\b({'|'.join(prefixes)})-")
+    tree = ast.parse(source)
+    prose = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    for node in ast.walk(tree):
+        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+        if is_text and id(node) not in prose and pattern.search(node.value):
+            yield node.value
+        for name in (getattr(node, field, None) for field in ("id", "attr", "name", "module")):
+            if isinstance(name, str) and re.search(words, name, re.I):
+                yield name
 
 
-def test_the_shared_modules_import_no_package():
-    for name in SHARED:
-        own = {each for each in imports([ROOT / f"seqbench/{name}.py"]) if "seqbench" in each}
-        assert own <= {f"seqbench.{each}" for each in SHARED}
+def sources(package):
+    files = [*ROOT.glob(f"seqbench/{package}.py"), *ROOT.glob(f"seqbench/{package}/**/*.py")]
+    return {file.relative_to(ROOT / "seqbench").as_posix(): file.read_text() for file in files}
+
+
+@pytest.mark.parametrize("package", sorted(LAYERS.keys() | SHARED))
+def test_imports_point_one_way(package):
+    assert not {
+        name: [*found]
+        for name, text in sources(package).items()
+        if (found := [*misplaced(text, package)])
+    }
+
+
+@pytest.mark.parametrize("package", sorted((LAYERS.keys() | SHARED | {"__init__"}) - {"families"}))
+def test_no_family_is_named_outside_its_folder(package):
+    texts = {name: text for name, text in sources(package).items() if name not in MAY_NAME_A_FAMILY}
+    assert not {name: found for name, text in texts.items() if (found := [*families_named(text)])}
+
+
+def test_our_families_do_not_import_each_other():
+    for name, text in sources("families").items():
+        folders = {
+            each.split(".")[2] for each in imports(text) if each.startswith("seqbench.families.")
+        }
+        assert folders <= {name.split("/")[1]} or name == "families/__init__.py"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from seqbench import run",
+        "from seqbench import runner",
+        "import seqbench",
+        "from seqbench.engine.plan import Plan",
+        "def late():\n    from seqbench_baselines import Learner",
+        "from ..runner import harness",
+    ],
+)
+def test_a_wrong_import_is_seen(line):
+    assert [*misplaced(line, "records")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'if record.family == "path": pass',
+        'x = {"retention": 1}',
+        'make("Path-Blur-Textures-Small-v0")',
+        "def mastery_scores(): pass",
+        "isinstance(rules, options.MasteryOptions)",
+    ],
+)
+def test_a_named_family_is_seen(line):
+    assert [*families_named(line)]
+
+
+def test_baselines_and_examples_use_public_names_only():
+    public = {"seqbench", "seqbench.avalanche"} | {f"seqbench.{name}" for name in seqbench.__all__}
+    for file in (*ROOT.glob("baselines/**/*.py"), *ROOT.glob("examples/**/*.py")):
+        for name in imports(text := file.read_text()):
+            if name.partition(".")[0] == "seqbench":
+                assert name in public or (
+                    name.count(".") == 2 and name.startswith("seqbench.avalanche.")
+                )
+        assert {*re.findall(r"(?<![\w/.])seqbench\.(\w+)", text)} <= {
+            *seqbench.__all__,
+            "avalanche",
+            "scenarios",
+        }
 
 
 def test_every_module_has_its_place():
     found = {path.stem for path in (ROOT / "seqbench").glob("[!_]*") if path.name != "py.typed"}
-    assert found == SHARED | MAY_IMPORT.keys()
+    assert found == SHARED | LAYERS.keys()

@@ -18,8 +18,8 @@ import pytest
 
 import seqbench
 from seqbench import InputError
-from seqbench.doors import harness
 from seqbench.records.groups import load_all
+from seqbench.runner import harness
 from tests.studies.grids import Prone, study_file, until
 from tests.tiny import MASTERY, PATH, ROOT, Noisy, tiny
 

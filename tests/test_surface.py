@@ -9,17 +9,30 @@ import seqbench
 import seqbench.avalanche
 import seqbench_baselines
 from seqbench.cli import app
-from seqbench.doors.agents import find_agent, registered
+from seqbench.runner.agents import find_agent, registered
+from seqbench_baselines import mechanisms
 
 MEMBERS = {
     seqbench.Batch: "distinct_images image_index images tasks labels ids __len__",
-    seqbench.Record: "save " + " ".join(seqbench.Record.model_fields),
-    seqbench.Scenario: "id options settings",
+    seqbench.Record: "save tests " + " ".join(seqbench.Record.model_fields),
+    seqbench.Scenario: "id options settings rules data",
+    seqbench.Data: "splits classes tasks fingerprint",
+    seqbench.Family: "name options measures by_task control open_track shrunk caveats_note plan "
+    "score validate control_key accuracy_before summary caveats figures panel sheet",
+    seqbench.Plan: "stages with_auc epoch order most_epochs outcome transform checked column "
+    "tests tests_at_checks probe support",
+    seqbench.KeyedRandom: "integers permutations seed",
+    seqbench_baselines.Mechanism: "counts learner_defaults resets_step_counts setup begin_stage "
+    "change_batch see_units penalty before_step after_step end_stage architecture make_optimiser "
+    "spec steps random fresh_network count",
+    seqbench_baselines.Network: "forward every_task find_head find_units units features weights "
+    "matrices",
     seqbench.Shown: "n_trials take __iter__",
     seqbench_baselines.ReferenceNetwork: "forward every_task",
     seqbench_baselines.ResNet: "forward every_task features",
 }
 NEVER_CALLED = (seqbench.InputError, seqbench.Record, seqbench.Scenario, seqbench.Shown)
+NEVER_CALLED += (seqbench.Options, seqbench_baselines.Mechanism, seqbench_baselines.Network)
 
 
 def signature(thing):
@@ -35,12 +48,12 @@ def signature(thing):
 
 
 def surface():
-    for module in (seqbench, seqbench.metrics, seqbench.avalanche, seqbench_baselines):
+    for module in (seqbench, seqbench.metrics, seqbench.avalanche, seqbench_baselines, mechanisms):
         for name in module.__all__:
-            yield f"{module.__name__}.{name}{signature(getattr(module, name))}"
+            yield f"{module.__name__}.{name}{'' if module is mechanisms else signature(getattr(module, name))}"
     for kind, names in MEMBERS.items():
         for name in names.split():
-            member = None if name in kind.__annotations__ else getattr(kind, name)
+            member = None if name in vars(kind).get("__annotations__", ()) else getattr(kind, name)
             yield f"{kind.__name__}.{name}{signature(member)}"
     for name, command in get_command(app).commands.items():
         words = (p.opts[0] + f"={p.default}" * bool(p.default) for p in command.params)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 import seqbench
+from seqbench.runner.agents import find_agent
 
 ROOT = Path(__file__).parents[1]
 MASTERY = "Mastery-Color-Small-v0"
@@ -14,6 +15,12 @@ RETENTION = "Retention-Color-Small-v0"
 SIMULTANEOUS = "Simultaneous-Color-Small-v0"
 PATH = "Path-Blur-Textures-Small-v0"
 FAMILIES = [MASTERY, RETENTION, SIMULTANEOUS, PATH]
+RELEASED_IDS = [
+    name
+    for name in seqbench.scenario_ids()
+    if name.endswith("-v0") and name.startswith(tuple(each[:5] for each in FAMILIES))
+    if "CIFAR100" not in name
+]
 
 _SHRUNK = {
     **{"train_size": 120, "validation_size": 60, "test_size": 70, "support_size": 30},
@@ -36,9 +43,13 @@ def flags(scenario_id=MASTERY, **options):
     return [part for key, value in pairs for part in ("--set", f"{key}={value}")]
 
 
-def spec(shape=(3, 24, 32), n_tasks=30, n_classes=2, size="small"):
+def spec(shape=(3, 24, 32), n_tasks=30, n_classes=2, size="small", reference=None):
     moments = (0.5,) * shape[0], (0.2,) * shape[0]
-    return seqbench.Spec(shape, n_tasks, n_classes, *moments, torch.device("cpu"), size)
+    return seqbench.Spec(shape, n_tasks, n_classes, *moments, torch.device("cpu"), size, reference)
+
+
+def learner(name, spec, seed=0, **options):
+    return find_agent(name, options, spec.reference)(spec, seed)
 
 
 def batch(spec, n=12, tasks=(0,), seed=0):
@@ -134,6 +145,6 @@ def oracle(scenario, wrong):
             found = [known[image.tobytes()] for image in (images * 255).round().byte().numpy()]
             errors = [(task, wrong(task, self.trials[task])) for task in tasks.tolist()]
             answers = [[int(labels[t]) + (row < n) for t, n in errors] for row, labels in found]
-            return np.eye(self.classes)[np.array(answers) % self.classes]
+            return np.eye(self.classes)[np.array(answers) % self.classes] - 1
 
     return Oracle

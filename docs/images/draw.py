@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from seqbench.data.render import Renderer
-from seqbench.data.scenes import Scenes, describe_scenes
-from seqbench.features import SHAPES, TEXTURES
+from seqbench.data.scenes.descriptions import Scenes, describe_scenes
+from seqbench.data.scenes.features import SHAPES, TEXTURES
+from seqbench.data.scenes.render import Renderer
 
 HERE = Path(__file__).parent
 

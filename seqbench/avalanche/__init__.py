@@ -1,4 +1,4 @@
-"""The Avalanche door: scenarios as benchmarks, and strategies as agents. See docs/avalanche.md."""
+"""Scenarios as Avalanche benchmarks, and strategies as agents. See docs/avalanche.md."""
 
 from importlib.util import find_spec
 

@@ -14,11 +14,13 @@ from torch.utils.data import default_collate
 from seqbench.agent import Batch, Spec, Stage
 from seqbench.avalanche.models import answer
 from seqbench.avalanche.streams import experience, stream
+from seqbench.engine.shown import Shown
 from seqbench.errors import InputError
-from seqbench.scenarios.shown import Shown
 
 _CHOOSING_DATA = ("make_train_dataloader", "train_dataset_adaptation", "_train_exp", "train")
-_MEND = "It cannot be scored under the scenario's rules; train it on seqbench.avalanche.benchmark."
+_ADVICE = (
+    "It cannot be scored under the scenario's rules; train it on seqbench.avalanche.benchmark."
+)
 
 
 class StrategyAgent:
@@ -33,7 +35,7 @@ class StrategyAgent:
         for method in _CHOOSING_DATA:
             own = getattr(type(strategy), method, None)
             if getattr(own, "__module__", None) != BaseSGDTemplate.__module__:
-                raise InputError(f"{self._name} chooses its own data in {method}(). {_MEND}")
+                raise InputError(f"{self._name} chooses its own data in {method}(). {_ADVICE}")
         if spec.n_tasks > 1 and not isinstance(strategy.model, MultiTaskModule):
             raise InputError(
                 "Avalanche gives a plain module no task ids. Wrap a network of (images, tasks) in "
@@ -60,7 +62,7 @@ class StrategyAgent:
             shares = [size / loader.batch_sizes[0] for size in loader.batch_sizes]
             self._memories = list(zip(loader.datasets, shares, strict=True))[1:]
         elif loader != [None] or len(strategy.adapted_dataset) != len(pairs):
-            raise InputError(f"A plugin of {self._name} chooses its own data. {_MEND}")
+            raise InputError(f"A plugin of {self._name} chooses its own data. {_ADVICE}")
         strategy._before_training_epoch()
         self._seen: list[Tensor] = []
 
@@ -97,7 +99,7 @@ class StrategyAgent:
         self.strategy.experience = made
 
     def _too_early(self, index: int) -> Tensor:
-        raise InputError(f"{self._name} reads an experience before it is trained on. {_MEND}")
+        raise InputError(f"{self._name} reads an experience before it is trained on. {_ADVICE}")
 
     def _keep_buffers(self) -> None:
         """Avalanche's buffers only point into an experience. Keep the images that they point to."""
@@ -123,7 +125,9 @@ class _Store:
 
     def image(self, index: int) -> Tensor:
         if self.closed and index not in self.kept:
-            raise InputError(f"The strategy reads old trials from outside a known buffer. {_MEND}")
+            raise InputError(
+                f"The strategy reads old trials from outside a known buffer. {_ADVICE}"
+            )
         image = (
             self.kept[index] if index in self.kept else self._shown.take([index]).images[0].cpu()
         )

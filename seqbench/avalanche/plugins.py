@@ -9,11 +9,12 @@ from avalanche.core import SupervisedPlugin
 from torch.utils.data import DataLoader
 
 from seqbench.avalanche.models import answer
+from seqbench.engine.batches import BatchMaker
+from seqbench.engine.scenario import Scenario
+from seqbench.engine.scoring import score_columns
 from seqbench.errors import InputError
 from seqbench.records.observations import Check
-from seqbench.scenarios.answers import checked_logits, mark
-from seqbench.scenarios.feeder import Feeder
-from seqbench.scenarios.scenario import Scenario, as_scenario
+from seqbench.registry import as_scenario
 
 _LOADER_OPTIONS = ("shuffle", "drop_last", "num_workers", "persistent_workers", "pin_memory")
 
@@ -73,13 +74,13 @@ class MasteryCriterion(KeepProportions):
         strategy._stop_training = False
 
     def _check(self, strategy: Any) -> Check:
-        scenario, tasks, logits = self._scenario, self._tasks, []
-        feeder, severity = Feeder(scenario, torch.device("cpu")), self._plan.severity(self._stage)
-        for images in feeder.held_out("validation", severity, scenario.chunk_size):
-            shape = (len(images), len(tasks), feeder.spec.n_classes)
-            given = answer(strategy.model, images.to(strategy.device), tasks, shape[2])
-            logits.append(checked_logits(given, shape))
-        labels = scenario.data.splits["validation"].labels[:, tasks]
-        return Check(
-            trials=self._spent.tolist(), validation=mark(np.concatenate(logits), labels, False)
-        )
+        columns = [self._plan.column("validation", self._stage, task) for task in self._tasks]
+        batches, chunk = BatchMaker(self._scenario, torch.device("cpu")), self._scenario.chunk_size
+        questions = score_columns(batches, "validation", columns, chunk)
+        try:
+            while ask := next(questions):
+                images, tasks = ask.images.to(strategy.device), ask.tasks.tolist()
+                ask.logits = answer(strategy.model, images, tasks, batches.spec.n_classes)
+        except StopIteration as done:
+            tally = done.value
+        return Check(trials=self._spent.tolist(), validation=tally)

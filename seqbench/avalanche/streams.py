@@ -12,9 +12,10 @@ from avalanche.benchmarks.utils.classification_dataset import (
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from seqbench.doors.datasets import StageDataset, stage_dataset
-from seqbench.scenarios.feeder import Feeder
-from seqbench.scenarios.scenario import Scenario, as_scenario
+from seqbench.adapters.datasets import StageDataset, stage_dataset
+from seqbench.engine.batches import BatchMaker
+from seqbench.engine.scenario import Scenario
+from seqbench.registry import as_scenario
 
 
 class _Pairs(Dataset[tuple[Tensor, int]]):
@@ -76,5 +77,5 @@ def benchmark(scenario: Scenario | str, seed: int = 0) -> Any:
         [stream(name, [of(k, split) for k in stages]) for name, split in splits.items()]
     )
     made.n_experiences, made.n_classes = len(stages), len(scenario.data.classes)
-    made.spec = Feeder(scenario, torch.device("cpu")).spec
+    made.spec = BatchMaker(scenario, torch.device("cpu")).spec
     return made

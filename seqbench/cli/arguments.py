@@ -5,7 +5,11 @@ from typing import Annotated
 
 import typer
 
-AGENT_HELP = "A registered name, package.module:Class or path/to/file.py:Class."
+from seqbench.usercode.loading import import_registering
+
+AGENT_HELP = (
+    "A registered name, package.module:Class or path/to/file.py:Class. Mechanisms combine with +."
+)
 
 ScenarioId = Annotated[str, typer.Argument(metavar="SCENARIO", help="An id from `seqbench list`.")]
 Folders = Annotated[
@@ -22,5 +26,18 @@ Workers = Annotated[
     int | None,
     typer.Option(
         min=1, max=1000, help="Runs at once. By default as many as fill the cores or GPUs."
+    ),
+]
+
+
+def _imported(files: list[Path] | None) -> list[Path] | None:
+    import_registering(files or ())
+    return files
+
+
+Import = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--import", metavar="FILE.py", help="A file that registers scenarios.", callback=_imported
     ),
 ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, Workers
+from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, Import, Workers
 from seqbench.cli.settings import agent_options
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError, require_known, unknown
@@ -46,6 +46,7 @@ def submit(
         bool, typer.Option("--link", help="Point to the records in place of copying them.")
     ] = False,
     data_dir: DataDir = None,
+    import_: Import = None,
 ) -> None:
     """Make a leaderboard entry from the runs of one agent on seeds 0 to 9."""
     from seqbench.leaderboard import submitting
@@ -77,7 +78,7 @@ def submit(
 
 
 def _scores(opened: "Opened") -> str:
-    from seqbench.metrics.across import headline
+    from seqbench.metrics.aggregate import headline
 
     lines = [f"  {g.scenario}: {headline(g).name} {headline_cell(g)}" for g in opened.groups]
     return "\n".join(
@@ -88,8 +89,9 @@ def _scores(opened: "Opened") -> str:
 def validate(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Entries.")],
     data_dir: DataDir = None,
+    import_: Import = None,
 ) -> None:
-    """Replay entries through the rules, and recompute their scores. Runs none of their code."""
+    """Check entries against the rules, and recompute their scores. Runs none of their code."""
     from seqbench.leaderboard.rules import Refused, open_valid
 
     status = 0
@@ -117,6 +119,7 @@ def verify(
     note_in: Annotated[
         Path | None, typer.Option(help="For maintainers: the reruns.json to note a pass in.")
     ] = None,
+    import_: Import = None,
 ) -> None:
     """Run an entry's agent again, and compare. This runs the entrant's code."""
     from seqbench.leaderboard import reruns, rules, verifying
@@ -146,7 +149,9 @@ def verify(
             log.error("%s", failures[0].log.read_text(errors="replace") if failures[0].log else "")
             print(f"FAILED  {len(failures)} of {len(jobs)} reruns broke, first {failures[0].job}")
             raise typer.Exit(1)
-        verdicts = [verifying.judge(opened, group, own, fresh) for group, own in planned.items()]
+        verdicts = [
+            verifying.judge(opened, group, own, fresh, data_dir) for group, own in planned.items()
+        ]
     print(*verdicts, sep="\n")
     passed = all(verdict.passed for verdict in verdicts)
     if passed and note_in:
@@ -163,6 +168,7 @@ def leaderboard(
         bool, typer.Option("--check", help="Write nothing; exit with 1 if a file is stale.")
     ] = False,
     data_dir: DataDir = None,
+    import_: Import = None,
 ) -> None:
     """Validate all entries, and write the boards as JSON, CSV, Markdown and a static page."""
     from seqbench.leaderboard import boards, entry, publishing

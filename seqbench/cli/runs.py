@@ -7,39 +7,55 @@ from typing import Annotated
 import typer
 
 import seqbench
-from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, ScenarioId, Set
+from seqbench.catalogue import registrations
+from seqbench.cli import listing
+from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, Import, ScenarioId, Set
 from seqbench.cli.settings import agent_options, parse_pairs
 from seqbench.cli.stopping import stoppable
-from seqbench.doors.agents import find_agent, registered
-from seqbench.doors.naming import agent_folder, run_folder, scenario_folder
+from seqbench.families import FIRST_ID
 from seqbench.files import user_path
 from seqbench.notices import log
-from seqbench.records.groups import run_folders
+from seqbench.records.groups import find_runs
 from seqbench.records.record import FILE_NAME
 from seqbench.reports.summary import summary
+from seqbench.runner.agents import find_agent, registered
+from seqbench.runner.naming import run_folder, scenario_folder
 from seqbench.text import aligned
 
 
 def list_(
     scenario: Annotated[str | None, typer.Argument(help="List this id's options instead.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Give each id and agent a line.")] = False,
+    import_: Import = None,
 ) -> None:
     """List the scenarios and agents, or the options of one scenario."""
     if scenario is None:
-        print("Scenarios", *seqbench.scenario_ids(), sep="\n  ")
-        print("\nAgents", *registered(), sep="\n  ")
+        ids = seqbench.scenario_ids() if every else listing.scenarios(registrations().values())
+        print("Scenarios", *ids, sep="\n  ")
+        print(
+            "\nAgents", *(registered() if every else listing.wrapped(registered(), 4)), sep="\n  "
+        )
+        if not every:
+            print("\n--all gives each a line, and `seqbench list ID` an id's options.")
         return
-    rules = seqbench.make(scenario).rules
+    made = seqbench.make(scenario)
+    rules, reference = made.rules, made.registration.reference
     rows = [
         [name, str(getattr(rules, name)), field.description or ""]
         for name, field in type(rules).model_fields.items()
     ]
     print(*aligned([["option", "default", "meaning"], *rows], left=3), sep="\n")
+    print(
+        f"\nReference learner: {reference.network}, {reference.optimiser} at {reference.lr:g} "
+        f"({reference.schedule}), weight decay {reference.weight_decay:g}"
+    )
 
 
 def show(
     scenario: ScenarioId,
     out: Annotated[Path, typer.Option(help="The picture to write.")] = Path("sheet.png"),
     set_: Set = None,
+    import_: Import = None,
 ) -> None:
     """Draw a sheet of labelled sample images."""
     made = seqbench.make(scenario, **parse_pairs(set_, "--set"))
@@ -59,12 +75,13 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="The run's folder. By default one is named under runs/.")
     ] = None,
+    import_: Import = None,
 ) -> None:
     """Run an agent through a scenario. The same command resumes an unfinished run."""
     made, options = seqbench.make(scenario, **parse_pairs(set_, "--set")), agent_options(agent_set)
     if out is None:
-        names = scenario_folder(made), agent_folder(find_agent(agent, options))
-        out = run_folder(Path("runs"), *names, seed)
+        maker = find_agent(agent, options, made.registration.reference)
+        out = run_folder(Path("runs", scenario_folder(made)), maker, seed)
     out = user_path(out)
     with stoppable("Stopped. The same command resumes the run, if the agent has a state."):
         record = seqbench.run(
@@ -81,14 +98,15 @@ def check(
     agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
     scenario: Annotated[
         str, typer.Option(help="The id to try it on, which is shrunk to a few batches.")
-    ] = "Mastery-Color-Small-v0",
+    ] = FIRST_ID,
     set_: Set = None,
     agent_set: AgentSet = None,
     device: Device = "cpu",
+    import_: Import = None,
 ) -> None:
     """Check that an agent keeps the contract."""
     made = seqbench.make(scenario, **parse_pairs(set_, "--set"))
-    from seqbench.doors.contract import findings
+    from seqbench.runner.contract import findings
 
     with stoppable("Stopped."):
         found = findings(agent, made, agent_options(agent_set), device)
@@ -102,13 +120,14 @@ def score(
         bool,
         typer.Option("--json", help="Print JSON: an object for one run's folder, else a list."),
     ] = False,
+    import_: Import = None,
 ) -> None:
     """Score finished runs from their records."""
-    found = [path for folder in folders for path in run_folders(folder)]
-    records = [seqbench.load(path) for path in dict.fromkeys(found)]
+    found = find_runs(folders)
+    records = [record for _, record in found]
     if as_json:
         scores = [seqbench.score(record) for record in records]
-        alone = found == [user_path(folders[0])]
+        alone = [path for path, _ in found] == [user_path(folders[0])]
         print(json.dumps(scores[0] if alone else scores, allow_nan=False))
     else:
         print(*map(summary, records), sep="\n\n\n")

@@ -1,13 +1,12 @@
 """The commands for many runs: study, report and compare."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from seqbench.cli.arguments import Folders, Workers
+from seqbench.cli.arguments import Folders, Import, Workers
 from seqbench.cli.settings import parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError
@@ -16,7 +15,6 @@ from seqbench.metrics import comparison
 from seqbench.notices import log
 from seqbench.records.groups import grouped, load_all
 from seqbench.reports import tables
-from seqbench.scenarios.scenario import make
 
 _DAY = 1440
 
@@ -48,6 +46,7 @@ def study(
     sbatch: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any other option of sbatch.")
     ] = None,
+    import_: Import = None,
 ) -> None:
     """Run a grid of scenarios, options, agents and seeds. The same command goes on with it."""
     from seqbench.studies import jobs, local, tracking
@@ -80,20 +79,13 @@ def study(
 def report(
     folders: Folders,
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("report"),
+    import_: Import = None,
 ) -> None:
     """Write figures, tables and one HTML page about finished runs."""
     groups = grouped(load_all(folders))
-    from seqbench.reports.drawing import Plot
     from seqbench.reports.report import write_report
 
-    sheets = []
-    if any(group.first.family == "path" for group in groups):
-        from seqbench.cli.sheets import sheet
-
-        example = make("Path-Blur-Textures-Small-v0")
-        caption = "Each transformation at each severity, on the rendered textures."
-        sheets.append(Plot("sheet", example.id, caption, partial(sheet, example)))
-    print(write_report(groups, user_path(out), sheets))
+    print(write_report(groups, user_path(out)))
 
 
 def compare(
@@ -107,6 +99,7 @@ def compare(
         list[str] | None, typer.Option(help="What to guard. By default the family's headline.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    import_: Import = None,
 ) -> None:
     """Compare two sets of runs, paired by seed."""
     guarding = tolerance is not None or bool(metric)

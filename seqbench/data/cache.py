@@ -16,7 +16,7 @@ from seqbench.errors import InputError
 from seqbench.files import atomic_write, cannot_write, remove_partials, user_path
 from seqbench.notices import log
 
-_MEND = "Set SEQBENCH_CACHE to a folder that is writable and has room."
+_ADVICE = "Set SEQBENCH_CACHE to a folder that is writable and has room."
 
 
 def cache_dir() -> Path:
@@ -38,7 +38,7 @@ def cached_pixels(
         # Copy-on-write: torch wants writable memory, and the file must never change.
         return np.asarray(np.memmap(path, np.uint8, "c", shape=shape))
     except OSError as error:
-        raise cannot_write(path, error, _MEND) from error
+        raise cannot_write(path, error, _ADVICE) from error
 
 
 def _store(path: Path, size: int, make: Callable[[], Iterable[NDArray[np.uint8]]]) -> None:
@@ -50,10 +50,10 @@ def _store(path: Path, size: int, make: Callable[[], Iterable[NDArray[np.uint8]]
     if size > free:
         raise InputError(
             f"These images need {size / 1e6:,.2f} MB in {path.parent}, which has "
-            f"{free / 1e6:,.2f} MB free. Ask for fewer or smaller ones, or make room. {_MEND}"
+            f"{free / 1e6:,.2f} MB free. Ask for fewer or smaller ones, or make room. {_ADVICE}"
         )
     checksum = 0
-    with atomic_write(path, _MEND) as file:
+    with atomic_write(path, _ADVICE) as file:
         for block in make():
             file.write(block.data)
             checksum = zlib.crc32(block.data, checksum)

@@ -7,24 +7,102 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from seqbench.errors import InputError
+
+SPLITS = ("train", "validation", "test")
+ONE_TASK = ("class",)
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    pixels: NDArray[np.uint8]  # [N, C, H, W]
-    labels: NDArray[np.integer]  # [N, tasks]
+    """Images as bytes [N, C, H, W] with 1 or 3 channels, and class numbers [N, tasks] or [N]."""
+
+    pixels: NDArray[np.uint8]
+    labels: NDArray[np.integer]
+
+    def __post_init__(self) -> None:
+        pixels, labels = np.ascontiguousarray(self.pixels), np.asarray(self.labels)
+        if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[1] not in (1, 3):
+            raise InputError(
+                f"A split's pixels are {pixels.dtype} of shape {list(pixels.shape)}. Give uint8 "
+                "of shape [N, C, H, W], with 1 or 3 channels."
+            )
+        if labels.dtype.kind not in "iub" or labels.ndim > 2 or labels.shape[:1] != (len(pixels),):
+            raise InputError(
+                f"A split's labels are {labels.dtype} of shape {list(labels.shape)}. Give whole "
+                f"numbers of shape [{len(pixels)}] or [{len(pixels)}, tasks]."
+            )
+        labels = labels.astype(np.int64) if labels.dtype in (bool, np.uint64) else labels
+        object.__setattr__(self, "pixels", pixels)
+        object.__setattr__(self, "labels", labels[:, None] if labels.ndim == 1 else labels)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: NDArray[np.integer]) -> "Split":
-        return Split(np.ascontiguousarray(self.pixels[rows]), self.labels[rows])
+        return Split(self.pixels[rows], self.labels[rows])
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What records and the leaderboard need to know of a data set."""
+
+    fingerprint: str
+    sizes: dict[str, int]
+    classes: tuple[str, ...]
+    tasks: tuple[str, ...]
+    image_shape: tuple[int, int, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    splits: dict[str, Split]  # train, validation, test, and support where meta-testing needs it
+    """Images, and for each of some named tasks their labels.
+
+    Args:
+        splits: "train", "validation" and "test", and "support" where meta-testing needs it.
+        classes: the names of the labels 0, 1, ….
+        tasks: a name for each column of labels.
+        fingerprint: by default a hash of the pixels and labels, and of the tasks' own names.
+    """
+
+    splits: dict[str, Split]
     classes: tuple[str, ...]
-    fingerprint: str
+    tasks: tuple[str, ...] = ONE_TASK
+    fingerprint: str = ""
+
+    def __post_init__(self) -> None:
+        for field in ("classes", "tasks"):
+            object.__setattr__(self, field, tuple(map(str, getattr(self, field))))
+        for name in SPLITS:
+            if not (isinstance(self.splits.get(name), Split) and len(self.splits[name])):
+                raise InputError(f"The data has no {name} images. Give a Split for {name!r}.")
+        for name, split in self.splits.items():
+            if split.pixels.shape[1:] != self.splits["train"].pixels.shape[1:]:
+                raise InputError(f"The {name} images must have the training images' shape.")
+            if split.labels.shape[1] != len(self.tasks):
+                raise InputError(f"The {name} labels need a column for each of {self.tasks}.")
+            if split.labels.min() < 0 or split.labels.max() >= len(self.classes):
+                raise InputError(f"The {name} labels must be from 0 to {len(self.classes) - 1}.")
+        if not self.fingerprint:
+            object.__setattr__(self, "fingerprint", self._hash())
+
+    def _hash(self) -> str:
+        digest = hashlib.sha256()
+        for name in (*SPLITS, *sorted(self.splits.keys() - SPLITS)):
+            split = self.splits[name]
+            digest.update(repr(split.pixels.shape).encode())
+            digest.update(split.pixels.data)
+            digest.update(split.labels.astype("<i8").tobytes())
+        if self.tasks != ONE_TASK:  # an option such as `order` refers to them
+            digest.update(ascii(self.tasks).encode())
+        return digest.hexdigest()
+
+    @property
+    def facts(self) -> DataFacts:
+        sizes = {name: len(split) for name, split in self.splits.items()}
+        _, channels, height, width = self.splits["train"].pixels.shape
+        shape = (channels, height, width)
+        return DataFacts(self.fingerprint, sizes, self.classes, self.tasks, shape)
 
     @cached_property
     def moments(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -38,13 +116,3 @@ class Data:
             means.append(round(float(mean), 3))
             deviations.append(max(round(float(deviation), 3), 0.001))
         return tuple(means), tuple(deviations)
-
-
-def fingerprinted(splits: dict[str, Split], classes: tuple[str, ...]) -> Data:
-    """Data that was not rendered here, and so is known by its pixels and labels."""
-    digest = hashlib.sha256()
-    for split in splits.values():
-        digest.update(repr(split.pixels.shape).encode())
-        digest.update(split.pixels.data)
-        digest.update(split.labels.astype("<i8").tobytes())
-    return Data(splits, classes, digest.hexdigest())

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqbench.data.severity import Severity
-
 
 def blur(images: Tensor, severity: float) -> Tensor:
     size = tuple(images.shape[2:])
@@ -34,8 +32,3 @@ def shift(images: Tensor, offsets: Tensor) -> Tensor:
         inside = (source >= 0) & (source < side)
         images = images.gather(axis, source.clamp(0, side - 1).expand_as(images)) * inside
     return images
-
-
-def degrade(images: Tensor, severity: Severity, offsets: Tensor | None) -> Tensor:
-    images = contrast(blur(images, severity.blur), severity.contrast)
-    return images if offsets is None else shift(images, offsets)

@@ -8,14 +8,13 @@ from typing import Any
 from seqbench.errors import InputError
 from seqbench.leaderboard import reruns
 from seqbench.leaderboard.entry import Opened, Standard
-from seqbench.leaderboard.rules import open_valid
-from seqbench.metrics import across
+from seqbench.leaderboard.rules import REFERENCE, open_valid
+from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import Group
 
 Board = dict[str, Any]
 
-REFERENCE = "sequential"  # the agent, and the name of the file, that speed-ups are taken over
 NOT_ENTRIES = ("schema.json", "boards.json", reruns.FILE_NAME, "record.json")
 
 
@@ -47,8 +46,8 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
 
     made = []
     for (scenario, is_open), field in sorted(fields.items()):
-        field.sort(key=lambda each: (across.rank_key(each[1]), each[0].entry.name))
-        keys, leader = [across.rank_key(group) for _, group in field], field[0][1]
+        field.sort(key=lambda each: (aggregate.rank_key(each[1]), each[0].entry.name))
+        keys, leader = [aggregate.rank_key(group) for _, group in field], field[0][1]
         rows = [
             {"rank": keys.index(key) + 1}
             | _about(opened, group, rerun)
@@ -60,7 +59,7 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
                 "scenario": scenario,
                 "track": "open" if is_open else "standard",
                 "family": leader.first.family,
-                "metric": across.headline(leader).key,
+                "metric": aggregate.headline(leader).key,
                 "rows": rows,
             }
         )
@@ -72,6 +71,9 @@ def _about(opened: Opened, group: Group, rerun: list[reruns.Rerun]) -> dict[str,
     kinds = sorted(each.kind for each in rerun if (each.entry, each.scenario) == this)
     return opened.entry.model_dump(mode="json", exclude={"format", "records"}) | {
         "meta_tested": "meta_test" in group.first.options,
+        "options": group.first.options,
+        "network": group.network,
+        "idle": group.idle,
         "status": "rerun" if kinds else "consistent",
         "reruns": kinds,
     }
@@ -80,22 +82,21 @@ def _about(opened: Opened, group: Group, rerun: list[reruns.Rerun]) -> dict[str,
 def _results(
     opened: Opened, group: Group, leader: Group, reference: Group | None
 ) -> dict[str, Any]:
-    measure, runs = across.headline(group), list(group.runs.values())
-    behind = across.change(leader, group, measure)
-    faster = across.change(group, reference, measure) if reference and measure.geometric else None
-    before = [
-        each["accuracy_before"][-1:] if group.first.family == "path" else each["accuracy_before"]
-        for each in across.scores(group)
-    ]
+    measure, runs = aggregate.headline(group), list(group.runs.values())
+    behind = aggregate.change(leader, group, measure)
+    faster = (
+        aggregate.change(group, reference, measure) if reference and measure.geometric else None
+    )
+    before = map(aggregate.family(group).accuracy_before, aggregate.scores(group))
     states = [max(run.agent.state_bytes or [-1]) for run in runs]
     return {
-        "score": _plain(across.estimate(group, measure)),
+        "score": _plain(aggregate.estimate(group, measure)),
         "censored": group.censored,
-        "stages_completed": _rounded(across.stages_completed(group)),
+        "stages_completed": _rounded(aggregate.stages_completed(group)),
         "tied_with_leader": group is not leader and _includes(behind, measure.geometric),
         "speed_up": _plain(faster),
-        "gap": _plain(across.gap(group, opened.groups)),
-        "accuracy_before": _rounded(fmean(map(fmean, before))),
+        "gap": _plain(aggregate.gap(group, opened.groups)),
+        "accuracy_before": _rounded(fmean(before)),
         "state_bytes": max(states) if min(states) >= 0 else None,
         "seconds": _rounded(fmean(run.seconds.agent for run in runs)),
         "hardware": sorted(

@@ -11,13 +11,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, ValidationError
 
 from seqbench.errors import InputError, first_fault
+from seqbench.metrics.aggregate import is_control
 from seqbench.records.groups import Group, grouped
 from seqbench.records.observations import Model
 from seqbench.records.reading import read_json
 from seqbench.records.record import FILE_NAME, Record, load, require_format
+from seqbench.records.upgrade import as_format_1
 from seqbench.text import printable
 
-FORMAT = 1
+FORMAT = 2  # which differs from 1 only in that its records may be of format 2
 SEEDS = range(10)
 
 
@@ -82,7 +84,7 @@ Stored = Annotated[
 class Entry(Model):
     """One method's runs, on seeds 0 to 9 of one or more frozen scenarios. It holds no score."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     name: Name
     authors: list[Name] = Field(max_length=100)
     code: Annotated[str, Field(max_length=500), AfterValidator(_one_line)] | None = Field(
@@ -102,9 +104,14 @@ def schema() -> str:
     return json.dumps(dialect | Entry.model_json_schema(), indent=1) + "\n"
 
 
-def content_digest(model: Model) -> str:
+def content_digest(model: Entry | Record) -> str:
     """The same however the file is laid out, and after a later format adds a field."""
     content = model.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(model, Record):
+        content = as_format_1(content)
+    else:
+        stored = content["records"]
+        content["records"] = [each if "folder" in each else as_format_1(each) for each in stored]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
@@ -127,7 +134,7 @@ class Opened:
     @property
     def ranked(self) -> list[Group]:
         """One for each board: all but the controls."""
-        return [group for group in self.groups if "control" not in group.first.options]
+        return [group for group in self.groups if not is_control(group.first)]
 
 
 def open_entry(path: Path) -> Opened:

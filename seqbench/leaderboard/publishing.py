@@ -8,8 +8,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from seqbench.leaderboard.boards import REFERENCE, Board
-from seqbench.metrics.across import find_measure
+from seqbench.catalogue import registrations
+from seqbench.leaderboard.boards import Board
+from seqbench.leaderboard.rules import REFERENCE
 from seqbench.metrics.intervals import Interval
 from seqbench.reports.pages import render
 from seqbench.reports.tables import Table, with_interval
@@ -59,8 +60,11 @@ def files(boards: list[Board]) -> dict[str, str]:
 
 
 def _shown(board: Board) -> dict[str, Any]:
-    measure = find_measure(board["family"], board["metric"])
-    extra = {"mastery": "speed_up", "path": "gap"}.get(board["family"])
+    family = registrations()[board["scenario"]].family
+    measure, extra = family.measures[0], "gap" if family.control else None
+    if not extra and any(row["speed_up"] for row in board["rows"]):
+        extra = "speed_up"
+    networks = {row["network"] for row in board["rows"]} - {None}
     names = {"speed_up": [f"speed-up over {REFERENCE}"], "gap": ["gap"], None: []}[extra]
     header = ["rank", "method", measure.name, *names, "accuracy before", "state", "compute"]
     scale = math.log if measure.geometric else float
@@ -72,7 +76,7 @@ def _shown(board: Board) -> dict[str, Any]:
 
     rows = [
         {
-            "cells": _cells(row, measure.form, extra),
+            "cells": _cells(row, measure.form, extra, len(networks) > 1),
             "plot": row["score"] and {end: place(value) for end, value in row["score"].items()},
             "leads": row["rank"] == 1 or row["tied_with_leader"],
             "authors": ", ".join(row["authors"]) or "-",
@@ -101,15 +105,19 @@ def _estimate(value: dict[str, float] | None, form: str) -> Cell:
     return Cell(with_interval(interval, form), interval.mean if interval else None)
 
 
-def _cells(row: Row, form: str, extra: str | None) -> list[Cell]:
+def _cells(row: Row, form: str, extra: str | None, with_network: bool) -> list[Cell]:
     score = _estimate(row["score"], form)
     if row["censored"]:
         score = Cell(f"{row['censored']} censored, {row['stages_completed']:g} stages", None)
     state, tried = row["state_bytes"], row["configurations_tried"]
     status = row["status"] + (f" ({', '.join(row['reruns'])})" if row["reruns"] else "")
+    marks = ["meta-tested" if row["meta_tested"] else labelled("", row["options"]).strip()]
+    marks += [f"on {row['network'] or 'an unknown network'}"] if with_network else []
+    marks = [*filter(None, marks), *(f"{name} did nothing" for name in row["idle"])]
+    name = printable(f"{row['name']} ({'; '.join(marks)})") if marks else row["name"]
     return [
-        Cell(f"{row['rank']}{' ≈' * row['tied_with_leader']}", row["rank"]),
-        Cell(row["name"] + " (meta-tested)" * row["meta_tested"], row["name"].casefold()),
+        Cell(f"{row['rank']} ≈" if row["tied_with_leader"] else str(row["rank"]), row["rank"]),
+        Cell(name, row["name"].casefold()),
         score,
         *([_estimate(row[extra], "+.3f" if extra == "gap" else ".2f")] if extra else []),
         Cell(f"{row['accuracy_before']:.3f}", row["accuracy_before"]),

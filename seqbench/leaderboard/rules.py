@@ -1,30 +1,44 @@
 """What makes an entry valid. Nothing here runs the entrant's code."""
 
 import json
+import math
 from collections import Counter, defaultdict
+from functools import lru_cache
 from pathlib import Path
 
+from seqbench.catalogue import registrations
+from seqbench.engine.scenario import Scenario
+from seqbench.leaderboard.consistency import faults, scenario_of
 from seqbench.leaderboard.entry import SEEDS, Entry, Opened, Refused, Standard, open_entry
-from seqbench.leaderboard.replay import faults
+from seqbench.metrics.aggregate import is_control
+from seqbench.metrics.scoring import absence, family_of
+from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import Record
-from seqbench.scenarios.registry import OWN_SET, REGISTRY
 from seqbench.text import labelled, printable
 
 MOST_PASSES = 3
-_SCRATCH = {"control": "scratch"}
-
-# The bytes of the reference agent's state and of one image, by data and size.
-_SCENES = {"small": (1_636_889, 3 * 48 * 64), "paper": (37_749_067, 3 * 120 * 160)}
-_COLOUR = {"small": (939_647, 3 * 32 * 32), "paper": (134_126_784, 3 * 32 * 32)}
-_GREY = {"small": (936_191, 28 * 28), "paper": (134_112_960, 28 * 28)}
-_REFERENCE = {"Scenes": _SCENES, "MNIST": _GREY, "FashionMNIST": _GREY}
+REFERENCE = "sequential"  # the agent that is nothing but an id's reference learner
 
 
-def state_cap(scenario_id: str) -> int:
-    """Four times the reference agent's state, plus 500 images at a byte for each value."""
-    known = REGISTRY[scenario_id]
-    state, image = _REFERENCE.get(known.data, _COLOUR)[known.size]
-    return 4 * state + 500 * image
+@lru_cache(16)
+def state_cap(scenario: Scenario) -> int:
+    """Four times the reference learner's state, plus 500 images at a byte for each value."""
+    state = scenario.registration.reference.state_bytes or _measured_state(scenario)
+    return 4 * state + 500 * math.prod(scenario.facts.image_shape)
+
+
+def _measured_state(scenario: Scenario) -> int:
+    """After a step, so that the optimiser has its moments."""
+    import torch
+
+    from seqbench.engine.batches import BatchMaker
+    from seqbench.runner.agents import find_agent
+    from seqbench.runner.state import count_bytes
+
+    batches, plan = BatchMaker(scenario, torch.device("cpu")), scenario.plan(0)
+    learner = find_agent(REFERENCE, reference=batches.spec.reference)(batches.spec, 0)
+    learner.learn(batches.batch(plan.epoch(1, 1).take(slice(2)), None))
+    return count_bytes(learner.state_dict())
 
 
 def open_valid(path: Path, data_dir: Path | None = None) -> Opened:
@@ -48,7 +62,9 @@ def validate(opened: Opened, data_dir: Path | None = None) -> None:
     _require_seeds(records)
     _require_one_method(entry, records)
     for record in records:
-        _require(record, next(faults(record, data_dir), None) or state_fault(record, entry))
+        _require(
+            record, next(faults(record, data_dir), None) or state_fault(record, entry, data_dir)
+        )
     if any(len(group.runs) < len(SEEDS) for group in opened.groups):
         raise Refused("The agent's options are written differently between the runs.")
 
@@ -60,20 +76,21 @@ def _require(record: Record, fault: str | None) -> None:
 
 
 def _scenario_fault(record: Record, entry: Entry) -> str | None:
-    known = REGISTRY.get(record.scenario)
-    if known is None or known.data == OWN_SET:
+    known = registrations().get(record.scenario)
+    if known is None and record.package and (notice := absence(record)):
+        return notice.removesuffix(".")
+    if known is None or known.source.kind == "own":
         return "this is no frozen scenario, so it has no board"
-    meta_tested = (
-        record.options == {"meta_test": True} and "meta_test" in known.options.model_fields
-    )
-    if meta_tested and isinstance(entry.track, Standard):
-        return "the standard track does not permit the option meta_test. Enter the open track"
-    if record.options and not meta_tested and (record.options, known.family) != (_SCRATCH, "path"):
+    is_open = record.options == known.family.open_track
+    if is_open and isinstance(entry.track, Standard):
+        options = ", ".join(record.options)
+        return f"the standard track does not permit the option {options}. Enter the open track"
+    if record.options and not is_open and record.options != known.family.control:
         return "no track permits these options. Run the id at its defaults"
     return None
 
 
-def state_fault(record: Record, entry: Entry) -> str | None:
+def state_fault(record: Record, entry: Entry, data_dir: Path | None) -> str | None:
     if not isinstance(entry.track, Standard):
         return None
     if not record.agent.state_bytes:
@@ -81,27 +98,27 @@ def state_fault(record: Record, entry: Entry) -> str | None:
             "the standard track measures the agent's state, and it shows none. Give it "
             "state_dict() and load_state_dict(state), or enter the open track"
         )
-    size, cap = max(record.agent.state_bytes), state_cap(record.scenario)
+    size, cap = max(record.agent.state_bytes), state_cap(scenario_of(record, data_dir))
     if size > cap:
         return f"a state of {size:,} bytes is above the cap of {cap:,}. Enter the open track"
     return None
 
 
 def _require_seeds(records: list[Record]) -> None:
-    counts: dict[tuple[str, bool], Counter[int]] = defaultdict(Counter)
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
     for record in records:
-        counts[record.scenario, record.options == _SCRATCH][record.seed] += 1
-        if REGISTRY[record.scenario].family == "path":
-            counts[record.scenario, record.options != _SCRATCH].update(())
+        control = labelled(record.scenario, family_of(record).control or {})
+        for run in (record.scenario, control):
+            counts[run].update(())
+        counts[control if is_control(record) else record.scenario][record.seed] += 1
     lines = []
-    for (scenario, is_control), seen in sorted(counts.items()):
+    for run, seen in sorted(counts.items()):
         for what, seeds in (
             ("missing", [seed for seed in SEEDS if seed not in seen]),
             ("repeated", [seed for seed in sorted(seen) if seen[seed] > 1]),
             ("other", [seed for seed in sorted(seen) if seed not in SEEDS]),
         ):
             if seeds:
-                run = labelled(scenario, _SCRATCH if is_control else {})
                 lines.append(f"  {run}: {what} seeds {', '.join(map(str, seeds))}")
     if lines:
         raise Refused("\n".join(["An entry needs one run on each of seeds 0 to 9.", *lines]))
@@ -113,10 +130,15 @@ def _require_one_method(entry: Entry, records: list[Record]) -> None:
         agent = record.agent
         if (agent.name, agent.options) != (entry.agent.name, entry.agent.options):
             _require(record, f"its agent is {labelled(agent.name, agent.options)}, not {named}")
-        if agent.settings != records[0].agent.settings | agent.options:
+        # A baseline's defaults follow its rule, which differs between versions of a scenario.
+        own, first = (
+            AgentIdentity.of(each)
+            for each in (agent, next(r.agent for r in records if r.agent.rule == agent.rule))
+        )
+        if own != own.with_settings({**first.settings, **agent.options}):
             _require(record, "the agent's settings differ between the runs")
-        if agent.code != records[0].agent.code:
-            _require(record, "the runs have mixed versions of the agent's file")
+        if own.with_settings({}) != AgentIdentity.of(records[0].agent).with_settings({}):
+            _require(record, "the runs have mixed versions of the agent's file or other code")
     for library in ("seqbench", "torch", "numpy"):
         found = sorted({record.platform.versions.get(library, "none") for record in records})
         if len(found) > 1:
@@ -124,6 +146,8 @@ def _require_one_method(entry: Entry, records: list[Record]) -> None:
                 f"The runs have mixed versions of {library}: {printable(', '.join(found))}. "
                 "Repeat them with one."
             )
-    rules = {(r.scenario, json.dumps(r.options)) for r in records if r.options != _SCRATCH}
+    rules = {(r.scenario, json.dumps(r.options)) for r in records if not is_control(r)}
     if len(rules) > len({scenario for scenario, _ in rules}):
-        raise Refused("Some of a scenario's runs are meta-tested and some not. Enter them apart.")
+        raise Refused(
+            "Some of a scenario's runs have an open-track option and some not. Enter them apart."
+        )

@@ -10,9 +10,8 @@ from seqbench.errors import InputError, first_fault
 from seqbench.files import write_text
 from seqbench.leaderboard.entry import FORMAT, Entry, Link, Opened, content_digest
 from seqbench.leaderboard.rules import validate
-from seqbench.records.groups import run_folders
+from seqbench.records.groups import find_runs
 from seqbench.records.reading import MOST_BYTES, read_json
-from seqbench.records.record import FILE_NAME, load
 from seqbench.text import labelled
 
 
@@ -20,8 +19,7 @@ def submit(
     folders: list[Path], about: dict[str, Any], out: Path, link: bool, data_dir: Path | None
 ) -> Opened:
     """Write the entry, if it is valid. `about` has the fields that the runs do not give."""
-    found = [path.resolve() for folder in folders for path in run_folders(folder)]
-    runs = {path.parent if path.name == FILE_NAME else path: load(path) for path in found}
+    runs = {path.resolve(): record for path, record in find_runs(folders) if path}
     agents = sorted({labelled(r.agent.name, r.agent.options) for r in runs.values()})
     if len(agents) > 1:
         raise InputError(
@@ -30,7 +28,10 @@ def submit(
         )
     records, here = list(runs.values()), out.resolve().parent
     links = [
-        Link(folder=Path(os.path.relpath(path, here)).as_posix(), sha256=content_digest(record))
+        Link(
+            folder=Path(os.path.relpath(path if path.is_dir() else path.parent, here)).as_posix(),
+            sha256=content_digest(record),
+        )
         for path, record in runs.items()
         if link
     ]

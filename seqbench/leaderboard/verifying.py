@@ -8,26 +8,19 @@ from typing import Any
 import numpy as np
 from scipy.stats import fisher_exact, mannwhitneyu
 
-from seqbench.doors.agents import find_agent
+from seqbench.catalogue import registrations
+from seqbench.leaderboard.consistency import where_data_is
 from seqbench.leaderboard.entry import Opened
-from seqbench.leaderboard.replay import where_data_is
 from seqbench.leaderboard.reruns import Kind, Rerun
 from seqbench.leaderboard.rules import state_fault
-from seqbench.metrics import across
+from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.records.record import load
 from seqbench.reports.tables import censoring, with_interval
-from seqbench.scenarios.registry import PUBLIC_SETS, REGISTRY
+from seqbench.runner.agents import find_agent
 from seqbench.studies.jobs import Job
 
 LEVEL = 0.01
-# How much worse honest reruns may be for reasons that all their seeds share, such as other images.
-_MARGINS = {
-    "total_trials": (1.25, 0.0),  # a factor, and an amount
-    "trials_per_task": (1.25, 0.0),
-    "average_accuracy": (1.0, -0.02),
-    "test_loss": (1.1, 0.05),
-}
 
 
 @dataclass(frozen=True)
@@ -50,14 +43,15 @@ def plan_reruns(
     data_dir: Path | None,
 ) -> dict[Group, list[Job]]:
     """Fresh runs get data, and a square of ten seeds, that nobody could know beforehand."""
-    find_agent(agent, options)
     first_seed = 10 * (10**6 + secrets.randbelow(10**8)) if fresh else 0
     new_data = {"data_seed": 1 + secrets.randbelow(2**62)} if fresh else {}
     jobs = {}
     for number, group in enumerate(groups):
         name = group.first.scenario
+        known = registrations()[name]
+        find_agent(agent, options, known.reference)
         rules: dict[str, Any] = group.first.options | new_data | where_data_is(name, data_dir)
-        rendered = fresh and REGISTRY[name].data not in PUBLIC_SETS
+        rendered = fresh and known.source.kind == "generated"
         cache = {"SEQBENCH_CACHE": str(scratch / "cache")} if rendered else {}
         jobs[group] = [
             Job(
@@ -76,13 +70,15 @@ def plan_reruns(
     return jobs
 
 
-def judge(opened: Opened, claimed: Group, jobs: list[Job], fresh: bool) -> Verdict:
+def judge(
+    opened: Opened, claimed: Group, jobs: list[Job], fresh: bool, data_dir: Path | None
+) -> Verdict:
     again = Group(claimed.scenario, claimed.agent, {job.seed: load(job.folder) for job in jobs})
     pairs = list(zip(claimed.runs.values(), again.runs.values(), strict=True))
     exact = [(a, b) for a, b in pairs if not fresh and a.platform == b.platform]
     kind: Kind = "fresh" if fresh else "exact" if len(exact) == len(pairs) else "statistical"
     for record in again.runs.values():
-        if fault := state_fault(record, opened.entry):
+        if fault := state_fault(record, opened.entry, data_dir):
             return Verdict(claimed, kind, False, f"in the rerun, {fault}")
     if differing := [str(a.seed) for a, b in exact if a.observations != b.observations]:
         reason = f"on the same platform, seeds {', '.join(differing)} gave other observations"
@@ -93,7 +89,7 @@ def judge(opened: Opened, claimed: Group, jobs: list[Job], fresh: bool) -> Verdi
     chance = chance_if_honest(claimed, again)
     how = "on fresh data and seeds" if fresh else "on another platform"
     reason = (
-        f"{across.headline(claimed).name} {_result(claimed)} in the entry, and {_result(again)} "
+        f"{aggregate.headline(claimed).name} {_result(claimed)} in the entry, and {_result(again)} "
         f"{how} (p = {chance:.2g} that reruns are this much worse by chance)"
     )
     return Verdict(claimed, kind, chance >= LEVEL, reason)
@@ -109,8 +105,8 @@ def as_reruns(opened: Opened, passed: list[Verdict]) -> list[Rerun]:
 
 
 def _result(group: Group) -> str:
-    measure = across.headline(group)
-    estimate = across.estimate(group, measure)
+    measure = aggregate.headline(group)
+    estimate = aggregate.estimate(group, measure)
     return with_interval(estimate, measure.form) if estimate else censoring(group)
 
 
@@ -119,17 +115,17 @@ def chance_if_honest(claimed: Group, again: Group) -> float:
     rank worse by more than the margin. A censored run ranks behind every complete one."""
     counts = [[group.censored, len(group.runs) - group.censored] for group in (again, claimed)]
     more_censored = float(fisher_exact(counts, alternative="greater").pvalue)
-    measure = across.headline(claimed)
+    measure = aggregate.headline(claimed)
 
-    def badness(group: Group, factor: float, amount: float) -> list[tuple[int, float]]:
+    def badness(group: Group, share: float, amount: float) -> list[tuple[int, float]]:
         return [
             (1, -each["stages_completed"])
             if each["status"] == "censored"
-            else (0, measure.sign * (each[measure.key] * factor + amount))
-            for each in across.scores(group)
+            else (0, measure.sign * each[measure.key] + abs(each[measure.key]) * share + amount)
+            for each in aggregate.scores(group)
         ]
 
-    allowed, found = badness(claimed, *_MARGINS[measure.key]), badness(again, 1, 0)
+    allowed, found = badness(claimed, *measure.margin), badness(again, 0, 0)
     order = sorted({*allowed, *found})
     if len(order) == 1:
         return 1.0

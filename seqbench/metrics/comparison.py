@@ -6,9 +6,10 @@ from numbers import Real
 from typing import Any
 
 from seqbench.errors import InputError
-from seqbench.metrics import across
-from seqbench.metrics.across import Measure
+from seqbench.family import Measure
+from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
+from seqbench.metrics.scoring import absence
 from seqbench.notices import log
 from seqbench.records.groups import Group, Runs, grouped, load_all
 
@@ -48,6 +49,9 @@ def assert_no_regression(
 def pairs(a: Runs, b: Runs, whole: bool) -> list[Pair]:
     """With `whole`, b must have a counterpart of every run of a, under the same rules."""
     left, right = grouped(load_all(a)), grouped(load_all(b))
+    for group in (*left, *right):
+        if notice := absence(group.first):
+            raise InputError(notice)
     matched = []
     for group in left:
         other = _counterpart(group, left, right, whole)
@@ -62,6 +66,8 @@ def pairs(a: Runs, b: Runs, whole: bool) -> list[Pair]:
             log.warning("Only on the first side: %s.", what)
         if other and group.runs.keys() & other.runs.keys():
             matched.append((group, other))
+            if group.first.scenario != other.first.scenario:
+                log.warning("%s and %s are different scenarios.", group.scenario, other.scenario)
     if not matched:
         raise InputError(
             "The two sides have no scenario and seed in common. Give the folders of one agent on "
@@ -93,17 +99,20 @@ def describe(a: Group, b: Group) -> dict[str, Any]:
     seeds = sorted(a.runs.keys() & b.runs.keys())
     sides = {"a": a, "b": b}
     metrics = {}
-    for measure in across.MEASURES[a.first.family]:
-        means = {name: plain(across.estimate(side, measure, seeds)) for name, side in sides.items()}
+    for measure in aggregate.family(a).measures:
+        means = {
+            name: plain(aggregate.estimate(side, measure, seeds)) for name, side in sides.items()
+        }
         kind = "ratio" if measure.geometric else "difference"
-        metrics[measure.key] = means | {kind: plain(across.change(a, b, measure))}
+        metrics[measure.key] = means | {kind: plain(aggregate.change(a, b, measure))}
     described = {
         name: {
             "scenario": side.scenario,
             "agent": side.agent,
             "runs": len(side.runs),
+            "network": side.network,
             "censored": side.censored,
-            "stages_completed": across.stages_completed(side),
+            "stages_completed": aggregate.stages_completed(side),
         }
         for name, side in sides.items()
     }
@@ -118,8 +127,8 @@ def regressions(matched: list[Pair], tolerance: float, metrics: str | Iterable[s
     keys: list[Any] = list(metrics) if many else [metrics]
     found = []
     for a, b in matched:
-        measures = [across.find_measure(a.first.family, key) for key in keys]
-        faults = _faults(a, b, measures or [across.headline(a)], tolerance)
+        measures = [aggregate.find_measure(a, key) for key in keys]
+        faults = _faults(a, b, measures or [aggregate.headline(a)], tolerance)
         found += [f"{b}: {fault}" for fault in faults]
     return found
 
@@ -128,16 +137,16 @@ def _faults(a: Group, b: Group, measures: list[Measure], tolerance: float) -> li
     if b.censored > a.censored:
         return [f"{b.censored} runs are censored, against {a.censored}"]
     b = b.only(a.runs)
-    before, after = across.stages_completed(a), across.stages_completed(b)
+    before, after = aggregate.stages_completed(a), aggregate.stages_completed(b)
     if b.censored == a.censored and after < before:
         return [f"{after:.3g} stages are completed on average, against {before:.3g}"]
     # The censoring is no worse, so it must not hide a loss on the other seeds.
     seeds = [s for s in a.runs if a.runs[s].status == b.runs[s].status == "complete"]
     faults = []
     for measure in measures:
-        change = across.change(a, b, measure)
+        change = aggregate.change(a, b, measure)
         if change is None and seeds:
-            change = across.change(a.only(seeds), b.only(seeds), measure)
+            change = aggregate.change(a.only(seeds), b.only(seeds), measure)
         if change is None and b.censored < a.censored:
             continue
         if change is None:

@@ -25,7 +25,7 @@ def mean_interval(values: ArrayLike, geometric: bool = False) -> Interval:
 
     numbers = finite_array(values, "values", 1)
     if not len(numbers) or (geometric and numbers.min() <= 0):
-        raise InputError(f"Give at least one value{', all above 0' * geometric}.")
+        raise InputError("Give at least one value, and for a geometric mean all above 0.")
     numbers, back = (np.log(numbers), _exp) if geometric else (numbers, float)
     n, mean = len(numbers), numbers.mean()
     if n == 1:
@@ -38,7 +38,7 @@ def paired_interval(a: ArrayLike, b: ArrayLike, geometric: bool = False) -> Inte
     """Of b − a, or of b / a if `geometric`, for values that are paired by their place."""
     first, second = finite_array(a, "a", 1), finite_array(b, "b", 1)
     if len(first) != len(second) or (geometric and (first <= 0).any()):
-        raise InputError(f"a and b must be equally many{' positive' * geometric} numbers.")
+        raise InputError("a and b must be equally many numbers, and for a ratio positive.")
     return mean_interval(second / first if geometric else second - first, geometric)
 
 

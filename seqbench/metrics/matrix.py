@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from seqbench.errors import InputError
+from seqbench.records.record import Record
 
 _LARGEST = 1e150  # its square is finite
 
@@ -66,3 +67,16 @@ def forgetting(R: ArrayLike) -> float | None:
     matrix = _square(R)
     drops = [matrix[j:-1, j].max() - matrix[-1, j] for j in range(len(matrix) - 1)]
     return _mean(np.array(drops))
+
+
+def matrix_scores(record: Record) -> dict[str, float | None]:
+    """For a run whose tests have a column for each stage."""
+    assert record.observations.before
+    R, before = [test.accuracy for test in record.tests], record.observations.before.accuracy
+    return {
+        "average_accuracy": average_accuracy(R),
+        "learning_accuracy": learning_accuracy(R),
+        "backward_transfer": backward_transfer(R),
+        "forward_transfer": forward_transfer(R, before),
+        "forgetting": forgetting(R),
+    }

@@ -1,24 +1,53 @@
 """The score of one run."""
 
-from statistics import fmean
-from typing import Any
+import json
+from typing import Any, NoReturn
 
 from seqbench.errors import InputError
-from seqbench.metrics import matrix
-from seqbench.metrics.mastery import criterion_scores, mastery_scores
-from seqbench.records.observations import Tally
-from seqbench.records.record import Record
+from seqbench.family import Family, Scores
+from seqbench.notices import say_once
+from seqbench.records.record import Record, own_family
+from seqbench.text import printable
 
 
-def score(record: Record) -> dict[str, Any]:
+class _Absent(Family):
+    """Stands in for a family that is not installed, with the plain scores and figures."""
+
+    def plan(self, scenario: Any, seed: int) -> NoReturn:
+        raise AssertionError("Its ids are not registered.")
+
+
+_ABSENT = _Absent()
+
+
+class _PlainScores(dict[str, Any]):
+    def __missing__(self, key: str) -> NoReturn:
+        raise _MissingScore(f"There is no score {key!r}. {self['incomplete']}")
+
+
+class _MissingScore(InputError, KeyError):
+    __str__ = InputError.__str__
+
+
+def family_of(record: Record) -> Family:
+    return own_family(record) or _ABSENT
+
+
+def absence(record: Record) -> str | None:
+    """What to say if the record's family is not installed."""
+    if own_family(record):
+        return None
+    advice = "Install it, or name its file with --import."
+    needed = f"{record.package}. {advice}" if record.package else "a later seqbench. Upgrade it."
+    return printable(f"The {record.family} family's own scores need {needed}")
+
+
+def score(record: Record) -> Scores:
     """A record's metrics as plain JSON values. docs/metrics.md lists the keys."""
     if not isinstance(record, Record):
         raise InputError(f"score takes a record, not a {type(record).__name__}. Use load(folder).")
     seen, stages = record.observations, record.observations.stages
-    tests = [stage.test for stage in stages if stage.test]
-    completed = len(stages) - (record.status == "censored")
     assert seen.before
-    before, R = seen.before.accuracy, [test.accuracy for test in tests[:completed]]
     scores = {
         "scenario": record.scenario,
         "options": record.options,
@@ -26,49 +55,29 @@ def score(record: Record) -> dict[str, Any]:
         "agent_options": record.agent.options,
         "seed": record.seed,
         "status": record.status,
-        "stages_completed": completed,
+        "stages_completed": len(record.tests),
         "total_trials": sum(stage.trials for stage in stages),
         "revisits": sum(stage.revisits for stage in stages),
         "order": list(seen.order),
-        "accuracy_before": before,
-        "accuracy_matrix": R,
+        "accuracy_before": seen.before.accuracy,
+        "accuracy_matrix": [test.accuracy for test in record.tests],
         "diagnostics": [stage.diagnostics for stage in stages],
     }
-    if record.family == "simultaneous":
-        return scores | criterion_scores(record) | _simultaneous_scores(record, tests[0])
-    scores |= {
-        "average_accuracy": matrix.average_accuracy(R),
-        "learning_accuracy": matrix.learning_accuracy(R),
-        "backward_transfer": matrix.backward_transfer(R),
-        "forward_transfer": matrix.forward_transfer(R, before),
-        "forgetting": matrix.forgetting(R),
-    }
-    if record.family == "path":
-        return scores | _path_scores(record, tests)
-    return scores | mastery_scores(record) if record.family == "mastery" else scores
+    family = family_of(record)
+    own = family.score(record)
+    scores |= _as_json(own, record) if record.package else own
+    if lacking := [each.key for each in family.measures if each.key not in scores]:
+        raise InputError(f"The {record.family} family's score lacks its measure {lacking[0]}.")
+    if notice := absence(record):
+        say_once(notice)
+        return _PlainScores(scores, incomplete=notice)
+    return scores
 
 
-def _simultaneous_scores(record: Record, test: Tally) -> dict[str, Any]:
-    aucs = [auc for auc in test.auc or [] if auc is not None]
-    return {
-        "trials_per_task": record.observations.stages[0].checks[-1].trials[0],
-        "average_accuracy": fmean(test.accuracy),
-        "test_loss": fmean(test.mean_loss),
-        "test_auc": fmean(aucs) if len(aucs) == len(test.correct) else None,
-    }
-
-
-def _path_scores(record: Record, tests: list[Tally]) -> dict[str, Any]:
-    checks = record.observations.stages[-1].checks
-    best = min(range(len(checks)), key=lambda epoch: checks[epoch].validation.loss[0])
-    chosen = checks[best].test
-    assert chosen
-    degraded = len(tests) > 1 and not record.settings.get("control")
-    return {
-        "test_loss": chosen.mean_loss[0],
-        "test_accuracy": chosen.accuracy[0],
-        "best_epoch": best + 1,
-        "validation_loss": checks[best].validation.mean_loss[0],
-        "source_loss": tests[0].mean_loss[0] if degraded else None,
-        "loss_matrix": [test.mean_loss for test in tests],
-    }
+def _as_json(scores: Any, record: Record) -> Scores:
+    """NumPy's numbers become Python's, and what is not finite None."""
+    try:
+        text = json.dumps(dict(scores), default=lambda value: value.tolist())
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"The {record.family} family's score must be a dict of numbers.") from None
+    return json.loads(text, parse_constant=lambda _: None)

@@ -1,51 +1,100 @@
 """Finding the records below folders, and grouping those that differ only in their seed."""
 
-import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import log
-from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, AgentInfo, Record, load
-from seqbench.text import labelled
+from seqbench.records.identity import AgentIdentity
+from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Platform, Record, load
+from seqbench.text import labelled, printable
 
 Source = Record | str | os.PathLike[str]
 Runs = Source | Iterable[Source]
 
+_CONDITIONS: dict[str, Callable[[Platform], object]] = {
+    "seqbench's version": lambda platform: platform.versions.get("seqbench"),
+    "torch's version": lambda platform: platform.versions.get("torch"),
+    "device": lambda platform: platform.device,
+    "precision": lambda platform: platform.precision,
+    "adapter": lambda platform: platform.door,
+}
+
 
 def run_folders(given: str | os.PathLike[str]) -> list[Path]:
-    """The folder itself if it is a run's, else the finished runs below it."""
-    folder = user_path(given)
-    if not folder.is_dir() or (folder / FILE_NAME).exists():
-        return [folder]
-    found = sorted(path.parent for path in folder.rglob(FILE_NAME))
-    unfinished = sorted({path.parent for path in folder.rglob(CHECKPOINT_NAME)} - set(found))
+    """Every finished run in or below a folder, each once. Links are followed."""
+    top = user_path(given)
+    if not top.is_dir():
+        return [top]
+    found, unfinished, seen = [], [], set()
+
+    def unreadable(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Runs may lie in it.")
+
+    for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in seen:  # a link may lead back up
+            folders.clear()
+            continue
+        seen.add(folder.resolve())
+        folders.sort()
+        if FILE_NAME in files:
+            found.append(folder)
+        elif CHECKPOINT_NAME in files:
+            unfinished.append(folder)
+        for link in (folder / each for each in files if each != FILE_NAME):
+            if link.is_symlink() and not link.exists():
+                log.warning("Left out %s, a link that leads nowhere.", link)
     if not found:
-        mend = "Repeat its command to finish the run." if unfinished else "Give a run's folder."
-        raise InputError(f"There is no finished run in {folder}. {mend}")
+        advice = "Repeat its command to finish the run." if unfinished else "Give a run's folder."
+        raise InputError(f"There is no finished run in {top}. {advice}")
     for path in unfinished:
         log.warning("Left out %s, which is not finished.", path)
     return found
 
 
-def load_all(runs: Runs) -> list[Record]:
-    """The records given, and those in or below the folders given."""
+def find_runs(runs: Runs) -> list[tuple[Path | None, Record]]:
+    """The records given, and those in or below the folders given, each with its folder.
+
+    A copy of a run counts once, and so does a repeat of it that observed the same.
+    """
     single = isinstance(runs, Record | str | os.PathLike) or not isinstance(runs, Iterable)
-    records: dict[object, Record] = {}
+    found: list[tuple[Path | None, Record]] = []
     for source in [runs] if single else runs:  # type: ignore[union-attr]
         if isinstance(source, Record):
-            records[id(source)] = source
+            found.append((None, source))
         elif isinstance(source, str | os.PathLike):
-            records |= {path.resolve(): load(path) for path in run_folders(source)}
+            found += [(path, load(path)) for path in run_folders(source)]
         else:
             raise InputError(f"Give records or their folders, not a {type(source).__name__}.")
-    if not records:
+    if not found:
         raise InputError("No runs were given. Give records, or folders with runs below them.")
-    return list(records.values())
+    kept, alike = [], defaultdict[object, list[Record]](list)
+    for path, record in found:
+        earlier = alike[_condition(record), record.seed]
+        if not any(_observed_alike(record, other) for other in earlier):
+            earlier.append(record)
+            kept.append((path, record))
+    return kept
+
+
+def _condition(record: Record) -> tuple[str, str, tuple[str, str]]:
+    scenario = labelled(record.scenario, record.options)
+    return scenario, record.data.fingerprint, AgentIdentity.of(record.agent).key
+
+
+def _observed_alike(a: Record, b: Record) -> bool:
+    """Diagnostics aside, of which a later version may record more."""
+    aside = {"stages": {"__all__": {"diagnostics"}}}
+    return a.observations.model_dump(exclude=aside) == b.observations.model_dump(exclude=aside)
+
+
+def load_all(runs: Runs) -> list[Record]:
+    return [record for _, record in find_runs(runs)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +114,29 @@ class Group:
         return sum(record.status == "censored" for record in self.runs.values())
 
     @property
-    def is_scratch(self) -> bool:
-        return self.first.settings.get("control") == "scratch"
+    def identity(self) -> AgentIdentity:
+        return AgentIdentity.of(self.first.agent)
+
+    @property
+    def network(self) -> str | None:
+        return self.first.agent.network
+
+    @property
+    def idle(self) -> list[str]:
+        """The agent's methods that did nothing in any run."""
+        reports = [r.agent.activity for r in self.runs.values() if r.agent.activity]
+        acted = {name for each in reports for name, counts in each.items() if any(counts.values())}
+        return sorted({name for each in reports for name in each} - acted)
+
+    @property
+    def notice(self) -> str | None:
+        """If the runs were made under conditions that may change their results."""
+        mixed = [
+            f"{what} ({', '.join(sorted(found))})"
+            for what, read in _CONDITIONS.items()
+            if len(found := {str(read(record.platform)) for record in self.runs.values()}) > 1
+        ]
+        return printable(f"The runs of {self} differ in {' and '.join(mixed)}.") if mixed else None
 
     def only(self, seeds: Iterable[int]) -> "Group":
         """With all its seeds it is the same group, whose scores need not be computed again."""
@@ -77,38 +147,32 @@ class Group:
         return f"{self.scenario}, {self.agent}"
 
 
-def version(agent: AgentInfo) -> str:
-    """Its settings and its file's digest, as JSON. Runs are pooled only where these agree."""
-    code = {"code": agent.code} if agent.code else {}
-    whole = {k: int(v) for k, v in agent.settings.items() if isinstance(v, float) and v % 1 == 0}
-    return json.dumps(agent.settings | whole | code, sort_keys=True)
-
-
 def grouped(records: Iterable[Record]) -> list[Group]:
     """Labels tell any two groups apart. A seed that occurs twice in a group is refused."""
-    found: dict[tuple[str, ...], dict[int, Record]] = defaultdict(dict)
+    found: dict[tuple[str, str, str, tuple[str, str]], dict[int, Record]] = defaultdict(dict)
     for record in sorted(records, key=lambda record: record.seed):
-        scenario = labelled(record.scenario, record.options)
+        scenario, fingerprint, identity = _condition(record)
         agent = labelled(record.agent.name, record.agent.options)
-        settings = version(record.agent)
-        held = found[scenario, record.data.fingerprint, agent, settings].setdefault(
-            record.seed, record
-        )
-        if held.observations != record.observations:
+        held = found[scenario, fingerprint, agent, identity].setdefault(record.seed, record)
+        if held is not record and not _observed_alike(held, record):
             raise InputError(
                 f"There are two different runs of {scenario}, {agent}, seed {record.seed}. "
                 "Give the folders of one of them only."
             )
 
-    data, defaults = defaultdict(set), defaultdict(set)
-    for scenario, fingerprint, agent, settings in found:
+    # A baseline's defaults follow its rule, which the scenario's version tells.
+    data, versions = defaultdict(set), defaultdict(set)
+    for (scenario, fingerprint, agent, identity), runs in found.items():
         data[scenario].add(fingerprint)
-        defaults[agent].add(settings)
+        versions[agent, next(iter(runs.values())).agent.rule].add(identity)
     groups = []
-    for (scenario, fingerprint, agent, settings), runs in sorted(found.items()):
-        if len(defaults[agent]) > 1:  # its code or defaults changed between the runs
-            agent = labelled(next(iter(runs.values())).agent.name, json.loads(settings))
+    for (scenario, fingerprint, agent, _), runs in sorted(found.items()):
+        first = next(iter(runs.values())).agent
+        if len(versions[agent, first.rule]) > 1:  # its code or defaults changed between the runs
+            agent = labelled(first.name, AgentIdentity.of(first).parts)
         if len(data[scenario]) > 1:
             scenario = labelled(scenario, {"data": fingerprint[:8]})
         groups.append(Group(scenario, agent, runs))
+        if notice := groups[-1].notice:
+            log.warning("%s", notice)
     return groups

@@ -4,10 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from seqbench.features import FEATURES
-
 Count = Annotated[int, Field(ge=0, lt=2**53)]
-TaskId = Annotated[int, Field(ge=0, lt=len(FEATURES))]
+Positive = Annotated[Count, Field(gt=0)]
 
 
 class Model(BaseModel):
@@ -15,28 +13,37 @@ class Model(BaseModel):
 
 
 class Tally(Model):
-    """Answers on `n` images, with one column per task (or, in a path's tests, per stage)."""
+    """The marked answers of a check or test, with an entry for each column."""
 
-    n: Annotated[Count, Field(gt=0)]
+    n: Positive  # the images of the largest column
+    counts: list[Positive] | None = None  # those of each, if they differ
     correct: list[Count] = Field(min_length=1)
     loss: list[Annotated[float, Field(ge=0)]]  # sums of cross-entropy, in nats
     auc: list[Annotated[float, Field(ge=0, le=1)] | None] | None = None
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if max(self.correct) > self.n:
-            raise ValueError("more right answers than images")
-        if {len(self.loss), len(self.auc or self.loss)} != {len(self.correct)}:
+        lists = (self.loss, self.auc, self.counts)
+        if any(each is not None and len(each) != len(self.correct) for each in lists):
             raise ValueError("columns of unequal number")
+        if max(self.sizes) != self.n:
+            raise ValueError("n is not the count of the largest column")
+        if any(right > n for right, n in zip(self.correct, self.sizes, strict=True)):
+            raise ValueError("more right answers than images")
         return self
 
     @property
+    def sizes(self) -> list[int]:
+        """The images of each column."""
+        return self.counts or [self.n] * len(self.correct)
+
+    @property
     def accuracy(self) -> list[float]:
-        return [right / self.n for right in self.correct]
+        return [right / n for right, n in zip(self.correct, self.sizes, strict=True)]
 
     @property
     def mean_loss(self) -> list[float]:
-        return [total / self.n for total in self.loss]
+        return [total / n for total, n in zip(self.loss, self.sizes, strict=True)]
 
     def exceeds(self, criterion: float) -> list[bool]:
         return [accuracy > criterion for accuracy in self.accuracy]
@@ -47,11 +54,11 @@ class Check(Model):
 
     trials: list[Count]  # of each checked task, since the stage began
     validation: Tally
-    test: Tally | None = None  # in a path's clean stage only
+    test: Tally | None = None  # where the plan asks for one
 
 
 class StageLog(Model):
-    tasks: list[TaskId]  # those checked, oldest first
+    tasks: list[Count]  # those checked, oldest first
     probe: list[Tally] | None = None  # the older tasks, before the first probe step and after each
     checks: list[Check] = []
     revisits: Count = 0  # trials that the agent looked at again in `end_stage`
@@ -63,7 +70,21 @@ class StageLog(Model):
         return sum(self.checks[-1].trials) if self.checks else 0
 
 
+class ColumnInfo(Model):
+    """A column of the tests."""
+
+    task: Count
+    stage: Positive | None = None  # whose data it scores, where the task alone does not say so
+
+
 class Observations(Model):
-    order: list[TaskId]
+    order: list[Count]
+    columns: list[ColumnInfo] = Field(min_length=1)
     before: Tally | None = None  # the test before any training
     stages: list[StageLog] = []
+
+    def column(self, stage: int, task: int) -> int | None:
+        """The column of the tests that is nearest to a task as this stage, from 1, knew it."""
+        own = [n for n, column in enumerate(self.columns) if column.task == task]
+        so_far = [n for n in own if (self.columns[n].stage or 0) <= stage]
+        return so_far[-1] if so_far else next(iter(own), None)

@@ -2,20 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
+from seqbench.catalogue import find_family, registrations
+from seqbench.data.splits import DataFacts
 from seqbench.errors import InputError, first_fault
+from seqbench.family import Family
 from seqbench.files import atomic_write, user_path
-from seqbench.records.observations import Count, Model, Observations
+from seqbench.records.observations import Count, Model, Observations, Tally
 from seqbench.records.reading import read_json
+from seqbench.records.upgrade import upgraded
 
-FORMAT = 1
+FORMAT: Final = 2
 FILE_NAME = "record.json"
 CHECKPOINT_NAME = "checkpoint.pt"
 
-Family = Literal["mastery", "retention", "simultaneous", "path"]
 Status = Literal["complete", "censored"]
 
 
@@ -23,6 +26,14 @@ class DataInfo(Model):
     fingerprint: str
     sizes: dict[str, Count]
     classes: list[str]
+    tasks: list[str]  # their names, by task id
+
+    @staticmethod
+    def of(facts: DataFacts) -> "DataInfo":
+        classes, tasks = list(facts.classes), list(facts.tasks)
+        return DataInfo(
+            fingerprint=facts.fingerprint, sizes=facts.sizes, classes=classes, tasks=tasks
+        )
 
 
 class AgentInfo(Model):
@@ -30,12 +41,16 @@ class AgentInfo(Model):
     options: dict[str, JsonValue] = Field(default_factory=dict)  # those that are not its defaults
     settings: dict[str, JsonValue] = Field(default_factory=dict)  # all of them
     code: str | None = None  # the digest of its file, if it was given as one
+    sources: str | None = None  # the digest of the rest of the user's code that it runs
+    network: str | None = None
+    rule: Literal["released", "authors"] | None = None  # of a baseline; see docs/baselines.md
+    activity: dict[str, dict[str, float]] | None = None  # how much each of its methods acted
     parameters: Count | None = None
     state_bytes: list[Count] | None = None  # at the end of each stage
 
 
 class Platform(Model):
-    door: str
+    door: str  # the adapter: harness or gymnasium
     versions: dict[str, str]
     machine: str
     device: str
@@ -51,9 +66,10 @@ class Seconds(Model):
 class Record(Model):
     """Everything that a run's score is computed from. docs/records.md describes the fields."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     scenario: str
-    family: Family
+    family: str
+    package: str | None = None  # that has the family, unless seqbench does
     options: dict[str, JsonValue]  # those that differ from the id's defaults
     settings: dict[str, JsonValue]  # all of them, so that scoring needs nothing but the record
     seed: Annotated[int, Field(ge=0)]
@@ -70,41 +86,38 @@ class Record(Model):
             raise ValueError(f"the setting {setting!r} is not a positive number")
         return value
 
+    @property
+    def tests(self) -> list[Tally]:
+        """The test after each completed stage."""
+        stages = self.observations.stages
+        return [stage.test for stage in stages if stage.test][: len(stages) - self.is_censored]
+
+    @property
+    def is_censored(self) -> bool:
+        return self.status == "censored"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, content: Any) -> Any:
+        return upgraded(content)
+
     @model_validator(mode="after")
     def _can_be_scored(self) -> Self:
-        order, stages = self.observations.order, self.observations.stages
-        columns = len(stages) if self.family == "path" else len(order)
-        tests = [self.observations.before, *(stage.test for stage in stages)]
-        if not stages or any(test is None or len(test.correct) != columns for test in tests):
+        seen = self.observations
+        tests = [seen.before, *(stage.test for stage in seen.stages)]
+        if not seen.stages or any(not t or len(t.correct) != len(seen.columns) for t in tests):
             raise ValueError("a test is missing or has the wrong number of columns")
-        for number, stage in enumerate(stages, 1):
-            active = order[:number] if self.family in ("mastery", "retention") else order
+        if any(task >= len(self.data.tasks) for task in seen.order):
+            raise ValueError("a task of the order has no name")
+        if {column.task for column in seen.columns} - set(seen.order):
+            raise ValueError("a column's task is not in the order")
+        for number, stage in enumerate(seen.stages, 1):
             widths = {len(part) for c in stage.checks for part in (c.trials, c.validation.correct)}
-            if stage.tasks != active or widths != {len(active)} or number > columns:
+            if widths != {len(stage.tasks)} or set(stage.tasks) - set(seen.order):
                 raise ValueError(f"the checks of stage {number} do not match its tasks")
-            if stage.probe is not None:
-                self.number("probe_step")
-                if {len(tally.correct) for tally in stage.probe} != {number - 1}:
-                    raise ValueError(f"the probe of stage {number} does not match its tasks")
-        if self.family == "path" and any(check.test is None for check in stages[-1].checks):
-            raise ValueError("a check of the clean stage has no test")
-        if self.family in ("mastery", "simultaneous"):
-            self._ends_by_criterion()
-        elif self.status == "censored":
-            raise ValueError("a run of fixed length cannot be censored")
+        if family := own_family(self):
+            family.validate(self)
         return self
-
-    def _ends_by_criterion(self) -> None:
-        stages, criterion = self.observations.stages, self.number("criterion")
-        ended = [all(stage.checks[-1].validation.exceeds(criterion)) for stage in stages]
-        if ended != [True] * (len(stages) - 1) + [self.status == "complete"]:
-            raise ValueError("the status does not follow from the checks")
-        if any(0 in check.trials for stage in stages for check in stage.checks):
-            raise ValueError("an active task had no trials")
-        if self.family == "mastery":
-            self.number("fixed_budget")
-            if self.status == "complete" and len(stages) != self.number("stages"):
-                raise ValueError("a complete run lacks stages")
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `record.json` into the folder, unless that would replace a different record."""
@@ -142,3 +155,11 @@ def require_format(path: Path, found: object, known: int) -> None:
         raise InputError(
             f"{path} has format {found}, and this version reads up to {known}. Upgrade seqbench."
         )
+
+
+def own_family(record: Record) -> Family | None:
+    """The family that made the record, if it is installed. Another package's namesake is not."""
+    known = registrations().get(record.scenario)
+    if known and (known.family.name, known.package) == (record.family, record.package):
+        return known.family
+    return find_family(record.family, record.package)

@@ -5,84 +5,67 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter
 
-from seqbench.features import COLORS, DIMENSIONS, FEATURES, PER_DIMENSION
+from seqbench.data.scenes.features import COLORS
 from seqbench.files import atomic_write
-from seqbench.metrics.scoring import score
+from seqbench.metrics.scoring import family_of
 from seqbench.records.record import Record
 from seqbench.reports.summary import title
+from seqbench.text import printable
+
+_MOST_NAMED = 30  # tasks in the legend
 
 
+@rc_context({"text.parse_math": False})  # users' names stay text
 def save_curves(record: Record, path: Path) -> None:
     figure = Figure(figsize=(12, 4.4), layout="constrained")
-    heading = title(record) + (" (censored)" if record.status == "censored" else "")
-    figure.suptitle(textwrap.fill(heading, 130), parse_math=False)
+    heading = title(record) + (" (censored)" if record.is_censored else "")
+    figure.suptitle(textwrap.fill(heading, 130))
     left, right = figure.subplots(1, 2, width_ratios=(2, 1))
-    _over_trials(left, record, "accuracy")
-    if record.family == "mastery":
-        _trials_to_criterion(right, record)
-    else:
-        _over_trials(right, record, "mean_loss")
-    if record.family != "path":
-        handles, names = left.get_legend_handles_labels()
-        figure.legend(handles, names, loc="outside right center", frameon=False)
+    colors = _colors(record)
+    _over_trials(left, record, "accuracy", colors)
+    if not family_of(record).panel(right, record, list(colors.values())):
+        _over_trials(right, record, "mean_loss", colors)
+    if len(record.data.tasks) > 1 and len(colors) <= _MOST_NAMED:
+        names = [printable(record.data.tasks[task])[:24] for task in colors]
+        columns = -(-len(names) // 15)
+        where: Any = "outside right center"
+        figure.legend(left.lines[: len(names)], names, loc=where, ncols=columns, frameon=False)
     for axes in (left, right):
         axes.spines[["top", "right"]].set_visible(False)
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=130)
 
 
-def _style(record: Record, position: int) -> dict[str, Any]:
-    order = record.observations.order
-    if max(order) < len(COLORS) and record.family != "path":  # darkened, to show on white
-        name = FEATURES[order[position]]
-        return {"color": tuple(0.85 * level / 255 for level in COLORS[name]), "label": name}
-    if len(order) <= PER_DIMENSION:
-        return {"color": f"C{position}", "label": FEATURES[order[position]]}
-    dimension, within = divmod(order[position], PER_DIMENSION)
-    label = None if within else DIMENSIONS[dimension].lower()
-    return {"color": colormaps["Dark2"](dimension), "label": label}
+def _colors(record: Record) -> dict[int, Any]:
+    """Of each task that was checked. Tasks that are all colours are drawn in their own."""
+    tasks = [*dict.fromkeys(task for stage in record.observations.stages for task in stage.tasks)]
+    names = [record.data.tasks[task] for task in tasks]
+    if set(names) <= COLORS.keys():  # darkened, to show on white
+        own = (tuple(0.85 * level / 255 for level in COLORS[name]) for name in names)
+        return dict(zip(tasks, own, strict=True))
+    if len(tasks) <= 10:
+        return {task: f"C{position}" for position, task in enumerate(tasks)}
+    return {task: colormaps["turbo"](position / len(tasks)) for position, task in enumerate(tasks)}
 
 
-def _over_trials(axes: Axes, record: Record, measure: str) -> None:
+def _over_trials(axes: Axes, record: Record, measure: str, colors: dict[int, Any]) -> None:
     stages = record.observations.stages
     starts = np.cumsum([0] + [stage.trials for stage in stages])
-    for position in range(len(stages[-1].tasks)):
-        points = [
-            (start + sum(check.trials), getattr(check.validation, measure)[position])
-            for start, stage in zip(starts, stages, strict=False)
-            for check in stage.checks
-            if position < len(stage.tasks)
-        ]
-        axes.plot(*zip(*points, strict=True), ".-", lw=1.1, ms=2.5, **_style(record, position))
+    points: dict[int, list[tuple[int, float]]] = {task: [] for task in colors}
+    for start, stage in zip(starts, stages, strict=False):
+        for check in stage.checks:
+            for task, value in zip(stage.tasks, getattr(check.validation, measure), strict=True):
+                points[task].append((start + sum(check.trials), value))
+    for task, color in colors.items():
+        axes.plot(*zip(*points[task], strict=True), ".-", lw=1.1, ms=2.5, color=color)
     for start in starts[1:-1]:
         axes.axvline(start, color="0.87", lw=0.8, zorder=0)
-    if measure == "accuracy" and "criterion" in record.settings:
+    if measure == "accuracy" and isinstance(record.settings.get("criterion"), float):
         axes.axhline(record.number("criterion"), color="0.3", ls=":", lw=1)
     axes.set(xlabel="trials", ylabel=f"validation {measure.removeprefix('mean_')}", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-
-
-def _trials_to_criterion(axes: Axes, record: Record) -> None:
-    scores = score(record)
-    n = len(scores["trials_to_criterion"])
-    axes.set(xlabel="stage", ylabel="trials to criterion (open: at the first check)")
-    axes.set(xticks=range(1, n + 1), xlim=(0.5, n + 0.5))
-    for position in range(n):
-        color, stages = _style(record, position)["color"], np.arange(position, n)
-        trials = np.array([scores["trials_to_criterion"][k][position] for k in stages], float)
-        faces = ["white" if scores["on_floor"][k][position] else color for k in stages]
-        axes.plot(stages + 1, trials, color=color, lw=1.1)
-        axes.scatter(stages + 1, trials, 18, facecolors=faces, edgecolors=color, zorder=3)
-    if not any(trials for row in scores["trials_to_criterion"] for trials in row):
-        axes.text(0.5, 0.5, "no task reached it", ha="center", transform=axes.transAxes)
-        axes.set_yticks([])
-        return
-    axes.set_yscale("log")
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.yaxis.set_minor_formatter(NullFormatter())

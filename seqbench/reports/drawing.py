@@ -16,7 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
+from seqbench.records.groups import Group
 from seqbench.records.record import Record
+from seqbench.reports.tables import methods
 
 Floats = NDArray[np.float64]
 
@@ -59,9 +61,16 @@ def panels(title: str, rows: int, columns: int, width: float = 8.0) -> tuple[Fig
 
 def counted(records: Sequence[Record]) -> str:
     censored = sum(record.status == "censored" for record in records)
-    return f"{len(records)} run{'s' * (len(records) > 1)}" + f", {censored} censored" * bool(
-        censored
-    )
+    runs = f"{len(records)} runs" if records[1:] else "1 run"
+    return f"{runs}, {censored} censored" if censored else runs
+
+
+def labels(groups: Sequence[Group]) -> list[str]:
+    """For the lines of one id's groups."""
+    return [
+        f"{method} ({counted(list(group.runs.values()))})"
+        for group, method in zip(groups, methods(groups), strict=True)
+    ]
 
 
 def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **style: Any) -> None:

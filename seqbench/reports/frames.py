@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from seqbench.errors import require_known
-from seqbench.features import FEATURES
-from seqbench.metrics.scoring import score
-from seqbench.records.groups import Runs, load_all, version
+from seqbench.metrics.scoring import family_of, score
+from seqbench.records.groups import Runs, load_all
+from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import Record
 from seqbench.text import in_csv, labelled
 
@@ -17,14 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
-_BY_TASK = (
-    "trials_to_criterion",
-    "on_floor",
-    "fixed_budget_accuracy",
-    "fixed_budget_short",
-    "forgetting_rate",
-    "half_life",
-)
 
 
 def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
@@ -52,16 +43,17 @@ def _key(record: Record) -> Row:
         "fingerprint": record.data.fingerprint[:8],
         "agent": record.agent.name,
         "agent_options": labelled("", record.agent.options).strip(),
-        "agent_version": "v" + hashlib.sha256(version(record.agent).encode()).hexdigest()[:8],
+        "agent_version": AgentIdentity.of(record.agent).version,
         "seed": record.seed,
         "status": record.status,
     }
 
 
 def _runs(record: Record) -> Iterator[Row]:
-    tables = (*_BY_TASK, "options", "agent_options")
+    tables = (*family_of(record).by_task, "options", "agent_options")
     scores = {k: v for k, v in score(record).items() if not isinstance(v, list | dict)}
     yield {key: value for key, value in scores.items() if key not in tables} | {
+        "network": record.agent.network,
         "parameters": record.agent.parameters,
         "state_bytes": max(record.agent.state_bytes or [], default=None),
         "seconds": record.seconds.total,
@@ -70,23 +62,25 @@ def _runs(record: Record) -> Iterator[Row]:
 
 def _task(record: Record, stage: int, position: int) -> Row:
     task = record.observations.stages[stage].tasks[position]
-    feature = None if record.family == "path" else FEATURES[task]
+    feature = record.data.tasks[task] if record.data.tasks[1:] else None
     return {"stage": stage + 1, "position": position + 1, "task": task, "feature": feature}
 
 
 def _stages(record: Record) -> Iterator[Row]:
-    scores = score(record)
-    for k, stage in enumerate(record.observations.stages):
+    scores, seen = score(record), record.observations
+    tables = {name: scores[name] for name in family_of(record).by_task if scores.get(name)}
+    for k, stage in enumerate(seen.stages):
         assert stage.test
-        for p in range(len(stage.tasks)):
-            column = k if record.family == "path" else p
+        accuracy, loss = stage.test.accuracy, stage.test.mean_loss
+        for p, task in enumerate(stage.tasks):
+            column = seen.column(k + 1, task)
             row = _task(record, k, p) | {
                 "epochs": len(stage.checks),
                 "trials": stage.checks[-1].trials[p],
-                "test_accuracy": stage.test.accuracy[column],
-                "test_loss": stage.test.mean_loss[column],
+                "test_accuracy": None if column is None else accuracy[column],
+                "test_loss": None if column is None else loss[column],
             }
-            row |= {n: scores[n][k][p] for n in _BY_TASK if scores.get(n) and p < len(scores[n][k])}
+            row |= {name: table[k][p] for name, table in tables.items() if p < len(table[k])}
             yield row | {f"diagnostic_{n}": v for n, v in (stage.diagnostics or {}).items()}
 
 

@@ -3,12 +3,12 @@
 import base64
 import re
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 from seqbench.files import atomic_write, write_text
+from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
-from seqbench.reports import mastery, paths, scenes, tables
+from seqbench.reports import plain, tables
 from seqbench.reports.drawing import Plot, counted
 from seqbench.reports.frames import LEVELS, as_csv, frame
 from seqbench.reports.pages import render
@@ -16,26 +16,35 @@ from seqbench.text import in_latex
 
 
 def plots(groups: list[Group]) -> list[Plot]:
-    return [*mastery.plots(groups), *scenes.plots(groups), *paths.plots(groups)]
+    found: list[Plot] = []
+    for name in dict.fromkeys(group.first.family for group in groups):
+        own = [group for group in groups if group.first.family == name]
+        figures = aggregate.family(own[0]).figures(groups)
+        found += plain.plots(own) if figures is None else figures
+    return found
 
 
-def write_report(groups: list[Group], out: Path, more: Iterable[Plot] = ()) -> Path:
-    records = mastery.records(groups)
+def write_report(groups: list[Group], out: Path) -> Path:
+    records = [record for group in groups for record in group.runs.values()]
     for level in LEVELS:
         write_text(out / f"{level}.csv", as_csv(frame(records, level)))
 
     every = tables.methods_by_scenarios(groups)
+    kinds = (tables.details, tables.activity, tables.diagnostics)
     for scenario in dict.fromkeys(group.first.scenario for group in groups):
-        every += filter(None, (f(scenario, groups) for f in (tables.details, tables.diagnostics)))
+        every += filter(None, (make(scenario, groups) for make in kinds))
     write_text(out / "tables.md", "\n".join(table.section() for table in every))
-    parts = (f"% {in_latex(table.title)}. {table.note}\n{table.latex()}" for table in every)
+    parts = (
+        f"% {in_latex(table.title)}. {in_latex(table.note)}\n{table.latex()}" for table in every
+    )
     write_text(out / "tables.tex", "\n".join(["% Needs \\usepackage{booktabs}.\n", *parts]))
 
     figures, used = [], Counter[str]()
-    for plot in (*plots(groups), *more):
+    for plot in plots(groups):
         name = re.sub(r"[^a-z0-9]+", "-", f"{plot.subject[:120]} {plot.kind}".lower()).strip("-")
         used[name] += 1
-        name += f"-{used[name]}" * (used[name] > 1)
+        if used[name] > 1:
+            name += f"-{used[name]}"
         png, pdf = plot.rendered("png", "pdf")
         for suffix, content in (("png", png), ("pdf", pdf)):
             with atomic_write(out / "figures" / f"{name}.{suffix}") as file:
@@ -45,6 +54,7 @@ def write_report(groups: list[Group], out: Path, more: Iterable[Plot] = ()) -> P
         "reports/report.html",
         title="seqbench report",
         runs=counted(records),
+        notices=tables.notices(groups),
         tables=every,
         figures=figures,
     )

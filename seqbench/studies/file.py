@@ -10,9 +10,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from seqbench.engine.scenario import checked_seed
 from seqbench.errors import InputError, unknown
+from seqbench.files import user_path
 from seqbench.records.reading import read_bytes
-from seqbench.scenarios.scenario import checked_seed
+from seqbench.usercode.loading import import_registering
 
 MOST_RUNS = 100_000
 _MOST_BYTES = 2**20
@@ -54,6 +56,7 @@ def _choices(names: list[str], tables: list[Table]) -> Iterator[Choice]:
 
 
 def read_study(path: Path) -> list[Grid]:
+    """This also imports the files that the study names."""
     content = read_bytes(path, _MOST_BYTES)
     try:
         text = content.decode(json.detect_encoding(content))
@@ -64,9 +67,13 @@ def read_study(path: Path) -> list[Grid]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML ({error!s:.200}). Correct it.") from None
 
-    shared = {key: value for key, value in study.items() if key != "runs"}
+    shared = {key: value for key, value in study.items() if key not in ("runs", "import")}
     for key in shared.keys() - _KEYS:
-        raise unknown(f"key in {path}:", key, [*_KEYS, "runs"])
+        raise unknown(f"key in {path}:", key, [*_KEYS, "runs", "import"])
+    if "import" in study:
+        import_registering(
+            path.parent / user_path(each) for each in _names(study["import"], "import")
+        )
     parts = _listed(study.get("runs", {}), f"runs in {path}")
     grids = []
     for number, part in enumerate(parts, 1):
@@ -84,7 +91,8 @@ def read_study(path: Path) -> list[Grid]:
 
 
 def placed(error: InputError, path: Path, number: int, n_grids: int) -> InputError:
-    return InputError(f"{path}{f', [[runs]] number {number}' * (n_grids > 1)}: {error}")
+    where = f"{path}, [[runs]] number {number}" if n_grids > 1 else path
+    return InputError(f"{where}: {error}")
 
 
 def _grid(shared: dict[str, Any], own: Any) -> Grid:
@@ -96,11 +104,13 @@ def _grid(shared: dict[str, Any], own: Any) -> Grid:
     for key in ("scenario", "agent", "seeds"):
         if key not in given:
             raise InputError(f"The key {key} is missing. Give it before any [table] of options.")
+    scenarios, agents = (_names(given[key], key) for key in ("scenario", "agent"))
+    parts = {part.strip() for agent in agents for part in agent.split("+")}
+    parts |= {part.rpartition(":")[2] for part in parts}
     options, agent_options = (
-        [base | table for base in _tables(shared, key) for table in _tables(own, key)]
+        [base | table for base in _tables(shared, key, parts) for table in _tables(own, key, parts)]
         for key in ("options", "agent_options")
     )
-    scenarios, agents = (_names(given[key], key) for key in ("scenario", "agent"))
     seeds = [each for part in _listed(given["seeds"], "seeds") for each in _seeds(part)]
     return Grid(scenarios, options, agents, agent_options, seeds)
 
@@ -118,13 +128,23 @@ def _names(value: Any, key: str) -> list[str]:
     return [name.strip() for name in names]
 
 
-def _tables(given: dict[str, Any], key: str) -> list[Table]:
+def _tables(given: dict[str, Any], key: str, parts: set[str]) -> list[Table]:
     tables = _listed(given.get(key, {}), key)
     if len(tables) > math.isqrt(MOST_RUNS) or not all(isinstance(t, dict) for t in tables):
         raise InputError(
             f"{key} must be a table such as {{ a = [1, 2] }}, or a short list of them."
         )
-    return [{name: _listed(value, name) for name, value in table.items()} for table in tables]
+    flat = [_dotted(table, parts) for table in tables]
+    return [{name: _listed(value, name) for name, value in table.items()} for table in flat]
+
+
+def _dotted(table: dict[str, Any], parts: set[str]) -> dict[str, Any]:
+    """TOML reads replay.capacity = 5 as a table in a table."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        is_part = name in parts and isinstance(value, dict)
+        flat |= {f"{name}.{key}": each for key, each in value.items()} if is_part else {name: value}
+    return flat
 
 
 def _seeds(value: Any) -> Iterator[range]:

@@ -1,23 +1,23 @@
 """One run of a study, as a worker is given it, and a study file's list of them."""
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqbench.doors.agents import AgentMaker, agent_file, code_digest, find_agent
-from seqbench.doors.naming import agent_folder, run_folder, scenario_folder
+from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import on_standard_error
+from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import FILE_NAME, load
-from seqbench.scenarios.registry import OWN_SET, PUBLIC_SETS
-from seqbench.scenarios.scenario import Scenario, make
+from seqbench.registry import make
+from seqbench.runner.agents import AgentMaker, find_agent, parts_of
+from seqbench.runner.naming import run_folder, scenario_folder
 from seqbench.studies.file import Grid, placed, read_study
 from seqbench.text import labelled
+from seqbench.usercode.loading import beside, file_of, import_registering, registering_files
 
 LOG_NAME = "log.txt"
 
@@ -32,7 +32,8 @@ class Job:
     folder: Path
     label: str  # of the scenario and the agent
     threads: int = 1
-    code: str | None = None  # of the agent's file, when the study began
+    planned: tuple[AgentIdentity, dict[str, Any]] | None = None  # the agent and the options then
+    imports: tuple[Path, ...] = field(default_factory=registering_files)
     environment: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -41,14 +42,19 @@ class Job:
     def run(self, device: str) -> None:
         import torch
 
-        from seqbench.doors.harness import run
+        from seqbench.runner.harness import run
 
-        if self.code not in (None, code_digest(self.agent)):
-            raise InputError("The agent's file was edited during the study. Start the study again.")
         torch.set_num_threads(self.threads)
         with on_standard_error():
+            import_registering(self.imports)
+            scenario = make(self.scenario, **self.options)
+            maker = find_agent(self.agent, self.agent_options, scenario.registration.reference)
+            if self.planned not in (None, (maker.identity, scenario.options)):
+                raise InputError(
+                    "The run's code was edited during the study. Start the study again."
+                )
             run(
-                make(self.scenario, **self.options),
+                scenario,
                 self.agent,
                 self.seed,
                 agent_options=self.agent_options,
@@ -84,67 +90,76 @@ def plan_study(path: Path, out: Path, threads: int = 1) -> list[Planned]:
 
 
 def _jobs(
-    grid: Grid, beside: Path, out: Path, threads: int, with_data: set[object]
+    grid: Grid, folder: Path, out: Path, threads: int, with_data: set[object]
 ) -> Iterator[tuple[Job, AgentMaker]]:
-    agents = []
-    for agent, agent_options in grid.agent_choices():
-        if file := agent_file(agent):
-            agent = f"{(beside / file).absolute()}:{agent.rpartition(':')[2]}"
-        maker = find_agent(agent, agent_options)
-        agents.append((agent, agent_options, maker, agent_folder(maker)))
-    for name, options in grid.scenario_choices():
-        for key in ("data", "data_dir"):
-            if isinstance(options.get(key), str):
-                options[key] = str((beside / user_path(options[key])).absolute())
+    agents = [
+        (
+            "+".join(beside(folder, part) for part in parts_of(agent, folder)),
+            _located(options, folder),
+        )
+        for agent, options in grid.agent_choices()
+    ]
+    makers: dict[object, AgentMaker] = {}
+    for name, given in grid.scenario_choices():
+        options = _located(given, folder, places=("data", "data_dir"))
         scenario = make(name, **options)
         _require_data(scenario, with_data)
-        parent = scenario_folder(scenario)
-        for agent, agent_options, maker, child in agents:
+        parent, reference = out / scenario_folder(scenario), scenario.registration.reference
+        for number, (agent, agent_options) in enumerate(agents):
+            if (number, reference) not in makers:
+                makers[number, reference] = find_agent(agent, agent_options, reference)
+            maker = makers[number, reference]
             _require_methods(scenario, maker)
-            label = f"{labelled(scenario.id, scenario.options)}, "
-            label += labelled(maker.name, maker.options)
+            chosen = scenario.options
+            label = f"{labelled(scenario.id, chosen)}, {labelled(maker.name, maker.options)}"
             for seed in chain(*grid.seeds):
-                folder = run_folder(out, parent, child, seed)
-                job = Job(
-                    scenario.id,
-                    options,
-                    agent,
-                    agent_options,
-                    seed,
-                    folder,
-                    label,
-                    threads,
-                    maker.code,
-                )
-                yield job, maker
+                place, planned = run_folder(parent, maker, seed), (maker.identity, chosen)
+                run = (scenario.id, options, agent, agent_options, seed)
+                yield Job(*run, place, label, threads, planned), maker
+
+
+def _located(options: dict[str, Any], folder: Path, places: tuple[str, ...] = ()) -> dict[str, Any]:
+    """With the files that they name taken as relative to the study's folder."""
+    located = dict(options)
+    for key, value in options.items():
+        if key in places and isinstance(value, str):
+            located[key] = str((folder / user_path(value)).absolute())
+        elif (file := file_of(value)) and (folder / file).is_file():
+            located[key] = beside(folder, value)
+    return located
 
 
 def _require_data(scenario: Scenario, with_data: set[object]) -> None:
-    """Files that are missing are found now. What is rendered or downloaded is left to the run."""
-    rules, name = scenario.rules, scenario.entry.data
-    source = name, getattr(rules, "data_dir", None)
-    wanted = name in PUBLIC_SETS and not getattr(rules, "download", False)
-    if name == OWN_SET or (wanted and source not in with_data):
+    """Files that are missing are found now. What is generated or downloaded is left to the run."""
+    rules, source = scenario.rules, scenario.registration.source
+    place = source, getattr(rules, "data_dir", None)
+    is_wanted = source.kind == "public" and not getattr(rules, "download", False)
+    if source.kind == "own":
+        scenario.plan(0)
+    elif is_wanted and place not in with_data:
         _ = scenario.data
-        with_data.add(source)
+        with_data.add(place)
 
 
 def _require_methods(scenario: Scenario, maker: AgentMaker) -> None:
     """What a function will make is not known until it runs, but a class shows its methods."""
-    from seqbench.doors.driver import require_methods
+    if maker.methods is not None and (scenario.probes or scenario.asks_to_adapt):
+        from seqbench.runner.driver import require_methods
 
-    if isinstance(maker.factory, partial) and inspect.isclass(maker.factory.func):
-        require_methods(scenario, maker.factory.func, maker.name)
+        require_methods(scenario, maker.methods, maker.name)
 
 
 def _is_finished(job: Job, maker: AgentMaker) -> bool:
     if not (job.folder / FILE_NAME).exists():
         return False
     record = load(job.folder)
-    same = (record.scenario, record.seed, record.agent.name) == (job.scenario, job.seed, maker.name)
-    if not same or any(record.agent.settings.get(k) != v for k, v in maker.settings.items()):
+    # `wrap` adds settings once its agent is built.
+    stored = AgentIdentity.of(record.agent)
+    own = maker.identity.with_settings({**stored.settings, **maker.settings})
+    if (record.scenario, record.seed) != (job.scenario, job.seed) or own.difference(stored):
         raise InputError(
             f"{job.folder} holds a different run, as after a change to the agent's defaults. "
             "Delete it, or choose another --out."
         )
+    own.notice_if_unchecked(stored, job.folder.parent)
     return True

@@ -30,7 +30,7 @@ def devices_of_workers(device: str, workers: int | None, threads: int) -> list[s
     """By default a worker for each GPU, or for each `threads` cores."""
     import torch
 
-    from seqbench.doors.devices import find_device
+    from seqbench.runner.devices import find_device
 
     found = find_device(device)
     if found.type == "cpu":
@@ -46,7 +46,7 @@ def run_locally(jobs: list[Job], devices: list[str]) -> Generator[Outcome, None,
     """One worker at a time on each of the devices. Closing the generator stops them."""
     # Forking from a server that has imported torch saves each run some seconds.
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(["seqbench.doors.harness", "torch._dynamo"])
+    context.set_forkserver_preload(["seqbench.runner.harness", "torch._dynamo"])
     waiting, free = deque((job, False) for job in jobs), devices[::-1]
     running: dict[Any, tuple[Any, Job, str, bool]] = {}
     try:
@@ -112,7 +112,7 @@ def _stop(workers: list[BaseProcess]) -> None:
 
 
 def _work(job: Job, device: str, environment: dict[str, str]) -> None:
-    from seqbench.doors.harness import stop
+    from seqbench.runner.harness import stop
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study decides what Ctrl-C does
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
@@ -122,6 +122,7 @@ def _work(job: Job, device: str, environment: dict[str, str]) -> None:
     threading.Thread(target=_end_with, args=(study, stop), daemon=True).start()
     os.environ.clear()
     os.environ.update(environment)
+    multiprocessing.set_start_method(None, force=True)  # an agent's workers start as under `run`
     with (job.folder / LOG_NAME).open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)

@@ -83,7 +83,7 @@ class _Task:
         """Called before the time limit. The same call resumes from the run's last checkpoint."""
         import submitit
 
-        from seqbench.doors.harness import progressed
+        from seqbench.runner.harness import progressed
 
         self.idle = 0 if progressed.is_set() else self.idle + 1
         if self.idle > _MOST_IDLE_REQUEUES:

@@ -24,8 +24,8 @@ def follow(jobs: list[Job], outcomes: Generator[Outcome, None, None]) -> list[Ou
                 failures.append(outcome)
             status = "FAILED" if outcome.failure is not None else load(outcome.job.folder).status
             seconds = (time.monotonic() - started) / done * (len(jobs) - done)
-            left = f"about {_duration(seconds)} left" * (done < len(jobs))
-            console.out(f"[{done}/{len(jobs)}] {outcome.job}: {status}{'; ' * bool(left)}{left}")
+            left = f"about {_duration(seconds)} left" if done < len(jobs) else ""
+            console.out(f"[{done}/{len(jobs)}] {outcome.job}: {status}; {left}".rstrip("; "))
             bar.update(task, completed=done, description=left)
     return failures
 

@@ -3,7 +3,8 @@ import torch
 
 import seqbench
 from seqbench import InputError
-from seqbench.doors.agents import registered
+from seqbench.runner.agents import registered
+from seqbench_baselines import Learner
 from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, tiny
 
 OURS = [name for name, point in registered().items() if point.value.startswith("seqbench_")]
@@ -62,9 +63,9 @@ def test_every_baseline_keeps_the_contract_on_a_gpu(agent):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize(("agent", "scenario_id"), [("sequential", MASTERY), ("finetune", PATH)])
-def test_an_epoch_never_waits_for_the_gpu(agent, scenario_id):
-    class Strict(registered()[agent].load()):
+@pytest.mark.parametrize("scenario_id", [MASTERY, PATH])
+def test_an_epoch_never_waits_for_the_gpu(scenario_id):
+    class Strict(Learner):
         calls = 0
 
         def learn(self, batch):

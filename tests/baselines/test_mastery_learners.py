@@ -7,10 +7,8 @@ from torch.nn import functional as F
 
 import seqbench
 from seqbench import Stage
-from seqbench_baselines.ewc import Ewc
-from seqbench_baselines.maml import Maml, adapt
-from seqbench_baselines.replay import Replay
-from tests.tiny import RETENTION, batch, spec, tiny
+from seqbench_baselines.mechanisms.maml import adapt
+from tests.tiny import RETENTION, batch, learner, spec, tiny
 
 
 @pytest.mark.parametrize("second_order", [False, True])
@@ -32,7 +30,7 @@ def test_maml_gradients_on_least_squares(second_order):
 
 
 def test_maml_weights_each_tasks_query_gradient_by_its_count():
-    agent = Maml(spec(), 0, inner_lr=0.1, precision="fp32")
+    agent = learner("maml", spec(), inner_lr=0.1, precision="fp32")
     trials, expected = batch(spec(), 96, tasks=(4, 4, 9)), 0
     for task, share in ((4, 2 / 3), (9, 1 / 3)):
         twin = copy.deepcopy(agent.network)
@@ -50,7 +48,8 @@ def test_maml_weights_each_tasks_query_gradient_by_its_count():
 
 def test_second_order_reaches_the_network():
     agents = [
-        Maml(spec(), 0, inner_lr=0.1, second_order=s, precision="fp32") for s in (False, True)
+        learner("maml", spec(), inner_lr=0.1, second_order=s, precision="fp32")
+        for s in (False, True)
     ]
     for agent in agents:
         agent.backward(batch(spec()))
@@ -58,7 +57,7 @@ def test_second_order_reaches_the_network():
 
 
 def test_adapting_helps_the_supported_task_and_leaves_the_agent_unchanged():
-    agent, support = Maml(spec(), 0, inner_lr=0.1, episode=12), batch(spec(), tasks=(3,))
+    agent, support = learner("maml", spec(), inner_lr=0.1, episode=12), batch(spec(), tasks=(3,))
     agent.learn(batch(spec(), seed=1))
     before, tasks = copy.deepcopy(agent.state_dict()["network"]), torch.tensor([3, 5])
     adapted = agent.adapted(support).predict(support.images, tasks).float()
@@ -72,10 +71,13 @@ def test_adapting_helps_the_supported_task_and_leaves_the_agent_unchanged():
 
 def test_the_replay_memory_is_a_uniform_sample_of_whole_trials():
     small = spec((3, 16, 16))
-    agent, batches = Replay(small, 0, capacity=90), [batch(small, 40, seed=s) for s in range(15)]
+    agent, batches = (
+        learner("replay", small, capacity=90),
+        [batch(small, 40, seed=s) for s in range(15)],
+    )
     for trials in batches:
         agent.learn(trials)
-    images, _, labels, ids = agent.memory
+    images, _, labels, ids = agent.mechanisms[0].memory
     assert len(set(ids.tolist())) == 90
     assert (ids // 200).bincount().tolist() == pytest.approx([30] * 3, abs=12)
     assert torch.equal(labels, torch.cat([trials.labels for trials in batches])[ids])
@@ -85,7 +87,7 @@ def test_the_replay_memory_is_a_uniform_sample_of_whole_trials():
 
 
 def test_ewc_importances_and_penalty_by_hand():
-    agent, trials = Ewc(spec(), 0, strength=8, precision="fp32"), batch(spec(), 5)
+    agent, trials = learner("ewc", spec(), strength=8, precision="fp32"), batch(spec(), 5)
 
     class Shown:
         n_trials = 5
@@ -99,10 +101,9 @@ def test_ewc_importances_and_penalty_by_hand():
     index = [weight is agent.network.output.bias for weight in agent.network.parameters()].index(
         True
     )
-    torch.testing.assert_close(agent.importance[index], (p * (1 - p)).mean(0))
-    before = agent.loss(trials)
+    torch.testing.assert_close(agent.mechanisms[0].importance[index], (p * (1 - p)).mean(0))
     agent.network.output.bias.data += 0.5  # which leaves the softmax as it is
-    assert (agent.loss(trials) - before).item() == pytest.approx(
+    assert agent.mechanisms[0].penalty(agent.network, trials).item() == pytest.approx(
         (p * (1 - p)).mean(0).sum().item(), rel=1e-4
     )
 

@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from seqbench_baselines import ReferenceNetwork, ResNet
-from seqbench_baselines.fast import relu_norm_pool
-from seqbench_baselines.fast.compiling import kernel
-from seqbench_baselines.fast.conv_pool import conv_pool
-from seqbench_baselines.sequential import Sequential
-from tests.tiny import batch, spec
+from seqbench_baselines.networks.fast import relu_norm_pool
+from seqbench_baselines.networks.fast.compiling import kernel
+from seqbench_baselines.networks.fast.conv_pool import conv_pool
+from tests.tiny import batch, learner, spec
 
 LAYERS = [None, 1, 2, 3, 4]
 
@@ -77,7 +76,10 @@ def test_the_fast_path_computes_what_plain_fp32_does(size, layer, monkeypatch):
 
 @pytest.mark.parametrize("size", ["small", "paper"])
 def test_bf16_is_close_to_fp32(size):
-    agents = [Sequential(spec(size=size), 0, precision=precision) for precision in ("fp32", "bf16")]
+    agents = [
+        learner("sequential", spec(size=size), precision=precision)
+        for precision in ("fp32", "bf16")
+    ]
     trials = batch(spec(), 24)
     for agent in agents:
         agent.backward(trials)
@@ -91,8 +93,10 @@ def test_bf16_is_close_to_fp32(size):
     [("paper", True, "bf16"), ("paper", False, "fp32"), ("small", True, "fp32")],
 )
 def test_the_automatic_precision(monkeypatch, size, native, precision):
-    monkeypatch.setattr("seqbench_baselines.fast.backend.has_native_bf16", lambda _: native)
-    assert Sequential(spec(size=size), 0).precision == precision
+    monkeypatch.setattr(
+        "seqbench_baselines.networks.fast.backend.has_native_bf16", lambda _: native
+    )
+    assert learner("sequential", spec(size=size)).precision == precision
 
 
 def test_a_kernel_runs_where_it_cannot_be_kept():

@@ -1,4 +1,4 @@
-"""Each learner changes just what it claims to."""
+"""Each released agent of the paths changes just what it claims to."""
 
 import copy
 import math
@@ -9,15 +9,8 @@ from torch import nn
 
 import seqbench
 from seqbench import Stage
-from seqbench_baselines.bias_reset import BiasReset
-from seqbench_baselines.continual_backprop import ContinualBackprop
-from seqbench_baselines.diagnostics import effective_rank
-from seqbench_baselines.finetune import Finetune
-from seqbench_baselines.head_reset import HeadReset
-from seqbench_baselines.l2_init import L2Init
-from seqbench_baselines.redo import Redo
-from seqbench_baselines.shrink_perturb import ShrinkPerturb
-from tests.tiny import PATH, batch, spec, tiny
+from seqbench.adapters.diagnostics import effective_rank
+from tests.tiny import PATH, batch, learner, spec, tiny
 
 SPEC = spec((3, 16, 16), n_tasks=1, n_classes=10)
 STAGES = [Stage(k, (0,), 48, k == 3) for k in (1, 2, 3)]
@@ -41,7 +34,7 @@ def changes(agent):
 
 
 def test_initialisation_is_pytorchs_default_with_zero_biases():
-    for name, weight in Finetune(SPEC, 0).network.named_parameters():
+    for name, weight in learner("finetune", SPEC).network.named_parameters():
         if weight.ndim > 1:
             assert weight.abs().max().item() == pytest.approx(weight[0].numel() ** -0.5, rel=0.03)
         else:
@@ -49,8 +42,8 @@ def test_initialisation_is_pytorchs_default_with_zero_biases():
 
 
 def test_finetune_changes_nothing_between_stages_and_decays_each_rate():
-    assert changes(Finetune(SPEC, 0)) == [{}, {}, {}]
-    agent, rates = Finetune(SPEC, 0, degraded_lr=0.002, clean_lr=0.04), []
+    assert changes(learner("finetune", SPEC)) == [{}, {}, {}]
+    agent, rates = learner("finetune", SPEC, degraded_lr=0.002, clean_lr=0.04), []
     for stage in STAGES[1:]:
         agent.begin_stage(stage)
         for _ in range(4):
@@ -62,7 +55,7 @@ def test_finetune_changes_nothing_between_stages_and_decays_each_rate():
 
 @pytest.mark.parametrize(("before", "when"), [("first", [0]), ("clean", [2]), ("both", [0, 2])])
 def test_bias_reset_adds_the_constant_to_every_batch_norm_bias(before, when):
-    agent = BiasReset(SPEC, 0, constant=0.25, before=before)
+    agent = learner("bias-reset", SPEC, constant=0.25, before=before)
     biases = {
         f"{n}.bias" for n, m in agent.network.named_modules() if isinstance(m, nn.BatchNorm2d)
     }
@@ -82,7 +75,7 @@ def test_reinit_ends_exactly_as_the_scratch_control_does():
 
 
 def test_head_reset_draws_a_new_last_layer_at_each_change():
-    first, *later = changes(HeadReset(SPEC, 0))
+    first, *later = changes(learner("head-reset", SPEC))
     assert first == {}
     for changed in later:
         assert changed.keys() == {"head.weight", "head.bias"}
@@ -92,7 +85,7 @@ def test_head_reset_draws_a_new_last_layer_at_each_change():
 
 
 def test_shrink_perturb_mixes_every_weight_with_a_fresh_one():
-    agent = ShrinkPerturb(SPEC, 0)
+    agent = learner("shrink-perturb", SPEC)
     first, *later = changes(agent)
     assert first == {}
     for changed in later:
@@ -107,7 +100,7 @@ def test_shrink_perturb_mixes_every_weight_with_a_fresh_one():
 
 
 def test_l2_init_adds_a_pull_towards_the_initial_weights():
-    agents = L2Init(SPEC, 0), Finetune(SPEC, 0)
+    agents = learner("l2-init", SPEC), learner("finetune", SPEC)
     for agent in agents:
         for weight in agent.network.parameters():
             weight.data += 0.05
@@ -118,7 +111,7 @@ def test_l2_init_adds_a_pull_towards_the_initial_weights():
 
 def differences_with_one_dead_unit(agent, steps):
     """Names and places at which the agent comes to differ from `finetune`."""
-    twin = Finetune(SPEC, 0)
+    twin = learner("finetune", SPEC)
     for each in (agent, twin):
         each.network.blocks[1].norm1.bias.data[5] = -100
         each.begin_stage(STAGES[0])
@@ -139,25 +132,27 @@ def assert_only_the_dead_unit_is_new(agent, found):
 
 
 def test_redo_recycles_dormant_units_at_its_period():
-    assert differences_with_one_dead_unit(Redo(SPEC, 0, period=3), steps=2) == {}
-    agent = Redo(SPEC, 0, period=3)
+    assert differences_with_one_dead_unit(learner("redo", SPEC, period=3), steps=2) == {}
+    agent = learner("redo", SPEC, period=3)
     assert_only_the_dead_unit_is_new(agent, differences_with_one_dead_unit(agent, steps=3))
 
 
 def test_continual_backprop_replaces_the_least_useful_mature_unit():
     def agent():
-        made = ContinualBackprop(SPEC, 0, maturity=2, rate=1 / 64)
-        made.age[2] -= 100  # so that only the middle block, of 32 units, is due after four steps
+        made = learner("continual-backprop", SPEC, maturity=2, rate=1 / 64)
+        made.mechanisms[0].age[2] -= (
+            100  # so that only the middle block, of 32 units, is due after four steps
+        )
         return made
 
     assert differences_with_one_dead_unit(agent(), steps=3) == {}
     due = agent()
     assert_only_the_dead_unit_is_new(due, differences_with_one_dead_unit(due, steps=4))
-    assert due.age[1].tolist() == [4] * 5 + [0] + [4] * 26
+    assert due.mechanisms[0].age[1].tolist() == [4] * 5 + [0] + [4] * 26
 
 
 def test_diagnostics_by_hand():
-    agent = Finetune(SPEC, 0)
+    agent = learner("finetune", SPEC)
     for name, weight in agent.network.named_parameters():
         weight.data.fill_(-1.0 if name.endswith("bias") else 0.0)
     agent.network.stem[1].bias.data[:4] = 1  # the only active units: 4 of 240, with 64 outputs each

@@ -10,7 +10,7 @@ from PIL import Image
 
 import seqbench
 from seqbench.cli.settings import literal, parse_pairs
-from seqbench.doors.agents import find_agent
+from seqbench.runner.agents import find_agent
 from tests.tiny import FAMILIES, MASTERY, PATH, ROOT, flags, tiny
 
 
@@ -46,7 +46,9 @@ def test_different_runs_get_different_default_folders(cli, tmp_path):
 
 
 def test_list(cli):
-    assert {*seqbench.scenario_ids(), "sequential", "bias-reset"} <= set(cli("list")[1].split())
+    assert {*seqbench.scenario_ids(), "sequential", "bias-reset"} <= set(
+        cli("list", "--all")[1].split()
+    )
     assert "baseline, ratio:K or power:A." in cli("list", MASTERY)[1]
 
 

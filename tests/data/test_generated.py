@@ -15,7 +15,7 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 import seqbench
-from seqbench.data import public
+from seqbench.data.sources import public_sets
 
 KINDS = [("RGB", "png"), ("P", "gif"), ("1", "bmp"), ("LA", "png"), ("CMYK", "jpeg")]
 KINDS += [("I;16", "png"), ("F", "tiff"), ("I", "tiff"), ("RGBA", "webp"), ("LAB", "tiff")]
@@ -98,7 +98,7 @@ def test_any_damage_to_a_published_file(tmp_path_factory, pack, number, damage):
 
 def test_a_published_file_is_unpacked_only_up_to_a_limit(tmp_path, monkeypatch):
     write_mnist(tmp_path, gzip.compress)
-    monkeypatch.setattr(public, "_MOST_BYTES", 5000)
+    monkeypatch.setattr(public_sets, "_MOST_BYTES", 5000)
     with pytest.raises(seqbench.InputError, match="larger than any published"):
         _ = seqbench.make("Path-Blur-MNIST-Small-v0", data_dir=tmp_path).data
 

@@ -8,7 +8,7 @@ from torch.utils.data import Dataset, TensorDataset
 
 import seqbench
 from seqbench import InputError
-from seqbench.data.pictures import from_file
+from seqbench.data.sources.pictures import from_file
 
 RGB = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
 GREY = RGB[..., 0]

@@ -16,7 +16,7 @@ from torchvision import datasets
 
 import seqbench
 from seqbench import InputError
-from seqbench.data import downloads
+from seqbench.data.sources import downloads
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 

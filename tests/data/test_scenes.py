@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from seqbench.data import shading
-from seqbench.data.render import Renderer
-from seqbench.data.scenes import (
+from seqbench.data.keyed import KeyedRandom
+from seqbench.data.scenes import shading
+from seqbench.data.scenes.descriptions import (
     MARGIN,
     RADIUS,
     SCENE_FRAME,
@@ -15,8 +15,8 @@ from seqbench.data.scenes import (
     describe_scenes,
     describe_singles,
 )
-from seqbench.data.streams import Stream
-from seqbench.features import COLORS, SHAPES
+from seqbench.data.scenes.features import COLORS, SHAPES
+from seqbench.data.scenes.render import Renderer
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +75,10 @@ def test_descriptions_are_frozen_and_a_small_set_starts_a_large_one(scenes):
 def test_a_stream_is_the_raw_output_of_pcg64():
     key = int.from_bytes(hashlib.sha256(b"7/deal/2").digest(), "little")
     words = np.random.PCG64(key).random_raw(5).tolist()
-    assert Stream(7, "deal", 2).integers(-3, 4, 5).tolist() == [w % 7 - 3 for w in words]
-    assert Stream(7, "deal", 2).permutations(5).tolist() == sorted(range(5), key=words.__getitem__)
+    assert KeyedRandom(7, "deal", 2).integers(-3, 4, 5).tolist() == [w % 7 - 3 for w in words]
+    assert KeyedRandom(7, "deal", 2).permutations(5).tolist() == sorted(
+        range(5), key=words.__getitem__
+    )
 
 
 def test_singles_are_balanced_and_no_picture_is_in_two_splits():

@@ -4,9 +4,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqbench.data.severity import CLEAN, Severity
-from seqbench.data.streams import Stream
-from seqbench.data.transforms import blur, contrast, degrade, shift
+from seqbench.data.keyed import KeyedRandom
+from seqbench.data.transforms import blur, contrast, shift
+from seqbench.families.paths.severity import CLEAN, Severity
 
 IMAGES = torch.rand(3, 3, 20, 28, generator=torch.Generator().manual_seed(0))
 
@@ -45,17 +45,17 @@ def test_shift_moves_whole_pixels_and_fills_with_zeros(offsets):
 
 
 def test_offsets_are_uniform_within_the_severity_times_the_side():
-    offsets = Severity(shift=0.25).offsets(Stream(0), 11_000, 20, 28)
+    offsets = Severity(shift=0.25).draws(KeyedRandom(0), 11_000, 20, 28)[:, :2]
     assert offsets.min(0).tolist() == [-5, -7]
     assert offsets.max(0).tolist() == [5, 7]
     assert np.abs(np.bincount(offsets[:, 0] + 5) - 1000).max() < 120
 
 
 def test_severity_zero_is_exactly_the_identity():
-    assert torch.equal(degrade(IMAGES, CLEAN, CLEAN.offsets(Stream(0), 3, 20, 28)), IMAGES)
+    assert torch.equal(CLEAN(IMAGES, CLEAN.draws(KeyedRandom(0), 3, 20, 28)), IMAGES)
 
 
 def test_the_order_is_blur_contrast_shift():
     offsets = torch.tensor([[3, -4]] * 3)
     expected = shift(contrast(blur(IMAGES, 1), 0.5), offsets)
-    assert torch.equal(degrade(IMAGES, Severity(1, 0.5, 1), offsets), expected)
+    assert torch.equal(Severity(1, 0.5, 1)(IMAGES, offsets), expected)

@@ -28,7 +28,9 @@ def contains(found, stored):
 )
 def test_a_stored_record_opens_whole_and_has_its_stored_score(name):
     record = seqbench.load(ONE / name)
-    assert contains(record.model_dump(), json.loads((ONE / name / "record.json").read_text()))
+    assert contains(
+        record.model_dump(), json.loads((ONE / name / "record.json").read_text()) | {"format": 2}
+    )
     assert contains(seqbench.score(record), json.loads((ONE / name / "score.json").read_text()))
 
 
@@ -47,5 +49,7 @@ def test_a_stored_checkpoint_is_resumed(tmp_path, caplog):
 def test_a_stored_entry_is_valid_and_keeps_its_digest():
     opened = open_entry(ONE / "entry.json")
     validate(opened)
-    assert contains(opened.entry.model_dump(), json.loads((ONE / "entry.json").read_text()))
+    stored = json.loads((ONE / "entry.json").read_text())
+    stored["records"] = [each | {"format": 2} for each in stored["records"]]
+    assert contains(opened.entry.model_dump(), stored)
     assert opened.digest[:16] == "4b3cf675d14c5ac4"

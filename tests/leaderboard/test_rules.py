@@ -8,13 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqbench
-from seqbench.doors.state import count_bytes
+from seqbench.data.splits import DataFacts
 from seqbench.leaderboard.entry import schema
 from seqbench.leaderboard.rules import open_valid, state_cap
-from seqbench_baselines.finetune import Finetune
-from seqbench_baselines.sequential import Sequential
+from seqbench.runner.state import count_bytes
 from tests.leaderboard.entries import FOLDERS, entry, write
-from tests.tiny import MASTERY, PATH, batch, spec
+from tests.tiny import MASTERY, PATH, batch, learner, spec
 
 OPEN = {"name": "open", "uses": "Anything."}
 STAGES = "records.0.observations.stages"
@@ -79,7 +78,7 @@ ALTERED = {
     "some not": both(option("meta_test", True), put("track", OPEN)),
     "setting 'batch_size'": put("records.0.settings.batch_size", 10),
     "no frozen scenario": put("records.0.scenario", "Mastery-Color-Small-v9"),
-    "above the cap": put("records.0.agent.state_bytes.4", state_cap(MASTERY) + 1),
+    "above the cap": put("records.0.agent.state_bytes.4", state_cap(seqbench.make(MASTERY)) + 1),
     "shows none": put("records.0.agent.state_bytes", None),
     "once in each stage": put("records.0.agent.state_bytes", [1]),
     "3 passes": put("track.passes_per_trial", 3.5),
@@ -144,7 +143,7 @@ def test_an_entry_as_editors_save_it_reads_the_same(tmp_path):
         (lambda: "[" * 10**6, "nested too deeply"),
         (lambda: '{"format": 1, "records": NaN}', "NaN is not a number"),
         (lambda: '{"format": 1, "format": 1}', "'format' is repeated"),
-        (lambda: '{"format": 2, "records": []}', "Upgrade seqbench"),
+        (lambda: '{"format": 3, "records": []}', "Upgrade seqbench"),
         (lambda: json.dumps(entry()["records"][0]), "not a leaderboard entry"),
     ],
 )
@@ -174,23 +173,25 @@ def test_any_change_is_accepted_or_refused(tmp_path_factory, data):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "learner", "shape"),
+    ("scenario", "name", "shape"),
     [
-        (MASTERY, Sequential, (3, 48, 64)),
-        ("Retention-Shape-Paper-v0", Sequential, (3, 120, 160)),
-        (PATH, Finetune, (3, 32, 32)),
-        ("Path-Blur-SVHN-Paper-v0", Finetune, (3, 32, 32)),
-        ("Path-Shift-MNIST-Small-v0", Finetune, (1, 28, 28)),
-        ("Path-Shift-FashionMNIST-Paper-v0", Finetune, (1, 28, 28)),
+        (MASTERY, "sequential", (3, 48, 64)),
+        ("Retention-Shape-Paper-v0", "sequential", (3, 120, 160)),
+        (PATH, "finetune", (3, 32, 32)),
+        ("Path-Blur-SVHN-Paper-v0", "finetune", (3, 32, 32)),
+        ("Path-Shift-MNIST-Small-v0", "finetune", (1, 28, 28)),
+        ("Path-Shift-FashionMNIST-Paper-v0", "finetune", (1, 28, 28)),
     ],
 )
-def test_the_cap_is_four_reference_states_and_500_images(scenario, learner, shape):
-    sizes = (30, 2) if learner is Sequential else (1, 10)
+def test_the_cap_is_four_reference_states_and_500_images(scenario, name, shape):
+    sizes = (30, 2) if name == "sequential" else (1, 10)
     facts = spec(shape, *sizes, scenario.split("-")[-2].lower())
-    agent = learner(facts, 0)
+    agent = learner(name, facts)
     agent.learn(batch(facts, 2))
     expected = 4 * count_bytes(agent.state_dict()) + 500 * shape[0] * shape[1] * shape[2]
-    assert state_cap(scenario) == pytest.approx(expected, rel=1e-3)
+    made = seqbench.make(scenario)
+    vars(made)["facts"] = DataFacts("", {}, (), (), shape)  # so that no files are needed
+    assert state_cap(made) == pytest.approx(expected, rel=1e-3)
 
 
 def test_submit_says_which_runs_are_missing(cli, tmp_path):

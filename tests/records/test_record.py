@@ -66,7 +66,7 @@ def test_a_record_that_went_through_an_editor_reads_the_same(records, tmp_path, 
     [
         (lambda text: text[:-40], "cut short"),
         (lambda text: '{"name": "other"}', "not a seqbench record"),
-        (lambda text: text.replace('"format":1', '"format":2'), "Upgrade seqbench"),
+        (lambda text: text.replace('"format":2', '"format":3'), "Upgrade seqbench"),
         (lambda text: text.replace('"seed":0', '"seed":0,"seed":1'), "'seed' is repeated"),
         (lambda text: text.replace('"seed":0', '"seed":NaN'), "NaN"),
         (lambda text: text.replace('"n":70', '"n":1'), "more right answers"),
@@ -109,6 +109,6 @@ def test_any_changed_record_is_scored_or_refused(records, tmp_path_factory, data
 def test_processors_of_one_name_are_told_apart(tmp_path, monkeypatch):
     info = "cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\npower management:\n\n"
     (tmp_path / "info").write_text(info * 2)
-    monkeypatch.setattr("seqbench.doors.recording._CPU_INFO", tmp_path / "info")
+    monkeypatch.setattr("seqbench.runner.recording._CPU_INFO", tmp_path / "info")
     machine = seqbench.run(tiny(stages=1), "random").platform.machine
     assert machine.endswith(", AMD EPYC (family 25, model 17)")

@@ -8,8 +8,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import seqbench
+from seqbench.families.mastery import figures as mastery
+from seqbench.families.paths import figures as paths
 from seqbench.records.groups import grouped
-from seqbench.reports import mastery, paths, report, tables
+from seqbench.reports import report, tables
 from seqbench.reports.drawing import band
 from tests.tiny import MASTERY, PATH, RETENTION, SIMULTANEOUS, Noisy, oracle, tiny
 
@@ -148,7 +150,7 @@ def test_every_kind_of_figure_can_be_drawn():
     ]
     plots = report.plots(grouped(records))
     assert " ".join(sorted({plot.kind for plot in plots})) == (
-        "agents capacity difference forgetting learning newest retention settings steps "
+        "agents capacity difference forgetting learning newest retention settings sheet steps "
         "trends versus"
     )
     assert any("Color+Shape" in plot.subject for plot in plots)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import seqbench
-from seqbench.doors.harness import progressed
+from seqbench.runner.harness import progressed
 from seqbench.studies.local import devices_of_workers
 from seqbench.studies.slurm import _Task
 from tests.studies.grids import Prone, heeding_ctrl_c, observations, study_file, until

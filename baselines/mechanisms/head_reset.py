@@ -1,0 +1,21 @@
+"""`head-reset`: reinitialises the last layer at each change of stage."""
+
+from torch.optim import Optimizer
+
+from seqbench import Stage
+from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines.networks.base import Network
+
+
+class HeadReset(Mechanism):
+    counts = ("resets",)
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        self.head = network.find_head()
+
+    def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
+        if stage.number > 1:
+            self.head.load_state_dict(self.fresh_network(stage.number).find_head().state_dict())
+            for weight in self.head.parameters():
+                optimiser.state.pop(weight, None)
+            self.count("resets")

@@ -1,0 +1,51 @@
+"""`shrink-perturb`: at each change of stage, θ ← 0.4 θ + 0.1 θ_fresh (Ash and Adams, 2020).
+
+With `step_shrink` or `step_noise` it acts after every step instead, and needs no boundary (Dohare
+and others, 2024).
+"""
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from seqbench import Stage
+from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines.networks.base import Network
+from seqbench_baselines.ranges import NonNegative, Share
+
+
+class ShrinkPerturb(Mechanism):
+    shrink: NonNegative = 0.4
+    perturb: NonNegative = 0.1
+    step_shrink: Share | None = None
+    """The share that every step takes off each weight."""
+    step_noise: NonNegative | None = None
+    """The standard deviation of the Gaussian noise that every step adds."""
+
+    counts = ("times applied",)
+
+    @property
+    def is_per_step(self) -> bool:
+        return (self.step_shrink, self.step_noise) != (None, None)
+
+    def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
+        if stage.number > 1 and not self.is_per_step:
+            fresh = self.fresh_network(stage.number).weights()
+            for weight, new in zip(network.weights(), fresh, strict=True):
+                weight.mul_(self.shrink).add_(new, alpha=self.perturb)
+            self.renew_statistics(network)
+            self.count("times applied")
+
+    def renew_statistics(self, network: Network) -> None:
+        for module in network.modules():
+            if isinstance(module, nn.modules.batchnorm._NormBase):
+                module.reset_running_stats()
+
+    def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        if self.is_per_step:
+            seed = int(self.random(0, self.steps).integers(2**62))
+            generator = torch.Generator(self.spec.device).manual_seed(seed)
+            for weight in network.weights():
+                noise = torch.randn(weight.shape, generator=generator, device=weight.device)
+                weight.mul_(1 - (self.step_shrink or 0)).add_(noise, alpha=self.step_noise or 0)
+            self.count("times applied")

@@ -1,0 +1,66 @@
+"""`snr`: resets a unit that is silent for longer than usual (Farias and Jozefiak, 2024).
+
+Each unit has its own threshold. Now and then that shrinks to a high percentile of the unit's
+recent silences, or doubles if they are no shorter than it.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from seqbench import Batch
+from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines.networks.base import Network
+from seqbench_baselines.ranges import Count, Share
+
+_LEAST, _MOST = 100, 20_000  # examples that a threshold may be
+
+
+class Snr(Mechanism):
+    percentile: Share = 0.95
+    threshold: Count = 1_000
+    """Examples without firing after which a unit is reset, until it has its own threshold."""
+    period: Count = 1_000
+    """Steps between two updates of the thresholds."""
+
+    counts = ("units replaced",)
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        self.silent = [np.zeros(len(units), np.int64) for units in network.units]
+        self.thresholds = [np.full(len(units), self.threshold) for units in network.units]
+        self.gaps: list[list[list[int]]] = [[[] for _ in each] for each in self.silent]
+        self.fired = [np.zeros(len(units), bool) for units in network.units]
+        self.n_examples = 0
+
+    def change_batch(self, batch: Batch) -> Batch:
+        self.n_examples = len(batch.distinct_images)
+        return batch
+
+    def see_units(self, layer: int, outputs: Tensor) -> None:
+        self.fired[layer] |= (outputs.amax(0) > 0).cpu().numpy()
+
+    def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        fresh = None
+        for i, (silent, fired) in enumerate(zip(self.silent, self.fired, strict=True)):
+            for unit in np.flatnonzero(fired & (silent > 0)):
+                self.gaps[i][unit].append(int(silent[unit]))
+            silent[:], fired[:] = np.where(fired, 0, silent + self.n_examples), False
+            if len(chosen := np.flatnonzero(silent >= self.thresholds[i])):
+                fresh = fresh or self.fresh_network(self.steps)
+                rows = torch.from_numpy(chosen).to(self.spec.device)
+                network.units[i].replace(rows, fresh.units[i], optimiser)
+                for unit in chosen:  # its silence was at least this long
+                    self.gaps[i][unit].append(int(silent[unit]))
+                silent[chosen] = 0
+                self.count("units replaced", len(chosen))
+            if self.steps % self.period == 0:
+                self._update_thresholds(i)
+
+    def _update_thresholds(self, i: int) -> None:
+        usual = [
+            np.quantile(g or [0], self.percentile, method="inverted_cdf") for g in self.gaps[i]
+        ]
+        own = self.thresholds[i]
+        self.thresholds[i] = np.where(usual < own, usual, 2 * own).clip(_LEAST, _MOST)
+        self.gaps[i] = [[] for _ in own]

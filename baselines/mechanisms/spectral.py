@@ -1,0 +1,40 @@
+"""`spectral`: keeps each layer's largest singular value near 1 (Lewandowski and others, 2024).
+
+It adds λ Σ [(σ_max(W)² − 1)² + ‖b‖⁴] to the loss. A convolution counts as a matrix with a row for
+each filter.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.optim import Optimizer
+
+from seqbench import Batch
+from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines.networks.base import Network
+from seqbench_baselines.ranges import NonNegative
+
+
+class Spectral(Mechanism):
+    strength: NonNegative = 1e-4
+
+    counts = ("summed penalty",)
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        self.layers = network.matrices()
+        starts = (self.random(n).normal(size=len(m.weight)) for n, m in enumerate(self.layers))
+        self.left = [torch.tensor(u, dtype=torch.float32, device=self.spec.device) for u in starts]
+
+    def penalty(self, network: Network, batch: Batch) -> Tensor:
+        terms = []
+        with torch.autocast(self.spec.device.type, enabled=False):
+            for n, layer in enumerate(self.layers):
+                matrix = layer.weight.flatten(1)
+                with torch.no_grad():  # one power iteration
+                    right = F.normalize(self.left[n] @ matrix, dim=0)
+                    left = matrix @ right
+                    self.left[n] = torch.where(left.any(), F.normalize(left, dim=0), self.left[n])
+                terms.append(((self.left[n] @ matrix @ right).square() - 1).square())
+                if layer.bias is not None:
+                    terms.append(layer.bias.square().sum().square())
+        return self.strength * torch.stack(terms).sum()

@@ -1,0 +1,134 @@
+"""What a network offers the learner and its mechanisms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seqbench import Spec
+from seqbench_baselines.networks.fast import backend
+from seqbench_baselines.networks.units import Units
+
+NORMS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The methods that change the network, as its options."""
+
+    crelu: bool = False
+    layer_norm: bool = False
+    dropout: float = 0.0
+    width: float = 1.0  # of the layers before a CReLU, which doubles their outputs
+    fused: bool = True  # our CPU kernels give no second derivatives
+
+    def narrowed(self, units: int) -> int:
+        return max(1, round(units * self.width))
+
+    def outputs(self, units: int) -> int:
+        return 2 * units if self.crelu else units
+
+    def activation(self) -> nn.Module:
+        return CRelu() if self.crelu else nn.ReLU(inplace=True)
+
+    def norm(self, units: int) -> nn.Module | None:
+        """Over all of an image's channels and places, with a scale and an offset for each unit."""
+        return nn.GroupNorm(1, units) if self.layer_norm else None
+
+
+PLAIN = Architecture()
+
+
+class CRelu(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, -x], 1 if x.ndim == 4 else -1).relu()
+
+
+class Network(nn.Module):
+    """A torch module that answers tasks, and tells mechanisms its parts."""
+
+    network_name: str
+
+    def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
+        raise NotImplementedError
+
+    def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Logits [N, T, classes] for all tasks [T]."""
+        raise NotImplementedError
+
+    def find_head(self) -> nn.Module:
+        """The last layer."""
+        raise NotImplementedError
+
+    def find_units(self) -> list[Units]:
+        raise NotImplementedError
+
+    @cached_property
+    def units(self) -> list[Units]:
+        """The layers whose units can be replaced, from the first to the last."""
+        return self.find_units()
+
+    def features(self, images: Tensor) -> Tensor:
+        """What goes into the head, for the first task."""
+        seen: list[Tensor] = []
+        with self.find_head().register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+            self(images, torch.zeros(len(images), dtype=torch.int64, device=images.device))
+        return seen[-1]
+
+    def weights(self, with_norms: bool = True) -> list[Tensor]:
+        """The parameters that are trained."""
+        left_out = () if with_norms else (m for m in self.modules() if isinstance(m, NORMS))
+        norms = {id(weight) for module in left_out for weight in module.parameters()}
+        return [w for w in self.parameters() if w.requires_grad and id(w) not in norms]
+
+    def matrices(self) -> list[Any]:
+        """The linear and convolutional layers that are trained."""
+        layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
+        return [layer for layer in layers if layer.weight.requires_grad]
+
+
+class Standardised(Network):
+    """One of ours, which standardises its images."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: Spec, name: str) -> None:
+        super().__init__()
+        self.network_name = name
+        self.register_buffer("mean", torch.tensor(spec.mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(spec.std)[:, None, None], persistent=False)
+
+    def standardise(self, images: Tensor) -> Tensor:
+        layout = backend.memory_format(images.device)
+        return (images - self.mean).div_(self.std).contiguous(memory_format=layout)
+
+
+class MultiHead(Standardised):
+    """Its last layer has outputs for every task."""
+
+    head: nn.Linear
+
+    def __init__(self, spec: Spec, name: str) -> None:
+        super().__init__(spec, name)
+        self.n_tasks, self.n_classes = spec.n_tasks, spec.n_classes
+
+    def add_head(self, n_features: int) -> None:
+        self.head = nn.Linear(n_features, self.n_tasks * self.n_classes)
+        nn.init.zeros_(self.head.bias)
+
+    def find_head(self) -> nn.Module:
+        return self.head
+
+    def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        logits = self.head(self.features(images))
+        if self.n_tasks == 1 and len(tasks) == len(images):
+            return logits
+        chosen = tasks.view(len(images), -1, 1).expand(-1, -1, self.n_classes)
+        return logits.view(len(images), -1, self.n_classes).gather(1, chosen).flatten(0, 1)
+
+    def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
+        return self.head(self.features(images)).view(len(images), -1, self.n_classes)[:, tasks]

@@ -1,0 +1,152 @@
+"""Convolution, ReLU, batch norm and max pool in training, a few images at a time, on the CPU.
+
+At 160x120 one activation of a batch of 1,500 takes 1.8 GB. Batch norm is a scale and an offset per
+channel, so pooling can come first (taking the minimum where the scale is negative). Only the pooled
+maps and two sums per channel leave the cache, and the statistics are still the whole batch's.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+
+from seqbench_baselines.networks.fast.compiling import kernel
+
+_CHUNK_VALUES = 2**20  # activations in flight: 4 MB
+_KEPT_VALUES = 2**27  # a layer with more is computed again in the backward pass: 512 MB
+
+
+@kernel()
+def _pool(z: Any, sign: Any, pooled: Any, winner: Any, sums: Any) -> None:
+    n_images, height, width, channels = z.shape
+    zero = np.float32(0)
+    plain, squared = np.empty((2, width * channels), np.float32)
+    for n in range(n_images):
+        plain[:] = squared[:] = 0
+        for y in range(height):
+            row = z[n, y].reshape(-1)
+            for k in range(len(row)):
+                active = max(row[k], zero)
+                plain[k] += active
+                squared[k] += active * active
+        for x in range(width):
+            for c in range(channels):
+                sums[0, c] += plain[x * channels + c]
+                sums[1, c] += squared[x * channels + c]
+        for i in range(height // 2):
+            for j in range(width // 2):
+                for c in range(channels):
+                    s = sign[c]
+                    p, q = s * z[n, 2 * i, 2 * j, c], s * z[n, 2 * i, 2 * j + 1, c]
+                    r, t = s * z[n, 2 * i + 1, 2 * j, c], s * z[n, 2 * i + 1, 2 * j + 1, c]
+                    top, bottom = (q if q > p else p), (t if t > r else r)
+                    pooled[n, i, j, c] = max(s * (bottom if bottom > top else top), zero)
+                    winner[n, i, j, c] = 2 + (t > r) if bottom > top else 0 + (q > p)
+
+
+@kernel()
+def _unpool(z: Any, grad: Any, winner: Any, d_sums: Any, d_z: Any) -> None:
+    n_images, height, width, channels = z.shape
+    zero = np.float32(0)
+    for n in range(n_images):
+        for y in range(height):
+            for x in range(width):
+                i, j = min(y // 2, height // 2 - 1), min(x // 2, width // 2 - 1)
+                # An odd last row or column is in no window, but counts in the statistics.
+                place = np.uint8(2 * (y % 2) + x % 2 if (i, j) == (y // 2, x // 2) else 4)
+                for c in range(channels):
+                    value, g = z[n, y, x, c], grad[n, i, j, c]
+                    total = d_sums[0, c] + d_sums[1, c] * (value + value)
+                    total += g if winner[n, i, j, c] == place else zero
+                    d_z[n, y, x, c] = total if value > zero else zero
+
+
+def _empty(*shape: int) -> Tensor:
+    # NumPy asks for huge pages; torch does not.
+    return torch.from_numpy(np.empty(shape, np.float32))
+
+
+def _last(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().permute(0, 2, 3, 1).float().contiguous().numpy()
+
+
+class _PooledWithSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, offset: Tensor, sign: Tensor) -> Any:
+        (n, _, height, width), channels = x.shape, len(weight)
+        per_image = channels * height * width
+        step = max(1, _CHUNK_VALUES // per_image)
+        ctx.parts = [slice(start, start + step) for start in range(0, n, step)]
+        ctx.dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+        # The first layer's output is the largest to keep and the cheapest to compute again.
+        ctx.kept, keep = [], ctx.needs_input_grad[0] and n * per_image <= _KEPT_VALUES
+        pooled = _empty(n, height // 2, width // 2, channels)
+        winner = torch.empty(pooled.shape, dtype=torch.uint8)
+        sums = np.zeros((2, channels))
+        for part in ctx.parts:
+            z = _convolve(x[part], weight, offset[part], ctx.dtype)
+            _pool(_last(z), sign.numpy(), pooled[part].numpy(), winner[part].numpy(), sums)
+            if keep:
+                ctx.kept.append(z)
+        ctx.save_for_backward(x, weight, offset, winner)
+        return pooled.permute(0, 3, 1, 2), torch.from_numpy(sums)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, d_sums: Tensor) -> Any:
+        x, weight, offset, winner = ctx.saved_tensors
+        d_x = (
+            _empty(*x.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)
+            if ctx.needs_input_grad[0]
+            else None
+        )
+        d_weight, d_offset = torch.zeros_like(weight), torch.empty(offset.shape)
+        for part in ctx.parts:
+            kept = ctx.kept  # a second backward pass finds none
+            z = kept.pop(0) if kept else _convolve(x[part], weight, offset[part], ctx.dtype)
+            d_z = torch.empty(z.shape, memory_format=torch.channels_last)
+            moments = d_sums.float().contiguous().numpy()
+            _unpool(_last(z), _last(grad[part]), winner[part].numpy(), moments, _last(d_z))
+            d_offset[part] = d_z.sum((2, 3))
+            d_part, d_w, _ = torch.ops.aten.convolution_backward(
+                *(tensor.to(ctx.dtype) for tensor in (d_z, x[part], weight)),
+                *(None, [1, 1], [1, 1], [1, 1], False, [0, 0], 1, [d_x is not None, True, False]),
+            )
+            d_weight += d_w
+            if d_x is not None:
+                d_x[part] = d_part
+        return d_x, d_weight, d_offset, None
+
+
+def _convolve(x: Tensor, weight: Tensor, offset: Tensor, dtype: torch.dtype) -> Tensor:
+    x, weight = x.to(dtype), weight.to(dtype)
+    if offset.stride(0) == 0:  # the same for every image
+        return F.conv2d(x, weight, offset[0].to(dtype), padding=1)
+    return F.conv2d(x, weight, padding=1).add_(offset[:, :, None, None])
+
+
+def conv_relu_norm_pool(
+    x: Tensor, weight: Tensor, offset: Tensor, norm: nn.BatchNorm2d, tap: nn.Module
+) -> Tensor:
+    """`max_pool2d(norm(relu(conv2d(x, weight, padding=1) + offset)), 2)`.
+
+    The offset is [C], or [N, C] for one per image. `tap` is shown the pooled activations.
+    """
+    sign = torch.where(norm.weight.detach() < 0, -1.0, 1.0)
+    pooled, sums = _PooledWithSums.apply(x, weight, offset.expand(len(x), -1), sign)
+    count = x.numel() // x.shape[1]
+    mean = sums[0] / count
+    variance = (sums[1] / count - mean**2).clamp_min(0)
+    assert norm.running_mean is not None and norm.running_var is not None and norm.momentum
+    with torch.no_grad():
+        norm.running_mean.lerp_(mean.float(), norm.momentum)
+        norm.running_var.lerp_(variance.float() * count / (count - 1), norm.momentum)
+        norm.get_buffer("num_batches_tracked").add_(1)
+    scale = norm.weight * torch.rsqrt(variance + norm.eps).float()
+    shift = norm.bias - mean.float() * scale
+    # A batch norm with fixed, neutral statistics is the quickest scale and shift that torch has.
+    zeros = torch.zeros(len(scale))
+    return F.batch_norm(tap(pooled), zeros, zeros + 0.5, scale, shift, eps=0.5)

@@ -1,0 +1,73 @@
+"""Two networks without normalisation, as the papers on lost plasticity have them."""
+
+import math
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from seqbench import InputError, Spec
+from seqbench_baselines.networks.base import PLAIN, Architecture, MultiHead
+from seqbench_baselines.networks.fast import backend
+from seqbench_baselines.networks.units import Units
+
+
+class _Layer(nn.Module):
+    def __init__(self, linear: nn.Linear | nn.Conv2d, form: Architecture) -> None:
+        super().__init__()
+        self.linear, self.norm = linear, form.norm(len(linear.weight))
+        self.activation, self._dropout = form.activation(), form.dropout
+        self.n_outputs = form.outputs(len(linear.weight))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if isinstance(self.linear, nn.Conv2d):
+            x = self.linear(x)
+            return self.activation(x if self.norm is None else self.norm(x))
+        x = self.linear(x.permute(0, 2, 3, 1).flatten(1) if x.ndim == 4 else x)
+        x = self.activation(x if self.norm is None else self.norm(x))
+        return nn.functional.dropout(x, self._dropout) if self._dropout and self.training else x
+
+
+class _Chain(MultiHead):
+    def add_layers(self, layers: list[_Layer]) -> None:
+        self.layers = nn.Sequential(*layers)
+        self.add_head(layers[-1].n_outputs)
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.layers(self.standardise(images))
+
+    def find_units(self) -> list[Units]:
+        layers = [layer for layer in self.layers if isinstance(layer, _Layer)]
+        following = [*(layer.linear for layer in layers[1:]), self.head]
+        return [
+            Units([layer.linear], after, layer.norm, interleaved=True)
+            for layer, after in zip(layers, following, strict=True)
+        ]
+
+
+class Mlp(_Chain):
+    """Two hidden layers of 100 units."""
+
+    def __init__(self, spec: Spec, form: Architecture = PLAIN) -> None:
+        super().__init__(spec, "mlp")
+        width = form.narrowed(100)
+        inputs = math.prod(spec.image_shape), form.outputs(width)
+        self.add_layers([_Layer(nn.Linear(n, width), form) for n in inputs])
+
+
+class ConvNet(_Chain):
+    """Three 4x4 convolutions of stride 2 with 16, 16 and 32 filters, and a hidden layer of 64."""
+
+    def __init__(self, spec: Spec, form: Architecture = PLAIN) -> None:
+        super().__init__(spec, "convnet")
+        channels, height, width = spec.image_shape
+        if min(height, width) < 8:
+            raise InputError("The convnet needs images of at least 8x8 pixels. Use network=mlp.")
+        filters = [form.narrowed(n) for n in (16, 16, 32)]
+        inputs = [channels, *map(form.outputs, filters)]
+        layers = [
+            _Layer(nn.Conv2d(c_in, c_out, 4, stride=2, padding=1), form)
+            for (c_in, _), c_out in zip(pairwise(inputs), filters, strict=True)
+        ]
+        n_features = inputs[-1] * (height // 8) * (width // 8)
+        self.add_layers([*layers, _Layer(nn.Linear(n_features, form.narrowed(64)), form)])
+        self.to(memory_format=backend.memory_format(spec.device))

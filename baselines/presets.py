@@ -1,0 +1,57 @@
+"""The agent names that add nothing to the training step: they choose the learner or its network."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines.ranges import Share
+
+
+class Sequential(Mechanism):
+    """`sequential`: the id's reference learner, trained on whatever comes."""
+
+
+class Finetune(Mechanism):
+    """`finetune`: the same, by the name that it has on paths."""
+
+
+class Simultaneous(Mechanism):
+    """`simultaneous`: no weight decay. The paper's variants are `dropout=0.5` and
+    `weight_decay=1e-4`."""
+
+    dropout: Share = 0.0
+
+    learner_defaults: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
+
+    def architecture(self) -> dict[str, Any]:
+        return {"dropout": self.dropout}
+
+
+class PerTask(Mechanism):
+    """`per-task`: a private learner for each task. It cannot forget, and cannot transfer."""
+
+
+class Modulated(Mechanism):
+    """`modulated`: the task also shifts the units of one layer, before their ReLU."""
+
+    layer: Annotated[int, Field(ge=1)] | None = None
+    """By default the mastery network's last convolution, or another network's last layer of units.
+    The layers after it run once per task at a check."""
+
+    def architecture(self) -> dict[str, Any]:
+        return {"modulate": self.layer or True}
+
+
+class Crelu(Mechanism):
+    """`crelu`: ReLU(x) and ReLU(−x) side by side, in narrower layers (Abbas and others, 2023)."""
+
+    def architecture(self) -> dict[str, Any]:
+        return {"crelu": True}
+
+
+class LayerNorm(Mechanism):
+    """`layer-norm`: layer norm before each ReLU (Lyle and others, 2023), usually with `l2`."""
+
+    def architecture(self) -> dict[str, Any]:
+        return {"layer_norm": True}

@@ -1,0 +1,11 @@
+"""The ranges of options, as annotations that seqbench checks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=1, le=10**7)]
+Precision = Literal["auto", "fp32", "bf16"]

@@ -1,0 +1,1 @@
+"""Scenarios for other code: Gymnasium environments, Datasets, and modules as agents."""

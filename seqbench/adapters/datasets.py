@@ -1,0 +1,90 @@
+"""A stage's data as an ordinary Dataset, for use in other code. Results on it are not ranked."""
+
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from seqbench.data.splits import SPLITS
+from seqbench.engine.batches import BatchMaker
+from seqbench.engine.plan import Plan, Transform, Trials, column_rows
+from seqbench.engine.scenario import Scenario
+from seqbench.errors import InputError, require_known
+from seqbench.registry import as_scenario
+
+
+class StageDataset(Dataset[tuple[Tensor, int, int]]):
+    """Items are (image, label, task). `targets` and `tasks` list the last two for every item."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        split: str,
+        trials: Trials,
+        transforms: dict[int, Transform | None],
+    ) -> None:
+        self._scenario, self._split = scenario, split
+        self._trials, self._transforms = trials, transforms  # the latter by task
+        labels = scenario.data.splits[split].labels[trials.ids[:, None], trials.tasks]
+        self.targets: list[int] = labels.ravel().tolist()
+        self.tasks: list[int] = trials.tasks.ravel().tolist()
+
+    @cached_property
+    def _batches(self) -> BatchMaker:
+        return BatchMaker(self._scenario, torch.device("cpu"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_batches"}
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int, int]:
+        return self.image(range(len(self))[index]), self.targets[index], self.tasks[index]
+
+    def image(self, index: int) -> Tensor:
+        row = index // self._trials.tasks.shape[1]
+        trial, transform = (
+            self._trials.take(slice(row, row + 1)),
+            self._transforms[self.tasks[index]],
+        )
+        return self._batches.images(self._split, trial.ids, transform, trial.draws)[0]
+
+
+def stage_dataset(
+    scenario: Scenario | str, stage: int, split: str = "train", seed: int = 0
+) -> StageDataset:
+    """The trials of a stage, counted from 1.
+
+    "train" has the stage's first epochs in the order of a run, as many as it takes to show the
+    training split's number of images. "validation" and "test" have the images on which the stage
+    scores each task that it adds, under the stage's transformation.
+    """
+    scenario = as_scenario(scenario)
+    plan = scenario.plan(seed)
+    require_known("split", split, SPLITS)
+    if not isinstance(stage, Integral) or not 1 <= stage <= len(plan.stages):
+        raise InputError(f"The stages of this scenario are 1 to {len(plan.stages)}, not {stage!r}.")
+    n = len(scenario.data.splits[split])
+    if split == "train":
+        transforms = dict.fromkeys(plan.stages[stage - 1].tasks, plan.transform(stage))
+        return StageDataset(scenario, split, _first_epochs(plan, stage, n), transforms)
+    columns, parts = [plan.column(split, stage, task) for task in plan.added(stage)], []
+    for column in columns:
+        rows = column_rows(column, n, split)
+        tasks = np.full(len(rows), column.task)
+        parts.append(Trials(rows, tasks, None if column.draws is None else column.draws[rows]))
+    trials = Trials.join(parts)
+    by_image = trials.take(np.argsort(trials.ids, kind="stable"))
+    return StageDataset(scenario, split, by_image, {each.task: each.transform for each in columns})
+
+
+def _first_epochs(plan: Plan, stage: int, n_images: int) -> Trials:
+    needed = -(-n_images // len(plan.epoch(stage, 1).ids))
+    return Trials.join(
+        [plan.epoch(stage, e + 1) for e in range(min(needed, plan.most_epochs(stage)))]
+    )

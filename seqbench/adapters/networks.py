@@ -1,0 +1,84 @@
+"""Any module as a network that answers tasks."""
+
+import inspect
+import re
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from seqbench.agent import Spec
+from seqbench.errors import InputError
+from seqbench.usercode.loading import load_object
+from seqbench.usercode.values import digest
+
+
+def built(module: Callable[..., nn.Module] | str, spec: Spec) -> nn.Module:
+    """A module, or what a function makes that is given the spec if it takes one."""
+    maker = load_object(module) if isinstance(module, str) else module
+    made = maker
+    if callable(maker) and not isinstance(maker, nn.Module):
+        wants_spec = any(
+            p.name == "spec" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD)
+            for p in inspect.signature(maker).parameters.values()
+        )
+        made = maker(spec) if wants_spec else maker()
+    if not isinstance(made, nn.Module):
+        raise InputError(f"The network is a {type(made).__name__}. Return a torch.nn.Module.")
+    return made
+
+
+def layers_digest(module: nn.Module) -> str:
+    return digest(re.sub(" at 0x\\w+", "", repr(module)))
+
+
+def takes_tasks(module: nn.Module) -> bool:
+    _, *further = inspect.signature(module.forward).parameters.values()
+    return any(
+        (p.default is p.empty and p.kind is not p.VAR_KEYWORD) or "task" in p.name
+        for p in further[:1]
+    )
+
+
+class TaskNetwork(nn.Module):
+    """Gives any classifier the two methods of our own networks.
+
+    Args:
+        module: an `nn.Module`, a function of the spec that makes one, or "file.py:function".
+            `forward(images, tasks)` gives logits [N, classes]; `forward(images)` gives them for
+            all tasks, [N, tasks * classes].
+    """
+
+    def __init__(self, module: Callable[..., nn.Module] | str, spec: Spec) -> None:
+        super().__init__()
+        self.module = built(module, spec)
+        own = getattr(self.module, "network_name", None)
+        self.network_name = own or f"{type(self.module).__name__} {layers_digest(self.module)}"
+        self.takes_tasks = takes_tasks(self.module)
+        self._n_tasks, self._n_classes = 1 if self.takes_tasks else spec.n_tasks, spec.n_classes
+
+    def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
+        rows = torch.arange(len(tasks), device=tasks.device) * len(images) // len(tasks)
+        if self.takes_tasks:
+            return self._logits(images if len(images) == len(tasks) else images[rows], tasks)[:, 0]
+        return self._logits(images)[rows, tasks]
+
+    def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Logits [N, T, classes] for all tasks [T]."""
+        if self.takes_tasks:
+            return torch.cat([self._logits(images, task.repeat(len(images))) for task in tasks], 1)
+        return self._logits(images)[:, tasks]
+
+    def _logits(self, images: Tensor, *tasks: Tensor) -> Tensor:
+        n, n_tasks, n_classes = len(images), self._n_tasks, self._n_classes
+        output = self.module(images, *tasks)
+        output = getattr(output, "logits", output)  # as Hugging Face's models give them
+        shape = list(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        if shape not in ([n, n_tasks * n_classes], [n, n_tasks, n_classes]):
+            other = ", or take the tasks as a second argument" if n_tasks > 1 else ""
+            raise InputError(
+                f"The module's output has shape {shape}. Return [{n}, {n_tasks * n_classes}]: "
+                f"{n_classes} classes for {n_tasks} task(s){other}."
+            )
+        return output.reshape(n, n_tasks, n_classes)

@@ -1,0 +1,1 @@
+"""Rendered scenes: their descriptions, and the renderer."""

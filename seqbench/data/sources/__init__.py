@@ -1,0 +1,82 @@
+"""Our sources by name: rendered, public and the user's own data.
+
+The readers are imported only when data is loaded, since they bring SciPy and Pillow.
+"""
+
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from seqbench.data.source import Source
+from seqbench.memory import require_memory
+from seqbench.options import Options
+
+RENDERED_SETS = ("Textures", "Shapes")
+PUBLIC_SETS = ("MNIST", "FashionMNIST", "CIFAR10", "CIFAR100", "SVHN")
+
+Side = Annotated[int, Field(ge=8, le=2048)]
+
+
+class SceneOptions(Options):
+    width: Side = 64
+    """Of the pictures, in pixels."""
+    height: Side = 48
+    """Of the pictures, in pixels."""
+
+    @model_validator(mode="after")
+    def _a_batch_fits(self) -> Self:
+        batch = min(self.batch_size, max(self.sizes.values()))
+        n_bytes = max(batch, self.sizes.get("support", 0)) * 3 * self.width * self.height * 8
+        require_memory(n_bytes, "One batch", "Lower batch_size, width or height.")
+        return self
+
+
+# Where data lies is no rule of the protocol, and no record holds it: the fingerprint stands for it.
+
+
+class PublicOptions(Options):
+    data_dir: Path | None = Field(None, exclude=True)
+    """A folder with the data set's files or class folders. The default is the cache."""
+    download: bool = Field(False, exclude=True)
+    """Fetch the files if they are not there."""
+
+
+class OwnOptions(Options):
+    data: Any = Field(None, exclude=True, repr=False)
+    """A folder, a table of labels, an .npz file, a Dataset, or Datasets (train, test)."""
+    image_size: Side = 32
+    """Images are cropped to a square and resized to this side."""
+
+
+def _call(module: str, function: str, options: Options, **more: Any) -> Any:
+    return getattr(import_module(f"{__name__}.{module}"), function)(options, **more)
+
+
+def public(name: str, by_content: bool = True) -> Source:
+    """Without `by_content`, subsets follow the order of the files, as on the first ids."""
+    load = partial(_call, "public_sets", "public_data", name=name, by_content=by_content)
+    return Source(load, PublicOptions, "public")
+
+
+def own(by_content: bool = True) -> Source:
+    return Source(
+        partial(_call, "own_data", "own_classes", by_content=by_content), OwnOptions, "own"
+    )
+
+
+SOURCES = {
+    "Scenes": Source(
+        partial(_call, "rendered", "scene_data"),
+        SceneOptions,
+        describe=partial(_call, "rendered", "scene_facts"),
+    ),
+    **{
+        name: Source(partial(_call, "rendered", "single_data", name=name)) for name in RENDERED_SETS
+    },
+    **{name: public(name) for name in PUBLIC_SETS},
+    "Custom": own(),
+    "Attributes": Source(partial(_call, "own_data", "own_attributes"), OwnOptions, "own"),
+}

@@ -1,0 +1,70 @@
+"""What the readers of the user's own data share."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqbench.data.sources import pictures
+from seqbench.errors import InputError
+from seqbench.memory import require_memory
+
+Label = str | NDArray[np.uint8]  # a class, or 0 or 1 for each attribute
+Labelled = list[tuple[pictures.Pixels, Label]]
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_YES = {"1", "+1", "yes", "y", "true", "t", "present"}
+_NO = {"0", "-1", "no", "n", "false", "f", "absent"}
+
+
+@dataclass(frozen=True)
+class Found:
+    """All that a reader found, by split."""
+
+    splits: dict[str, Labelled]
+    names: tuple[str, ...] | None = None  # of the attributes, or of the classes 0, 1, …
+
+
+def require_room(n: int, side: int) -> None:
+    require_memory(n * side**2 * 9, f"{n:,} images", "Lower image_size, or give fewer.")
+
+
+def one_spelling(name: str) -> str:
+    """macOS stores accents as separate characters, and other systems as one."""
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name such as `seg_train` or `TestSet` speaks of, if just one."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    found = {SPLIT_NAMES.get(word.lower().removesuffix("set")) for word in words} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def spelled(answer: object) -> str:
+    """A yes or a no in one spelling: "1.0", "1,0" and " 1" are all "1"."""
+    text = str(answer).strip().lower().replace("−", "-")
+    return re.sub(r"^([-+]?[01])[.,]0+$", r"\1", text)
+
+
+def is_yes_or_no(answer: str) -> bool:
+    return answer in _YES or answer in _NO
+
+
+def presence(answers: list[str], what: str) -> NDArray[np.uint8]:
+    """One attribute's answers, as `spelled` gives them, as 0 and 1."""
+    used = set(answers)
+    if odd := sorted(answer for answer in used if not is_yes_or_no(answer)):
+        raise InputError(f"{what} has the value {odd[0]!r:.40}. Use 1 and 0, or yes and no.")
+    if {"0", "-1"} <= used:
+        raise InputError(
+            f"{what} has both 0 and -1, so one of them may mean unknown. Use one value for no, "
+            "and leave out the images whose answer is unknown."
+        )
+    return np.array([answer in _YES for answer in answers], np.uint8)

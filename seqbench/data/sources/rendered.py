@@ -1,0 +1,92 @@
+"""The data sets that come from our own renderer."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqbench.data.cache import cached_pixels
+from seqbench.data.scenes.descriptions import Scenes, describe_scenes, describe_singles
+from seqbench.data.scenes.features import FEATURES, SCENE_CLASSES, SHAPES, TEXTURES
+from seqbench.data.scenes.render import Renderer
+from seqbench.data.sources import SceneOptions
+from seqbench.data.splits import ONE_TASK, SPLITS, Data, DataFacts, Split
+from seqbench.memory import require_memory
+from seqbench.notices import log
+from seqbench.options import Options
+
+LOOK = 1  # the version of the pictures. Any change to them needs a new one, and new scenario ids
+SINGLE_SIDE = 32
+_BYTES_PER_DESCRIPTION = 900  # at the peak, while they are drawn and labelled
+
+
+def _require_room(options: Options) -> None:
+    n_bytes = sum(options.sizes.values()) * _BYTES_PER_DESCRIPTION
+    require_memory(n_bytes, "Describing so many scenes", "Lower the sizes of the splits.")
+
+
+def _scenes(options: SceneOptions) -> dict[str, Scenes]:
+    _require_room(options)
+    return {name: describe_scenes(n, options.data_seed, name) for name, n in options.sizes.items()}
+
+
+def scene_data(options: SceneOptions) -> Data:
+    """Scenes of several objects, labelled for the thirty tasks."""
+    scenes = _scenes(options)
+    labels = {split: each.labels() for split, each in scenes.items()}
+    return _render(scenes, labels, SCENE_CLASSES, FEATURES, options.width, options.height)
+
+
+def scene_facts(options: SceneOptions) -> DataFacts:
+    """Those of `scene_data`, without drawing a picture."""
+    names = _names(_scenes(options), options.width, options.height)
+    fingerprint, shape = _fingerprint(names, SCENE_CLASSES), (3, options.height, options.width)
+    return DataFacts(fingerprint, options.sizes, SCENE_CLASSES, FEATURES, shape)
+
+
+def single_data(options: Options, name: str) -> Data:
+    """`Textures` or `Shapes`: one object a picture, in ten classes."""
+    _require_room(options)
+    column, classes = {"Shapes": (1, SHAPES), "Textures": (2, TEXTURES)}[name]
+    scenes = {
+        split: describe_singles(options.sizes[split], options.data_seed, part)
+        for part, split in enumerate(SPLITS)
+    }
+    labels = {split: each.features[:, :, column].astype(np.uint8) for split, each in scenes.items()}
+    return _render(scenes, labels, classes, ONE_TASK, SINGLE_SIDE, SINGLE_SIDE)
+
+
+def _render(
+    scenes: dict[str, Scenes],
+    labels: dict[str, NDArray[np.uint8]],
+    classes: tuple[str, ...],
+    tasks: tuple[str, ...],
+    width: int,
+    height: int,
+) -> Data:
+    renderer = Renderer(scenes["train"].frame, width, height)
+    step = max(1, 2**22 // (width * height))
+
+    def draw(split: str) -> Iterator[NDArray[np.uint8]]:
+        log.info("Rendering %s %s pictures into the cache.", f"{len(scenes[split]):,}", split)
+        for start in range(0, len(scenes[split]), step):
+            yield renderer.draw(scenes[split][start : start + step])
+
+    names, splits = _names(scenes, width, height), {}
+    for split, name in names.items():
+        shape = (len(scenes[split]), 3, height, width)
+        splits[split] = Split(cached_pixels(name, shape, partial(draw, split)), labels[split])
+    return Data(splits, classes, tasks, _fingerprint(names, classes))
+
+
+def _names(scenes: dict[str, Scenes], width: int, height: int) -> dict[str, str]:
+    return {
+        split: f"look{LOOK}-{width}x{height}-{each.fingerprint()[:32]}"
+        for split, each in scenes.items()
+    }
+
+
+def _fingerprint(names: dict[str, str], classes: tuple[str, ...]) -> str:
+    return hashlib.sha256("/".join([*names.values(), *classes]).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The interface of a plan, and the state machine that plays one."""

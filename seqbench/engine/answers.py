@@ -1,0 +1,76 @@
+"""Checking an agent's logits, and marking them against the labels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from seqbench.errors import InputError
+
+
+def checked_logits(
+    answer: Any, shape: tuple[int, ...], asked: NDArray[np.bool_] | slice = slice(None)
+) -> NDArray[np.float32]:
+    """A copy of the answer as an array [images, tasks, classes], finite wherever it was asked."""
+    wanted = f"logits of shape [images, tasks, classes] = {list(shape)}"
+    try:
+        if isinstance(answer, torch.Tensor):
+            answer = answer.detach().float().cpu().numpy()
+        with np.errstate(over="ignore"):
+            logits = np.array(answer, np.float32)
+    except (TypeError, ValueError, RuntimeError):
+        logits = None
+    if answer is None or logits is None:
+        raise InputError(f"The agent predicted a {type(answer).__name__}. Return {wanted}.")
+    if logits.shape != shape:
+        raise InputError(
+            f"The agent's predictions have shape {list(logits.shape)}. Return {wanted}."
+        )
+    if not np.isfinite(logits[asked]).all():
+        raise InputError(
+            "The agent's predictions are not finite (NaN or infinity). Return finite logits; "
+            "if training diverged, lower the learning rate."
+        )
+    return logits
+
+
+def looks_like_probabilities(logits: NDArray[np.float32]) -> bool:
+    """Whether answers [..., classes] are the output of a softmax or a sigmoid, or one-hot.
+
+    Their loss would be wrong. Answers that favour no class are the same either way.
+    """
+    if logits.min() < 0 or logits.max() > 1 or not np.ptp(logits, axis=-1).any():
+        return False
+    sum_to_one = np.abs(logits.sum(-1) - 1).max() < 0.01  # bf16 keeps two or three digits
+    return bool(sum_to_one or (logits.min() < 0.02 and logits.max() > 0.98))
+
+
+PROBABILITIES = (
+    "The agent's predictions look like probabilities, and are scored as logits, so every loss "
+    "will be wrong. Return the values before the softmax or sigmoid, or their logarithms."
+)
+
+
+def mark(
+    logits: NDArray[np.float32], labels: NDArray[np.integer], with_auc: bool
+) -> tuple[int, float, float | None]:
+    """The right answers, summed loss and AUC of logits [N, classes] against labels [N].
+
+    A tie goes to the lower class.
+    """
+    scores = logits.astype(np.float64)
+    scores -= scores.max(1, keepdims=True)
+    losses = np.log(np.exp(scores).sum(1)) - scores[np.arange(len(labels)), labels]
+    auc = _auc(scores[:, 1] - scores[:, 0], labels == 1) if with_auc else None
+    return int((logits.argmax(1) == labels).sum()), round(abs(float(losses.sum())), 6), auc
+
+
+def _auc(margins: NDArray[np.float64], present: NDArray[np.bool_]) -> float | None:
+    """The chance that a positive outranks a negative, ties counting half."""
+    positives, negatives = margins[present], np.sort(margins[~present])
+    if not (len(positives) and len(negatives)):
+        return None
+    below = np.searchsorted(negatives, positives, "left")
+    not_above = np.searchsorted(negatives, positives, "right")
+    return round(float((below + not_above).mean() / (2 * len(negatives))), 8)

@@ -1,0 +1,78 @@
+"""Turning image numbers into tensors on the run's device."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqbench.agent import Batch, Spec
+from seqbench.engine.plan import Ints, Transform, Trials
+from seqbench.engine.scenario import Scenario
+from seqbench.errors import InputError
+
+
+class BatchMaker:
+    """Keeps the images as bytes: mapped on the CPU, copied once to any other device."""
+
+    def __init__(self, scenario: Scenario, device: torch.device) -> None:
+        self.data, self._device = scenario.data, device
+        try:
+            self._pixels = {name: self._put(each.pixels) for name, each in self.data.splits.items()}
+        except torch.OutOfMemoryError:
+            raise InputError(
+                f"The images do not fit on {device}. Lower train_size, or use another device."
+            ) from None
+        self.spec = Spec(
+            self.data.facts.image_shape,
+            len(self.data.tasks),
+            len(self.data.classes),
+            *self.data.moments,
+            device,
+            scenario.registration.size,
+            scenario.registration.reference,
+        )
+
+    def _put(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def _images(
+        self, split: str, ids: Tensor, transform: Transform | None, draws: Tensor | None
+    ) -> Tensor:
+        images = self._pixels[split].index_select(0, ids).float().div_(255)
+        if transform is None:
+            return images
+        changed = transform(images) if draws is None else transform(images, draws)
+        if not isinstance(changed, Tensor) or changed.shape != images.shape:
+            found = list(changed.shape) if isinstance(changed, Tensor) else type(changed).__name__
+            raise InputError(
+                f"The transformation gave {found} for images of shape {list(images.shape)}. "
+                "Return a tensor of the same shape."
+            )
+        return changed.float()
+
+    def batches(
+        self, trials: Trials, parts: list[slice], transform: Transform | None, split: str = "train"
+    ) -> Iterator[Batch]:
+        """All indices go to the device first, so that no batch waits for the host."""
+        labels = self.data.splits[split].labels[trials.ids[:, None], trials.tasks]
+        # Support images are numbered after the training images, never as one of them.
+        first = 0 if split == "train" else len(self._pixels["train"])
+        numbers = np.broadcast_to(trials.ids[:, None] + first, labels.shape)
+        ids, about = self._put(trials.ids), self._put(np.stack([trials.tasks, labels, numbers]))
+        draws = None if trials.draws is None else self._put(trials.draws)
+        for part in parts:
+            images = self._images(
+                split, ids[part], transform, None if draws is None else draws[part]
+            )
+            # Copies: a view would hand the agent the rest of the epoch, and keep it in memory.
+            yield Batch(images, *(each.clone() for each in about[:, part].flatten(1)))
+
+    def batch(self, trials: Trials, transform: Transform | None, split: str = "train") -> Batch:
+        return next(self.batches(trials, [slice(None)], transform, split))
+
+    def images(
+        self, split: str, ids: Ints, transform: Transform | None = None, draws: Ints | None = None
+    ) -> Tensor:
+        on_device = None if draws is None else self._put(draws)
+        return self._images(split, self._put(ids), transform, on_device)

@@ -1,0 +1,174 @@
+"""The state machine that plays a plan for every adapter, and writes the observations."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from seqbench.agent import Stage
+from seqbench.engine import events as on
+from seqbench.engine.answers import PROBABILITIES, looks_like_probabilities
+from seqbench.engine.batches import BatchMaker
+from seqbench.engine.plan import Column, Plan, Trials, batch_slices
+from seqbench.engine.scenario import Scenario, checked_seed
+from seqbench.engine.scoring import score_columns
+from seqbench.engine.shown import Shown
+from seqbench.errors import InputError
+from seqbench.notices import log as notices
+from seqbench.records.observations import Check, ColumnInfo, Observations, StageLog, Tally
+from seqbench.records.record import Status
+
+T = TypeVar("T")
+Playing = Generator[on.Event, None, T]
+
+_DIAGNOSTIC_IMAGES = 256
+
+
+class Run:
+    """One seed of a scenario.
+
+    At a `Pause` its whole state is `observations` and `batches_done`. Set them before calling
+    `events`, and it goes on from there.
+    """
+
+    def __init__(self, scenario: Scenario, seed: int, device: torch.device) -> None:
+        self.scenario, self.seed = scenario, checked_seed(seed)
+        self.plan = scenario.plan(self.seed)
+        self._batches = BatchMaker(scenario, device)
+        self._batch_size = scenario.rules.batch_size
+        self.spec = self._batches.spec
+        self._tests = self.plan.tests()
+        _require_tasks(self.plan, self._tests, self.spec.n_tasks)
+        columns = [ColumnInfo(task=int(each.task), stage=each.stage) for each in self._tests]
+        self.observations = Observations(order=list(self.plan.order), columns=columns)
+        self.batches_done = 0  # of the current epoch
+        self.warns_of_probabilities = True
+
+    @property
+    def status(self) -> Status:
+        """Once the events have run out."""
+        logs = self.observations.stages
+        return "complete" if self.plan.outcome(len(logs), logs[-1].checks) == "done" else "censored"
+
+    def events(self) -> Iterator[on.Event]:
+        logs = self.observations.stages
+        if self.observations.before is None:
+            self.observations.before = yield from self._score("test", self._tests)
+        for stage in self.plan.stages:
+            if len(logs) < stage.number:
+                probe = yield from self._probe(stage)
+                logs.append(StageLog(tasks=list(self.plan.checked(stage.number)), probe=probe))
+                yield on.BeginStage(stage)
+            log = logs[stage.number - 1]
+            while (outcome := self.plan.outcome(stage.number, log.checks)) == "continue":
+                yield from self._epoch(stage, log)
+            if log.test is None:
+                yield from self._end(stage, log)
+            if outcome == "censored":
+                return
+
+    def _epoch(self, stage: Stage, log: StageLog) -> Playing[None]:
+        epoch, transform = len(log.checks) + 1, self.plan.transform(stage.number)
+        trials = self.plan.epoch(stage.number, epoch)
+        _require_trials(trials, stage, len(self.scenario.data.splits["train"]))
+        parts = batch_slices(len(trials.ids), self._batch_size)
+        for batch in self._batches.batches(trials, parts[self.batches_done :], transform):
+            yield on.Train(batch)
+            self.batches_done += 1
+            yield on.Pause(stage_ended=False)
+        yield on.BeforeCheck()
+
+        spent = trials.added_to(log.checks[-1].trials if log.checks else None, log.tasks)
+        support = self.plan.support(stage.tasks, "check", stage.number, epoch)
+        validation = yield from self._check("validation", stage, log.tasks, support)
+        check = Check(trials=spent, validation=validation)
+        if self.plan.tests_at_checks(stage.number):
+            check.test = yield from self._check("test", stage, log.tasks)
+        log.checks.append(check)
+        self.batches_done = 0
+        yield on.Checked(stage, log)
+
+    def _end(self, stage: Stage, log: StageLog) -> Playing[None]:
+        if stage.n_trials not in (None, log.trials):
+            raise InputError(
+                f"Stage {stage.number} of {self.scenario.id} told the agent of {stage.n_trials} "
+                f"trials, and showed {log.trials}. Correct n_trials in the plan, or make it None."
+            )
+        shown = Shown(self.plan, self._batches, stage.number, log, self._batch_size)
+        yield on.EndStage(stage, shown)
+        shown.close()
+        support = self.plan.support(stage.tasks, "test", stage.number)
+        log.test = yield from self._score("test", self._tests, support)
+        first = np.arange(min(_DIAGNOSTIC_IMAGES, len(self.scenario.data.splits["validation"])))
+        diagnose = on.Diagnose(self._batches.images("validation", first))
+        yield diagnose
+        log.diagnostics = diagnose.numbers
+        yield on.Pause(stage_ended=True)
+
+    def _probe(self, stage: Stage) -> Playing[list[Tally] | None]:
+        steps = self.plan.probe(stage.number)
+        if not steps:
+            return None
+        older, tallies = stage.tasks[:-1], []
+        n_trials = sum(len(step.ids) for step in steps)
+        yield on.BeginProbe()
+        yield on.BeginStage(Stage(stage.number, stage.tasks[-1:], n_trials, stage.is_last))
+        for done, step in enumerate([None, *steps]):
+            if step is not None:
+                parts = batch_slices(len(step.ids), self._batch_size)
+                transform = self.plan.transform(stage.number)
+                yield from map(on.Train, self._batches.batches(step, parts, transform))
+                yield on.BeforeCheck()
+            support = self.plan.support(older, "probe", stage.number, done)
+            tallies.append((yield from self._check("validation", stage, older, support)))
+        yield on.EndProbe()
+        return tallies
+
+    def _check(
+        self, split: str, stage: Stage, tasks: Sequence[int], support: Trials | None = None
+    ) -> Playing[Tally]:
+        columns = [self.plan.column(split, stage.number, task) for task in tasks]
+        return self._score(split, columns, support)
+
+    def _score(
+        self, split: str, columns: Sequence[Column], support: Trials | None = None
+    ) -> Playing[Tally]:
+        if support is not None:
+            yield on.Adapt(self._batches.batch(support, None, "support"))
+        answers: list[np.ndarray] = []
+        keep = answers.append if self.warns_of_probabilities else None
+        tally = yield from score_columns(
+            self._batches, split, columns, self.scenario.chunk_size, self.plan.with_auc, keep
+        )
+        if support is not None:
+            yield on.Unadapt()
+        if answers and all(map(looks_like_probabilities, answers)):
+            notices.warning(PROBABILITIES)
+            self.warns_of_probabilities = False
+        return tally
+
+
+def _require_tasks(plan: Plan, tests: list[Column], n_tasks: int) -> None:
+    for stage in plan.stages:
+        checked = plan.checked(stage.number)
+        if not stage.tasks or len(set(checked)) < len(checked) or set(stage.tasks) - set(checked):
+            raise InputError(f"Stage {stage.number} must train a task, and check each one once.")
+        if set(checked) - set(plan.order):
+            raise InputError(f"Stage {stage.number} has a task that the plan's order lacks.")
+    if not tests or {column.task for column in tests} - set(plan.order):
+        raise InputError("A plan's tests need columns, each with a task of the plan's order.")
+    if not 0 <= min(plan.order) <= max(plan.order) < n_tasks:
+        raise InputError(f"The plan has a task that the data lacks. Its ids are below {n_tasks}.")
+
+
+def _require_trials(trials: Trials, stage: Stage, n_images: int) -> None:
+    where = f"An epoch of stage {stage.number}"
+    if not isinstance(trials, Trials):
+        raise InputError(f"{where} is a {type(trials).__name__}. Return seqbench.Trials.")
+    if not len(trials.ids):
+        raise InputError(f"{where} has no trials. Raise train_size, or correct the plan.")
+    if trials.ids.min() < 0 or trials.ids.max() >= n_images:
+        raise InputError(f"{where} has ids that are not from 0 to {n_images - 1}.")
+    if not np.isin(trials.tasks, stage.tasks).all():
+        raise InputError(f"{where} has trials of a task that is not among its {stage.tasks}.")

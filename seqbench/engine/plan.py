@@ -1,0 +1,183 @@
+"""The rules of one run, as arithmetic on image numbers: no pixels, no torch and no agent."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqbench.agent import Stage
+from seqbench.errors import InputError
+from seqbench.records.observations import Check
+
+Ints = NDArray[np.int64]
+Outcome = Literal["continue", "done", "censored"]
+Transform = Callable[..., Any]
+"""Of images [N, C, H, W] in 0..1, and of their `draws` where there are any. It must be hashable."""
+
+
+@dataclass(frozen=True)
+class Trials:
+    """M images in the order shown, each of which is a trial for K tasks.
+
+    Args:
+        ids: [M], rows of the training split.
+        tasks: [M, K]; or [M], or one task for all.
+        draws: [M, ...] whole numbers for the stage's transformation, such as each image's shift.
+    """
+
+    ids: Ints
+    tasks: Ints = 0  # type: ignore[assignment]
+    draws: Ints | None = None
+
+    def __post_init__(self) -> None:
+        ids, tasks = np.ascontiguousarray(self.ids), np.asarray(self.tasks)
+        if tasks.ndim < 2:
+            tasks = np.broadcast_to(tasks, ids.shape)[:, None].copy()
+        for name, values in (("ids", ids), ("tasks", tasks)):
+            if values.size and values.dtype.kind not in "iu":
+                raise TypeError(f"Trials.{name} must be whole numbers, not {values.dtype}.")
+            object.__setattr__(self, name, np.ascontiguousarray(values, np.int64))
+
+    def take(self, rows: Ints | slice) -> "Trials":
+        draws = None if self.draws is None else self.draws[rows]
+        return Trials(self.ids[rows], self.tasks[rows], draws)
+
+    def singles(self, positions: Ints) -> "Trials":
+        """The trials at these positions of all M times K, each with an image of its own."""
+        rows, columns = np.divmod(positions, self.tasks.shape[1])
+        return replace(self.take(rows), tasks=self.tasks[rows, columns, None])
+
+    def added_to(self, spent: list[int] | None, tasks: list[int]) -> list[int]:
+        """Each task's count of trials, once these have been shown."""
+        counts = np.bincount(self.tasks.ravel(), minlength=max(tasks) + 1)[tasks]
+        return (counts + (spent or 0)).tolist()
+
+    @staticmethod
+    def join(parts: list["Trials"]) -> "Trials":
+        draws = [part.draws for part in parts if part.draws is not None]
+        return Trials(
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.tasks for part in parts]),
+            np.concatenate(draws) if draws else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """What one figure of a check or test scores: a task, on some images, under a transformation.
+
+    Args:
+        rows: of the split. By default all.
+        draws: for the transformation, a row for each image of the whole split.
+        stage: the stage whose data these are, where the task alone does not say so.
+    """
+
+    task: int = 0
+    rows: Ints | None = field(default=None, repr=False)
+    transform: Transform | None = None
+    draws: Ints | None = field(default=None, repr=False)
+    stage: int | None = None
+
+
+def column_rows(column: Column, n_images: int, split: str) -> Ints:
+    if column.rows is None:
+        return np.arange(n_images)
+    rows = np.asarray(column.rows)
+    if rows.dtype == bool and rows.shape == (n_images,):
+        rows = np.flatnonzero(rows)
+    if not rows.size:
+        raise InputError(
+            f"A column of task {column.task} has no {split} image. Raise {split}_size."
+        )
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n_images:
+        raise InputError(f"A column's rows must be numbers of {split} images, below {n_images}.")
+    return rows.astype(np.int64)
+
+
+def apportion(total: int, weights: Sequence[Fraction | int]) -> list[int]:
+    """Whole shares of `total` by largest remainder, with ties going to the earlier."""
+    quotas = [Fraction(total * weight, sum(weights)) for weight in weights]
+    shares = [math.floor(quota) for quota in quotas]
+    by_remainder = sorted(range(len(quotas)), key=lambda i: shares[i] - quotas[i])
+    for i in by_remainder[: total - sum(shares)]:
+        shares[i] += 1
+    return shares
+
+
+def batch_slices(n: int, batch_size: int) -> list[slice]:
+    """The fewest batches that hold n images, as equal as can be, so that none is a tiny rest."""
+    count = -(-n // batch_size)
+    size, larger = divmod(n, count)
+    return [slice(*ends) for ends in pairwise(i * size + min(i, larger) for i in range(count + 1))]
+
+
+class Plan(ABC):
+    """Stages and epochs count from 1. Every method is a pure function of its arguments.
+
+    A plan sets `stages` and has `epoch`. Each epoch ends with a check on the validation split,
+    and each stage with a test.
+    """
+
+    stages: Sequence[Stage]
+    with_auc = False
+
+    @abstractmethod
+    def epoch(self, stage: int, epoch: int) -> Trials:
+        """The trials of one epoch, in their order."""
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """Every task of the run. By default those of the stages, as they first appear."""
+        return tuple(dict.fromkeys(int(task) for stage in self.stages for task in stage.tasks))
+
+    def most_epochs(self, stage: int) -> int:
+        return 1
+
+    def outcome(self, stage: int, checks: list[Check]) -> Outcome:
+        """What follows these checks of the stage."""
+        return "done" if len(checks) >= self.most_epochs(stage) else "continue"
+
+    def transform(self, stage: int) -> Transform | None:
+        """What the stage does to its images."""
+        return None
+
+    def checked(self, stage: int) -> tuple[int, ...]:
+        """The tasks of the stage's checks, which include those that it trains."""
+        return tuple(map(int, self.stages[stage - 1].tasks))
+
+    def column(self, split: str, stage: int, task: int) -> Column:
+        """How a task of a stage is scored on "validation" or "test"."""
+        return Column(task, transform=self.transform(stage))
+
+    def added(self, stage: int) -> tuple[int, ...]:
+        """The tasks that the stage before did not train, or all if none is new."""
+        own = self.stages[stage - 1].tasks
+        earlier = self.stages[stage - 2].tasks if stage > 1 else ()
+        return tuple(int(task) for task in [t for t in own if t not in earlier] or own)
+
+    def tests(self) -> list[Column]:
+        """The columns of every test. By default one for each task that each stage adds."""
+        return [
+            replace(self.column("test", stage.number, task), stage=stage.number)
+            for stage in self.stages
+            for task in self.added(stage.number)
+        ]
+
+    def tests_at_checks(self, stage: int) -> bool:
+        """Whether the stage's checks also score their columns on the test split."""
+        return False
+
+    def probe(self, stage: int) -> list[Trials]:
+        """The steps of the forgetting probe that opens the stage."""
+        return []
+
+    def support(self, tasks: tuple[int, ...], *moment: int | str) -> Trials | None:
+        """Trials from the support split for the agent to adapt to, if the run is meta-tested."""
+        return None

@@ -1,0 +1,61 @@
+"""Asking for the answers that columns need, and marking them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
+
+import numpy as np
+import torch
+
+from seqbench.engine.answers import checked_logits, mark
+from seqbench.engine.batches import BatchMaker
+from seqbench.engine.events import Ask
+from seqbench.engine.plan import Column, column_rows
+from seqbench.records.observations import Tally
+
+
+def score_columns(
+    batches: BatchMaker,
+    split: str,
+    columns: Sequence[Column],
+    chunk_size: int,
+    with_auc: bool = False,
+    watch: Callable[[np.ndarray], None] | None = None,
+) -> Generator[Ask, None, Tally]:
+    """Columns under one transformation share their questions.
+
+    Every task is then asked about all their images, so that a question shows nothing of a label.
+    `watch` is given the logits of each set of questions.
+    """
+    labels, spec = batches.data.splits[split].labels, batches.spec
+    rows = [column_rows(column, len(labels), split) for column in columns]
+    alike, marked = defaultdict(list), {}
+    for number, column in enumerate(columns):
+        draws = None if column.draws is None else column.draws.tobytes()
+        alike[column.transform, draws].append(number)
+
+    for numbers in alike.values():
+        first, tasks = columns[numbers[0]], [*dict.fromkeys(columns[n].task for n in numbers)]
+        asked, answers = np.unique(np.concatenate([rows[n] for n in numbers])), []
+        for start in range(0, len(asked), chunk_size):
+            ids = asked[start : start + chunk_size]
+            draws = None if first.draws is None else first.draws[ids]
+            images = batches.images(split, ids, first.transform, draws)
+            ask = Ask(images, torch.tensor(tasks, device=spec.device), split)
+            yield ask
+            answers.append(checked_logits(ask.logits, (len(ids), len(tasks), spec.n_classes)))
+        logits = np.concatenate(answers)
+        if watch:
+            watch(logits)
+        for n in numbers:
+            own = logits[np.searchsorted(asked, rows[n]), tasks.index(columns[n].task)]
+            marked[n] = mark(own, labels[rows[n], columns[n].task], with_auc)
+
+    correct, loss, auc = zip(*(marked[n] for n in range(len(columns))), strict=True)
+    counts = [len(each) for each in rows]
+    return Tally(
+        n=max(counts),
+        counts=counts if len(set(counts)) > 1 else None,
+        correct=list(correct),
+        loss=list(loss),
+        auc=list(auc) if with_auc else None,
+    )

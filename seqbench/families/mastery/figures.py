@@ -1,0 +1,228 @@
+"""The figures of mastery runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from seqbench.catalogue import registrations
+from seqbench.data.scenes.features import DIMENSIONS
+from seqbench.families.mastery.scores import n_stages
+from seqbench.metrics import aggregate
+from seqbench.records.groups import Group
+from seqbench.records.record import Record
+from seqbench.reports import drawing
+from seqbench.reports.drawing import (
+    Floats,
+    Plot,
+    band,
+    carried,
+    counted,
+    log_axis,
+    mark,
+    panels,
+    shades,
+)
+from seqbench.reports.tables import marks
+
+PLAIN = "sequential"
+_OPEN = ". Open points lack the runs censored by then, and so look too good"
+_FLAGS = {  # of the trials and of the accuracy, in that order
+    "on_floor": "most runs passed at the first check",
+    "fixed_budget_short": "most runs ended before the budget",
+}
+_BANDS = "Bands are ±1 SEM over runs."
+_TRENDS = (
+    "Trials to criterion (geometric means) and accuracy after the fixed budget, against times "
+    f"trained and against stage. {_BANDS} A censored run counts for the stages that it completed."
+)
+_DIFFERENCE = f"The same measures against those of {PLAIN}, paired by seed. {_BANDS}"
+_LEARNING = (
+    "Validation accuracy of each task when it is new, and of the first task in each stage. A run "
+    f"whose stage has ended keeps its last value. {_BANDS}"
+)
+_NEWEST = f"Trials to criterion of the newest task, as geometric means. {_BANDS}"
+_FORGETTING = (
+    "The first task's accuracy while a copy of the agent trains on the new task alone, and each "
+    f"older task's fitted rate. {_BANDS}"
+)
+
+
+def plots(groups: list[Group]) -> Iterator[Plot]:
+    own = [group for group in groups if group.first.family == "mastery"]
+    for start in range(0, len(own), 10):
+        part = own[start : start + 10]
+        yield Plot("newest", "Mastery", _NEWEST, partial(newest, {str(g): [g] for g in part}))
+    for name, pool in pools(own).items():
+        yield Plot("trends", name, _TRENDS, partial(trends, name, pool))
+        yield Plot("learning", name, _LEARNING, partial(learning, name, pool))
+        paired = [(plain, group) for group in pool if (plain := _plain(group, own))]
+        if len(paired) == len(pool):
+            yield Plot("difference", name, _DIFFERENCE, partial(difference, name, paired))
+        if any(stage.probe for record in records(pool) for stage in record.observations.stages):
+            yield Plot("forgetting", name, _FORGETTING, partial(forgetting, name, pool))
+
+
+def pools(groups: list[Group]) -> dict[str, list[Group]]:
+    """Each group alone, after all dimensions together where a method was run on several."""
+    by_method = defaultdict(list)
+    for group in groups:
+        known = registrations().get(group.first.scenario)
+        if known and (dimension := getattr(known.family, "dimension", None)) in DIMENSIONS:
+            name = known.id.replace(str(dimension), "\0", 1) + group.scenario.removeprefix(known.id)
+            by_method[name, group.agent, group.identity].append((dimension, group))
+    together = {
+        name.replace("\0", "+".join(each for each, _ in pool)) + f", {agent}": [g for _, g in pool]
+        for (name, agent, _), pool in by_method.items()
+        if len(pool) > 1 and not pool[0][1].first.options.get("order")
+    }
+    return together | {str(group): [group] for group in groups}
+
+
+def records(pool: list[Group]) -> list[Record]:
+    return [record for group in pool for record in group.runs.values()]
+
+
+def _plain(group: Group, groups: list[Group]) -> Group | None:
+    def rules(each: Group) -> object:
+        record, known = each.first, registrations().get(each.first.scenario)
+        is_own = known is None or known.source.kind == "own"  # the scenes' follow from the options
+        options = {k: v for k, v in record.options.items() if k not in ("meta_test", "probe")}
+        return options, is_own and record.data.fingerprint
+
+    for other in groups:
+        same = (other.first.scenario, rules(other)) == (group.first.scenario, rules(group))
+        if same and other.agent == PLAIN != group.agent and other.runs.keys() & group.runs.keys():
+            return other
+    return None
+
+
+def cube(pool: list[Group], key: str) -> Floats:
+    """[run, stage, position] of a table of the score. NaN beyond a run's completed stages."""
+    scores = [each for group in pool for each in aggregate.scores(group)]
+    n = n_stages(pool[0].first)
+    values = np.full((len(scores), n, n), np.nan)
+    for run, each in zip(values, scores, strict=True):
+        for k, row in enumerate(each[key][: each["stages_completed"]]):
+            run[k, : len(row)] = np.array(row, float)
+    return values
+
+
+def _mostly(pool: list[Group], flag: str) -> NDArray[np.bool_]:
+    """[stage, position]: whether most of the runs that got there have the flag."""
+    return (np.ma.masked_invalid(cube(pool, flag)).mean(0) > 0.5).filled(False)
+
+
+def newest(lines: dict[str, list[Group]]) -> Figure:
+    every = [group for pool in lines.values() for group in pool]
+    caveat = _OPEN if any(group.censored for group in every) else ""
+    figure, axes = panels(f"Trials to master the newest task{caveat}", 1, 1, 7)
+    for name, pool in lines.items():
+        trials = cube(pool, "trials_to_criterion").diagonal(0, 1, 2)
+        stages, label = (
+            np.arange(trials.shape[1]) + 1,
+            f"{name}{marks(pool[0], every)} ({counted(records(pool))})",
+        )
+        band(axes, stages, trials, True, marker="o", gid=label)
+        mark(axes, _mostly(pool, "on_floor").diagonal(), _FLAGS["on_floor"])
+    axes.set(xlabel="stage", ylabel="trials to criterion")
+    axes.locator_params("x", integer=True, nbins=12)
+    log_axis(axes.yaxis)
+    drawing.legend(figure, axes)
+    return figure
+
+
+def trends(name: str, pool: list[Group]) -> Figure:
+    tables = [cube(pool, key) for key in ("trials_to_criterion", "fixed_budget_accuracy")]
+    labels = "trials to criterion", "accuracy after the fixed budget"
+    return _four_panels(f"{name} ({counted(records(pool))})", tables, labels, [pool])[0]
+
+
+def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
+    plain, own = (
+        [pair[i].only(pair[0].runs.keys() & pair[1].runs) for pair in paired] for i in (0, 1)
+    )
+    trials, accuracy = "trials_to_criterion", "fixed_budget_accuracy"
+    tables = [cube(own, trials) / cube(plain, trials), cube(own, accuracy) - cube(plain, accuracy)]
+    labels = "ratio of trials to criterion", "difference in fixed-budget accuracy"
+    title = " against ".join(
+        f"{label}{marks(side[0], own + plain)} ({counted(records(side))})"
+        for label, side in ((name, own), (PLAIN, plain))
+    )
+    figure, grid = _four_panels(title, tables, labels, [own, plain])
+    for row, no_change in zip(grid, (1, 0), strict=True):
+        for axes in row:
+            axes.axhline(no_change, color="0.3", ls=":", lw=1)
+    return figure
+
+
+def _four_panels(
+    title: str, tables: list[Floats], labels: tuple[str, str], sides: list[list[Group]]
+) -> tuple[Figure, Any]:
+    figure, grid = panels(title + _OPEN if np.isnan(tables[0][:, -1, 0]).any() else title, 2, 2)
+    n = tables[0].shape[1]
+    by_position = shades(figure, grid[:, 0], "cool", n, "position in the order")
+    by_times = shades(figure, grid[:, 1], "copper", n, "times trained")
+    for (left, right), table, label, flag in zip(grid, tables, labels, _FLAGS, strict=True):
+        is_trials = flag == "on_floor"
+        flagged = np.any([_mostly(pool, flag) for pool in sides], 0)
+        for i in reversed(range(n)):
+            times, stages = np.arange(n - i) + 1, np.arange(i, n) + 1
+            band(left, times, table[:, i:, i], is_trials, color=by_position[i], marker="o")
+            mark(left, flagged[i:, i], _FLAGS[flag])
+            band(right, stages, table.diagonal(-i, 1, 2), is_trials, color=by_times[i], marker="o")
+            mark(right, flagged.diagonal(-i), _FLAGS[flag])
+        left.set(xlabel="times trained", ylabel=label)
+        right.set(xlabel="stage", xticks=range(1, n + 1))
+        log_axis(left.xaxis)
+        for axes in (left, right) if is_trials else ():
+            log_axis(axes.yaxis)
+    return figure, grid
+
+
+def curve(axes: Axes, runs: list[Record], stage: int, position: int, color: Any) -> None:
+    """The task's mean validation accuracy against its own trials in that stage."""
+    logs = [r.observations.stages[stage] for r in runs if len(r.observations.stages) > stage]
+    if logs:
+        trials = max(([check.trials[position] for check in log.checks] for log in logs), key=len)
+        curves = [[check.validation.accuracy[position] for check in log.checks] for log in logs]
+        band(axes, trials, carried(curves), color=color, marker="" if trials[1:] else "o")
+
+
+def learning(name: str, pool: list[Group]) -> Figure:
+    runs, n = records(pool), n_stages(pool[0].first)
+    figure, (left, right) = panels(f"{name} ({counted(runs)})", 1, 2)
+    by_position = shades(figure, left, "cool", n, "position in the order")
+    by_times = shades(figure, right, "copper", n, "times trained")
+    for k in range(n):
+        curve(left, runs, k, k, by_position[k])
+        curve(right, runs, k, 0, by_times[k])
+    for axes, title in ((left, "each task when it is new"), (right, "the first task")):
+        axes.axhline(runs[0].number("criterion"), color="0.3", ls=":", lw=1)
+        axes.set(title=title, xlabel="the task's trials in the stage")
+        log_axis(axes.xaxis)
+    left.set_ylabel("validation accuracy")
+    return figure
+
+
+def forgetting(name: str, pool: list[Group]) -> Figure:
+    runs, rates = records(pool), cube(pool, "forgetting_rate")
+    figure, (left, right) = panels(f"{name} ({counted(runs)})", 1, 2)
+    n = rates.shape[1] - 1
+    by_times = shades(figure, left, "copper", n, "times trained")
+    by_position = shades(figure, right, "cool", n, "position in the order")
+    for k in range(n):
+        probes = [log.probe for r in runs for log in r.observations.stages[k + 1 : k + 2]]
+        if curves := [[tally.accuracy[0] for tally in probe] for probe in probes if probe]:
+            trials = np.arange(max(map(len, curves))) * runs[0].number("probe_step")
+            band(left, trials, carried(curves), color=by_times[k])
+        band(right, np.arange(n - k) + 1, rates[:, k + 1 :, k], color=by_position[k], marker="o")
+    left.set(xlabel="trials of the new task alone", ylabel="accuracy on the first task")
+    right.set(xlabel="times trained", ylabel="forgetting rate per probe step", ylim=(0, None))
+    right.set_xticks(range(1, n + 1))
+    return figure

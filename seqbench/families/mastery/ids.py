@@ -1,0 +1,50 @@
+"""The ids with their frozen defaults. Changing what one produces needs a new version."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from seqbench.agent import Reference
+from seqbench.data.scenes.features import DIMENSIONS
+from seqbench.families.mastery.family import Mastery, OwnMastery, Retention, Simultaneous
+from seqbench.registry import register
+
+Size = Literal["small", "paper"]
+
+_SCENES = {
+    "width": 160,
+    "height": 120,
+    "train_size": 45_000,
+    "validation_size": 5_000,
+    "test_size": 5_000,
+    "epoch_size": 45_000,
+    "batch_size": 1_500,
+}
+_CRITERION = _SCENES | {"max_epochs": 1_000, "support_size": 5_000}
+_RELEASED = Reference(weight_decay=1e-4, released_rules=True)
+_V0: dict[Size, Reference] = {
+    "small": replace(_RELEASED, network="mastery-small-v0", lr=1e-3, state_bytes=1_636_889),
+    "paper": replace(_RELEASED, network="mastery-paper", lr=5e-4, state_bytes=37_749_067),
+}
+_V1 = Reference("mastery-small-v1", lr=2e-3, weight_decay=1e-4)
+_OWN = {"batch_size": 250, "epoch_size": 4_000, "validation_size": 2_000, "test_size": 4_000}
+
+
+def register_ids() -> None:
+    def both(family: Mastery | Retention | Simultaneous, **defaults: dict[str, Any]) -> None:
+        for size, reference in _V0.items():
+            name = f"{family.name.title()}-{family.dimension}-{size.title()}-v0"
+            register(
+                name, family, "Scenes", defaults=defaults[size], reference=reference, size=size
+            )
+
+    for dimension in (*DIMENSIONS, "Mixed"):
+        paper = _CRITERION | {"fixed_budget": 22_500, "probe_step": 1_500}
+        both(Mastery(dimension), small={}, paper=paper)
+    for dimension in (*DIMENSIONS, "Mixed"):
+        epochs = 5 if dimension == "Color" else 15
+        both(Retention(dimension), small={"epochs": epochs}, paper=_SCENES)
+    paper = _CRITERION | {"epoch_size": 22_500}
+    for dimension in DIMENSIONS:
+        both(Simultaneous(dimension), small={"epoch_size": 1_000, "max_epochs": 500}, paper=paper)
+    both(Simultaneous("All"), small={"epoch_size": 4_000, "max_epochs": 250}, paper=paper)
+    register("Mastery-Custom-Small-v1", OwnMastery(), "Attributes", defaults=_OWN, reference=_V1)

@@ -1,0 +1,140 @@
+"""Metrics of training to a criterion. Tables are [stage][position], for the active tasks only."""
+
+import math
+from statistics import fmean
+from typing import Any
+
+from seqbench.metrics.fits import forgetting_rate, log_log_slope
+from seqbench.records.observations import StageLog
+from seqbench.records.record import Record
+
+
+def trials_to_criterion(stage: StageLog, criterion: float) -> list[int | None]:
+    """Each task's own trials up to the first check at which it exceeds the criterion."""
+    passed = [(check.trials, check.validation.exceeds(criterion)) for check in stage.checks]
+    return [
+        next((trials[task] for trials, exceeds in passed if exceeds[task]), None)
+        for task in range(len(stage.tasks))
+    ]
+
+
+def fixed_budget_accuracy(stage: StageLog, budget: float) -> list[tuple[float, bool]]:
+    """Each task's accuracy once it has had the budget, and whether the stage ended sooner."""
+    results = []
+    for task in range(len(stage.tasks)):
+        check = next((c for c in stage.checks if c.trials[task] >= budget), stage.checks[-1])
+        results.append((check.validation.accuracy[task], check.trials[task] < budget))
+    return results
+
+
+def criterion_scores(record: Record) -> dict[str, Any]:
+    stages = record.observations.stages
+    needed = [trials_to_criterion(stage, record.number("criterion")) for stage in stages]
+    on_floor = [
+        [trials == floor for trials, floor in zip(row, stage.checks[0].trials, strict=True)]
+        for row, stage in zip(needed, stages, strict=True)
+    ]
+    return {"trials_to_criterion": needed, "on_floor": on_floor}
+
+
+def mastery_scores(record: Record) -> dict[str, Any]:
+    stages, scores = record.observations.stages, criterion_scores(record)
+    budgets = [fixed_budget_accuracy(stage, record.number("fixed_budget")) for stage in stages]
+    scores["fixed_budget_accuracy"] = [[accuracy for accuracy, _ in row] for row in budgets]
+    scores["fixed_budget_short"] = [[short for _, short in row] for row in budgets]
+
+    # A censored run lacks its hardest stage, so a slope through the rest would flatter it.
+    fitted = range(len(stages)) if record.status == "complete" else range(0)
+    needed, floors = scores["trials_to_criterion"], [stage.checks[0].trials for stage in stages]
+    newest = [(k + 1, k, k) for k in fitted]  # x, stage, position
+    every = [(k - p + 1, k, p) for k in fitted for p in range(k + 1)]
+    scores["fits"] = {}
+    for name, points in (
+        ("facilitation", newest),
+        ("facilitation_from_stage_2", newest[1:]),
+        ("savings", every),
+    ):
+        scores[name] = _slope(points, needed)
+        on_floor = sum(scores["on_floor"][k][p] for _, k, p in points)
+        scores["fits"][name] = {"points": len(points), "on_floor": on_floor}
+    ends = len(fitted) > 1
+    scores["last_over_first"] = needed[-1][-1] / needed[0][0] if ends else None
+    scores["savings_floor"] = _slope(every, floors)
+    savings, floor = scores["savings"], scores["savings_floor"]
+    scores["savings_beyond_floor"] = None if savings is None else savings - floor
+    return scores | _probe_scores(record)
+
+
+def _slope(points: list[tuple[int, int, int]], table: list[list[int]]) -> float | None:
+    return log_log_slope([x for x, _, _ in points], [table[k][p] for _, k, p in points])
+
+
+def _probe_scores(record: Record) -> dict[str, Any]:
+    if not record.settings.get("probe"):
+        return {"forgetting_rate": None, "half_life": None}
+    rates = [
+        [forgetting_rate(curve) for curve in zip(*(t.accuracy for t in s.probe or []), strict=True)]
+        for s in record.observations.stages
+    ]
+    per_step = math.log(2) * record.number("probe_step")
+    half_lives = [[per_step / rate if rate else None for rate in row] for row in rates]
+    return {"forgetting_rate": rates, "half_life": half_lives}
+
+
+def simultaneous_scores(record: Record) -> dict[str, Any]:
+    stage = record.observations.stages[0]
+    assert stage.test
+    aucs = [auc for auc in stage.test.auc or [] if auc is not None]
+    return criterion_scores(record) | {
+        "trials_per_task": stage.checks[-1].trials[0],
+        "average_accuracy": fmean(stage.test.accuracy),
+        "test_loss": fmean(stage.test.mean_loss),
+        "test_auc": fmean(aucs) if len(aucs) == len(stage.test.correct) else None,
+    }
+
+
+def n_stages(record: Record) -> int:
+    """Of a mastery run, had it been completed."""
+    return int(min(record.number("stages"), len(record.observations.order)))
+
+
+def require_mastery(record: Record) -> None:
+    _require_tasks(record, one_at_a_time=True)
+    _require_ending_by_criterion(record)
+    record.number("fixed_budget")
+    if not record.is_censored and len(record.observations.stages) != n_stages(record):
+        raise ValueError("a complete run lacks stages")
+
+
+def require_simultaneous(record: Record) -> None:
+    _require_tasks(record, one_at_a_time=False)
+    _require_ending_by_criterion(record)
+
+
+def require_retention(record: Record) -> None:
+    _require_tasks(record, one_at_a_time=True)
+    if record.is_censored:
+        raise ValueError("a run of fixed length cannot be censored")
+
+
+def _require_tasks(record: Record, one_at_a_time: bool) -> None:
+    seen = record.observations
+    if [column.task for column in seen.columns] != seen.order:
+        raise ValueError("the tests' columns are not the tasks of the order")
+    for number, stage in enumerate(seen.stages, 1):
+        active = seen.order[:number] if one_at_a_time else seen.order
+        if stage.tasks != active or number > len(seen.order):
+            raise ValueError(f"the checks of stage {number} do not match its tasks")
+        if stage.probe is not None:
+            record.number("probe_step")
+            if {len(tally.correct) for tally in stage.probe} != {number - 1}:
+                raise ValueError(f"the probe of stage {number} does not match its tasks")
+
+
+def _require_ending_by_criterion(record: Record) -> None:
+    stages, criterion = record.observations.stages, record.number("criterion")
+    ended = [all(stage.checks[-1].validation.exceeds(criterion)) for stage in stages]
+    if ended != [True] * (len(stages) - 1) + [not record.is_censored]:
+        raise ValueError("the status does not follow from the checks")
+    if any(0 in check.trials for stage in stages for check in stage.checks):
+        raise ValueError("an active task had no trials")

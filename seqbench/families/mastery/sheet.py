@@ -1,0 +1,54 @@
+"""The pictures of one scenario or run: sample scenes, and the trials that each task needed."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+
+from seqbench.data.scenes.descriptions import describe_scenes
+from seqbench.data.scenes.features import COLORS, SHAPES, TEXTURES
+from seqbench.data.scenes.render import Renderer
+from seqbench.data.sources import SceneOptions
+from seqbench.metrics.scoring import score
+from seqbench.records.record import Record
+
+
+def scenes(rules: SceneOptions) -> Figure:
+    """The first training scenes. They are drawn here, so as not to wait for the whole set."""
+    scenes = describe_scenes(12, rules.data_seed, "train")
+    pictures = Renderer(scenes.frame, rules.width, rules.height).draw(scenes)
+    figure = Figure(figsize=(12, 10), layout="constrained")
+    for n, axes in enumerate(figure.subplots(3, 4).flat):
+        left_to_right = np.argsort(scenes.centres[n, : scenes.count[n], 0])
+        names = [
+            f"{list(COLORS)[color]} {SHAPES[shape]}, {TEXTURES[texture]}"
+            for color, shape, texture in scenes.features[n, left_to_right]
+        ]
+        axes.imshow(pictures[n].transpose(1, 2, 0), interpolation="nearest")
+        axes.set_xlabel("\n".join(names), fontsize=9, loc="left")
+        axes.set(xticks=[], yticks=[])
+    figure.supxlabel("Objects are listed from left to right.", fontsize=9)
+    return figure
+
+
+def trials_to_criterion(axes: Axes, record: Record, colors: list[Any]) -> None:
+    scores = score(record)
+    n = len(scores["trials_to_criterion"])
+    axes.set(xlabel="stage", ylabel="trials to criterion (open: at the first check)")
+    axes.set(xticks=range(1, n + 1, n // 13 + 1), xlim=(0.5, n + 0.5))
+    for position in range(n):
+        color, stages = colors[position], np.arange(position, n)
+        trials = np.array([scores["trials_to_criterion"][k][position] for k in stages], float)
+        faces = ["white" if scores["on_floor"][k][position] else color for k in stages]
+        axes.plot(stages + 1, trials, color=color, lw=1.1)
+        axes.scatter(stages + 1, trials, 18, facecolors=faces, edgecolors=color, zorder=3)
+    if not any(trials for row in scores["trials_to_criterion"] for trials in row):
+        axes.text(0.5, 0.5, "no task reached it", ha="center", transform=axes.transAxes)
+        axes.set_yticks([])
+        return
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_minor_formatter(NullFormatter())

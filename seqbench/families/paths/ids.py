@@ -1,0 +1,53 @@
+"""The ids with their frozen defaults. Changing what one produces needs a new version."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Literal
+
+from seqbench.agent import Reference
+from seqbench.data.source import Source
+from seqbench.data.sources import PUBLIC_SETS, RENDERED_SETS, SOURCES, own, public
+from seqbench.families.paths.family import Paths
+from seqbench.families.paths.severity import TRANSFORMATIONS
+from seqbench.registry import register
+
+Size = Literal["small", "paper"]
+
+_SMALL = {"batch_size": 64, "train_size": 1_500, "validation_size": 500, "test_size": 1_000}
+_PAPER = {
+    "batch_size": 128,
+    "epochs": 100,
+    "train_size": 45_000,
+    "validation_size": 5_000,
+    "test_size": 10_000,
+}
+_RENDERED_V0 = {"small": _SMALL, "paper": _PAPER}
+_OTHER_V0 = {  # of data not rendered, sizes are caps
+    "small": _SMALL | {"train_size": 3_000, "epochs": 15},
+    "paper": _PAPER | {"train_size": 10**8, "test_size": 10**8},
+}
+_ADAM = Reference(lr=1e-3, schedule="cosine", restart=True, released_rules=True)
+_V0: dict[Size, Reference] = {
+    "small": replace(_ADAM, network="resnet-small", state_bytes=939_647),
+    "paper": replace(_ADAM, network="resnet-18", state_bytes=134_126_784),
+}
+_GREY_STATE = {"small": 936_191, "paper": 134_112_960}
+
+
+def register_ids() -> None:
+    first: dict[str, Source] = {name: SOURCES[name] for name in RENDERED_SETS}
+    first |= {name: public(name, by_content=False) for name in PUBLIC_SETS if name != "CIFAR100"}
+    first["Custom"] = own(by_content=False)
+    for kind, (data, source), (size, reference) in product(
+        TRANSFORMATIONS, first.items(), _V0.items()
+    ):
+        if data.endswith("MNIST"):
+            reference = replace(reference, state_bytes=_GREY_STATE[size])
+        defaults = (_RENDERED_V0 if data in RENDERED_SETS else _OTHER_V0)[size]
+        name = f"Path-{kind.title()}-{data}-{size.title()}-v0"
+        register(name, Paths(kind), source, defaults=defaults, reference=reference, size=size)
+
+    paper = replace(_V0["paper"], state_bytes=None, released_rules=False)
+    for kind in TRANSFORMATIONS:
+        name, defaults = f"Path-{kind.title()}-CIFAR100-Paper-v0", _OTHER_V0["paper"]
+        register(name, Paths(kind), "CIFAR100", defaults=defaults, reference=paper, size="paper")

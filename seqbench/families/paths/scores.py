@@ -1,0 +1,50 @@
+"""The scores of a graded path, and what `seqbench run` prints of them."""
+
+from seqbench.family import Scores, Summary
+from seqbench.metrics.matrix import matrix_scores
+from seqbench.records.record import Record
+
+
+def path_scores(record: Record) -> Scores:
+    checks, tests = record.observations.stages[-1].checks, record.tests
+    best = min(range(len(checks)), key=lambda epoch: checks[epoch].validation.loss[0])
+    chosen, last = checks[best].test, checks[-1].test
+    assert chosen and last
+    degraded = len(tests) > 1 and not record.settings.get("control")
+    return matrix_scores(record) | {
+        "test_loss": chosen.mean_loss[0],
+        "test_accuracy": chosen.accuracy[0],
+        "last_test_loss": last.mean_loss[0],
+        "last_test_accuracy": last.accuracy[0],
+        "best_epoch": best + 1,
+        "validation_loss": checks[best].validation.mean_loss[0],
+        "source_loss": tests[0].mean_loss[0] if degraded else None,
+        "loss_matrix": [test.mean_loss for test in tests],
+    }
+
+
+def require_path(record: Record) -> None:
+    seen = record.observations
+    if [(each.task, each.stage) for each in seen.columns] != [
+        (0, k + 1) for k in range(len(seen.stages))
+    ]:
+        raise ValueError("a test has the wrong number of columns")
+    if any(stage.tasks != seen.order or stage.probe for stage in seen.stages):
+        raise ValueError("the checks of a stage do not match its tasks")
+    if any(check.test is None for check in seen.stages[-1].checks):
+        raise ValueError("a check of the clean stage has no test")
+    if record.is_censored:
+        raise ValueError("a run of fixed length cannot be censored")
+
+
+def summary(record: Record, scores: Scores) -> Summary:
+    rows = [["stage", "trials", "own loss", "own accuracy", "clean loss", "clean accuracy"]]
+    for k, stage in enumerate(record.observations.stages):
+        loss, accuracy = scores["loss_matrix"][k], scores["accuracy_matrix"][k]
+        tests = [cell for j in (k, -1) for cell in (f"{loss[j]:.3f}", f"{accuracy[j]:.1%}")]
+        rows.append([str(k + 1), f"{stage.trials:,}", *tests])
+    note = (
+        f"test loss {scores['test_loss']:.3f}, test accuracy {scores['test_accuracy']:.1%}, at "
+        f"epoch {scores['best_epoch']} of the clean stage (its lowest validation loss)"
+    )
+    return rows, [note]

@@ -1,0 +1,125 @@
+"""Whether a record's observations are ones that its scenario's rules could have written."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from seqbench.catalogue import Registration, registrations
+from seqbench.engine.plan import Column, Plan, column_rows
+from seqbench.engine.scenario import Scenario
+from seqbench.records.observations import StageLog, Tally
+from seqbench.records.record import DataInfo, Record
+from seqbench.registry import make
+
+_ROUNDING = 1e-5  # of a stored sum of losses
+
+
+def where_data_is(scenario_id: str, data_dir: Path | None) -> dict[str, Path]:
+    takes_it = "data_dir" in registrations()[scenario_id].options.model_fields
+    return {"data_dir": data_dir} if data_dir and takes_it else {}
+
+
+def scenario_of(record: Record, data_dir: Path | None) -> Scenario:
+    return _scenario(registrations()[record.scenario], json.dumps(record.options), data_dir)
+
+
+@lru_cache(16)
+def _scenario(known: Registration, options: str, data_dir: Path | None) -> Scenario:
+    return make(known.id, **json.loads(options) | where_data_is(known.id, data_dir))
+
+
+_plan = lru_cache(1000)(Scenario.plan)
+
+
+@lru_cache(2**16)
+def _spent(plan: Plan, stage: int, epoch: int) -> list[int]:
+    """Each checked task's trials so far. Entries share their seeds, so this is asked often."""
+    before = _spent(plan, stage, epoch - 1) if epoch > 1 else None
+    return plan.epoch(stage, epoch).added_to(before, list(plan.checked(stage)))
+
+
+def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
+    """How the record differs from any that its scenario could write. Take the first only."""
+    scenario = scenario_of(record, data_dir)
+    settings, data = scenario.settings, DataInfo.of(scenario.facts)
+    if record.family != scenario.family.name:
+        yield f"its family is {scenario.family.name}, not {record.family}"
+    if record.package != scenario.registration.package:
+        yield f"its family is not from {record.package or 'seqbench'}"
+    # An option that an id gained after the run is None by default, and may be absent.
+    for name in sorted(record.settings.keys() | record.options.keys() | settings.keys()):
+        if name not in settings or record.settings.get(name) != settings[name]:
+            yield f"the setting {name!r} is not that of the scenario with these options"
+    if record.data != data:
+        yield "the data's fingerprint, sizes or classes are not those of the scenario"
+
+    plan, seen = _plan(scenario, record.seed), record.observations
+    if tuple(seen.order) != plan.order:
+        yield f"the task order is not that of seed {record.seed}"
+    tests = plan.tests()
+    if [(c.task, c.stage) for c in seen.columns] != [(c.task, c.stage) for c in tests]:
+        yield "the tests' columns are not those of the scenario"
+    n_stages = len(seen.stages)
+    if n_stages > len(plan.stages) or (record.status == "complete" and n_stages < len(plan.stages)):
+        yield f"it has {n_stages} stages, and the scenario {len(plan.stages)}"
+    yield from _tally(seen.before, tests, "test", data.sizes, plan, "the test before training")
+    for number, stage in enumerate(seen.stages, 1):
+        ending = "censored" if (number, record.status) == (n_stages, "censored") else "done"
+        yield from _stage(plan, number, stage, ending, data.sizes)
+        yield from _tally(
+            stage.test, tests, "test", data.sizes, plan, f"the test of stage {number}"
+        )
+
+    if record.agent.state_bytes is not None and len(record.agent.state_bytes) != n_stages:
+        yield "the agent's state was not measured once in each stage"
+    if record.seconds.agent > record.seconds.total + 1:
+        yield "the agent took longer than the run"
+
+
+def _stage(
+    plan: Plan, number: int, log: StageLog, ending: str, sizes: dict[str, int]
+) -> Iterator[str]:
+    if log.tasks != list(plan.checked(number)):
+        yield f"stage {number} checks other tasks than the rules do"
+    columns = {
+        s: [plan.column(s, number, task) for task in log.tasks] for s in ("validation", "test")
+    }
+    if (log.probe is not None) != bool(plan.probe(number)):
+        yield f"stage {number} has a probe where its options ask for none, or the reverse"
+    for epoch, check in enumerate(log.checks, 1):
+        where = f"epoch {epoch} of stage {number}"
+        if plan.outcome(number, log.checks[: epoch - 1]) != "continue":
+            yield f"stage {number} goes on after epoch {epoch - 1}, where the rules end it"
+        if check.trials != (spent := _spent(plan, number, epoch)):
+            yield f"{where} counts the trials {check.trials}, and the rules allocate {spent}"
+        split, what = "validation", f"the check of {where}"
+        yield from _tally(check.validation, columns[split], split, sizes, plan, what)
+        if plan.tests_at_checks(number):
+            yield from _tally(
+                check.test, columns["test"], "test", sizes, plan, f"the test of {where}"
+            )
+        elif check.test:
+            yield f"{where} has a test that the rules do not make"
+    if plan.outcome(number, log.checks) != ending:
+        yield f"stage {number} ends after epoch {len(log.checks)}, before the rules end it"
+
+
+def _tally(
+    tally: Tally | None,
+    columns: Sequence[Column],
+    split: str,
+    sizes: dict[str, int],
+    plan: Plan,
+    what: str,
+) -> Iterator[str]:
+    n = sizes[split]
+    counts = [n if each.rows is None else len(column_rows(each, n, split)) for each in columns]
+    if tally is None or tally.sizes != counts or (tally.auc is not None) != plan.with_auc:
+        yield f"{what} does not score the split's {max(counts)} images"
+        return
+    # A wrong answer gave the right class at most one half.
+    for right, loss, count in zip(tally.correct, tally.loss, counts, strict=True):
+        if loss < (count - right) * math.log(2) - _ROUNDING:
+            yield f"{what} is impossible: {count - right} wrong answers cost more loss than {loss}"

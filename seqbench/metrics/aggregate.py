@@ -1,0 +1,106 @@
+"""Statistics across the runs of a group. The unit is the whole run, and none is dropped."""
+
+import math
+from collections.abc import Collection
+from functools import lru_cache
+from statistics import fmean, geometric_mean
+from typing import Any
+
+from seqbench.catalogue import registrations
+from seqbench.errors import require_known
+from seqbench.family import Family, Measure
+from seqbench.metrics.intervals import Interval, mean_interval, paired_interval
+from seqbench.metrics.scoring import family_of, score
+from seqbench.records.groups import Group
+from seqbench.records.record import Record
+
+
+def family(group: Group) -> Family:
+    return family_of(group.first)
+
+
+def headline(group: Group) -> Measure:
+    return family(group).measures[0]
+
+
+def find_measure(group: Group, key: str) -> Measure:
+    known = {measure.key: measure for measure in family(group).measures}
+    require_known(f"metric of {group.first.family} runs:", key, known)
+    return known[key]
+
+
+@lru_cache(1024)
+def scores(group: Group) -> list[dict[str, Any]]:
+    return [score(record) for record in group.runs.values()]
+
+
+def values(group: Group, measure: Measure) -> list[float] | None:
+    """One for each run, or None if any run lacks it.
+
+    A censored run's trials are fewer than finishing would take, and its accuracy matrix lacks its
+    hardest stage. Only a measure that says so counts such a run.
+    """
+    if group.censored and not measure.at_cap_too:
+        return None
+    found = [each[measure.key] for each in scores(group)]
+    return None if None in found else found
+
+
+def estimate(group: Group, measure: Measure, seeds: Collection[int] = ()) -> Interval | None:
+    """Over the given seeds, else all. Leaving a censored run's seed out does not give a mean."""
+    found = values(group, measure)
+    if found is None:
+        return None
+    chosen = [v for seed, v in zip(group.runs, found, strict=True) if not seeds or seed in seeds]
+    return mean_interval(chosen, measure.geometric)
+
+
+def change(a: Group, b: Group, measure: Measure) -> Interval | None:
+    """b / a for trials and b − a for the rest, paired on the seeds that both have."""
+    seeds = a.runs.keys() & b.runs.keys()
+    if not seeds or a.censored + b.censored > a.only(seeds).censored + b.only(seeds).censored:
+        return None
+    first, second = (values(group.only(seeds), measure) for group in (a, b))
+    if first is None or second is None:
+        return None
+    return paired_interval(first, second, measure.geometric)
+
+
+def stages_completed(group: Group) -> float:
+    return fmean(each["stages_completed"] for each in scores(group))
+
+
+def rank_key(group: Group) -> tuple[float, ...]:
+    """Lower is better: fewer censored runs, then more stages completed, then the headline."""
+    measure = headline(group)
+    found = [each[measure.key] for each in scores(group)]
+    worst = measure.sign * math.inf  # for a headline that is undefined
+    mean = worst if None in found else (geometric_mean if measure.geometric else fmean)(found)
+    stages = stages_completed(group) if group.censored else 0
+    return group.censored / len(group.runs), -stages, measure.sign * mean
+
+
+def is_control(record: Record) -> bool:
+    control = family_of(record).control
+    return bool(control) and all(record.settings.get(k) == v for k, v in (control or {}).items())
+
+
+def controls(group: Group, groups: list[Group]) -> list[Group]:
+    """Any agent's runs that can be this group's control, first those with most of its seeds."""
+
+    def key(each: Group) -> tuple[object, ...]:
+        record, known = each.first, registrations().get(each.first.scenario)
+        version = known.version if known else record.scenario
+        return record.family, version, record.data.fingerprint, family(each).control_key(record)
+
+    own = key(group)
+    found = [each for each in groups if is_control(each.first) and key(each) == own]
+    return sorted(found, key=lambda each: -len(each.runs.keys() & group.runs.keys()))
+
+
+def gap(group: Group, groups: list[Group]) -> Interval | None:
+    """The headline against that of the same agent's control, paired by seed."""
+    if is_control(group.first) or not family(group).control:
+        return None
+    own = [each for each in controls(group, groups) if each.identity == group.identity]
+    return change(own[0], group, headline(group)) if own else None

@@ -1,0 +1,75 @@
+"""The one definition of "the same agent", for folders, studies, pooling, controls and entries."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from seqbench.notices import say_once
+from seqbench.records.record import AgentInfo
+
+
+@dataclass(frozen=True, eq=False)
+class AgentIdentity:
+    """Two agents are the same if their names, their settings and the user's code in them agree.
+
+    A setting that is None counts as absent, so that a baseline can gain an option that way.
+    """
+
+    name: str
+    settings: Mapping[str, JsonValue] = field(default_factory=dict)
+    code: str | None = None
+    sources: str | None = None
+
+    @staticmethod
+    def of(agent: AgentInfo) -> "AgentIdentity":
+        return AgentIdentity(agent.name, agent.settings, agent.code, agent.sources)
+
+    @cached_property
+    def parts(self) -> dict[str, Any]:
+        """All but the name."""
+        whole = {k: int(v) for k, v in self.settings.items() if isinstance(v, float) and v % 1 == 0}
+        digests = {"code": self.code, "sources": self.sources}
+        return {**self.settings, **whole} | {key: each for key, each in digests.items() if each}
+
+    @cached_property
+    def key(self) -> tuple[str, str]:
+        given = {key: value for key, value in self.parts.items() if value is not None}
+        return self.name, json.dumps(given, sort_keys=True)
+
+    @property
+    def version(self) -> str:
+        """A short label that differs wherever the settings or the code do."""
+        return "v" + hashlib.sha256(self.key[1].encode()).hexdigest()[:8]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AgentIdentity) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def with_settings(self, settings: Mapping[str, JsonValue]) -> "AgentIdentity":
+        return AgentIdentity(self.name, settings, self.code, self.sources)
+
+    def difference(self, stored: "AgentIdentity") -> str | None:
+        """How a stored run's agent is another. Format 1 did not know all of an agent's code."""
+        if stored.name != self.name:
+            return f"agent: {stored.name}, not {self.name}"
+        if AgentIdentity("", stored.settings) != AgentIdentity("", self.settings):
+            return f"agent options: {dict(stored.settings)}, not {dict(self.settings)}"
+        digests = ((stored.code, self.code), (stored.sources, self.sources))
+        if any(old and old != new for old, new in digests):
+            return "the agent's code, or a value that it reads, has changed"
+        return None
+
+    def notice_if_unchecked(self, stored: "AgentIdentity", folder: Path) -> None:
+        if (self.code and not stored.code) or (self.sources and not stored.sources):
+            say_once(
+                f"{folder} is from seqbench 0.1, which did not record all of an agent's code. If "
+                "the code has changed since, delete the folder."
+            )

@@ -1,0 +1,1 @@
+"""Finding and identifying an agent, the harness, checkpoints, and the check of the contract."""

@@ -1,0 +1,180 @@
+"""Finding an agent, and identifying it by its name, its options and its code.
+
+A part of a combination, such as a mechanism, has a method `__seqbench_combine__(parts, reference,
+options)`. It gives a `Recipe`, through which seqbench runs the parts without knowing them.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import JsonValue
+
+from seqbench.agent import Reference, Spec
+from seqbench.errors import InputError, unknown
+from seqbench.records.identity import AgentIdentity
+from seqbench.runner.agent_options import Parameter, checked_options, parameters_of
+from seqbench.usercode.files import file_digest
+from seqbench.usercode.loading import file_of, load_object, short_name, use_folder_of
+from seqbench.usercode.values import digest, stated
+from seqbench.usercode.versions import Version, files_digest, helpers_digest
+
+AgentLike = str | Callable[..., Any] | Sequence[Any]
+
+_COMBINE = "__seqbench_combine__"
+
+
+class Recipe(Protocol):
+    parameters: dict[str, tuple[Any, Any]]  # each option's annotation and default
+    options: dict[str, Any]  # those given, by their names in `parameters`
+    methods: Any  # has the optional methods that the agent will have
+
+    def __call__(self, spec: Spec, seed: int, **options: Any) -> Any: ...
+
+
+@cache
+def registered() -> dict[str, EntryPoint]:
+    points = entry_points(group="seqbench.agents")
+    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
+
+
+@dataclass(frozen=True)
+class AgentMaker:
+    identity: AgentIdentity
+    factory: Callable[..., Any]
+    options: dict[str, JsonValue]  # those that are not its defaults, as the record states them
+    methods: Any = None  # its class or the like, if that is known before it is made
+    file: Path | None = None
+    version: Version = field(default_factory=Version)
+
+    @property
+    def name(self) -> str:
+        return self.identity.name
+
+    @property
+    def settings(self) -> dict[str, JsonValue]:
+        return dict(self.identity.settings)
+
+    def __call__(self, spec: Spec, seed: int) -> Any:
+        if self.file:  # for what it imports only now
+            use_folder_of(self.file)
+        agent = self.factory(spec, seed)
+        for method in ("learn(batch)", "predict(images, tasks)"):
+            if not callable(getattr(agent, method.partition("(")[0], None)):
+                raise InputError(f"The agent {self.name} has no method {method}. Add one.")
+        return agent
+
+
+def parts_of(agent: str, folder: Path = Path()) -> list[str]:
+    """Of first+second. A plus sign in the path of a file joins nothing."""
+    file = file_of(agent)
+    if agent in registered() or (file and (folder / file).is_file()):
+        return [agent]
+    parts: list[str] = []
+    for piece in agent.split("+"):
+        is_path = bool(parts) and re.search(r"[/\\]", parts[-1]) and not file_of(parts[-1])
+        parts += [f"{parts.pop()}+{piece}"] if is_path else [piece]
+    return [part.strip() for part in parts]
+
+
+def find_agent(
+    agent: AgentLike, options: Mapping[str, Any] | None = None, reference: Reference | None = None
+) -> AgentMaker:
+    """`reference` is the scenario's, on which the defaults of a combination may depend."""
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"agent_options must be a dict, not a {type(options).__name__}.")
+    given = {str(key): value for key, value in (options or {}).items()}
+    if isinstance(agent, partial) and not agent.args:
+        given, agent = agent.keywords | given, agent.func
+    asked = parts_of(agent) if isinstance(agent, str) else agent
+    asked = list(asked) if isinstance(asked, list | tuple) and asked else [asked]
+    parts = [_load(each) if isinstance(each, str) else each for each in asked]
+    if len(parts) == 1 and isinstance(parts[0], partial) and not parts[0].args:
+        given, parts = parts[0].keywords | given, [parts[0].func]
+    names = [_name(each) for each in asked]
+    name = "+".join(names)
+
+    factory: Any = parts[0]
+    if len(parts) > 1 or hasattr(factory, _COMBINE):
+        recipe = _combined(dict(zip(names, parts, strict=True)), names, reference, given)
+        factory, methods, given = recipe, recipe.methods, recipe.options
+        parameters = {key: Parameter(*each) for key, each in recipe.parameters.items()}
+    elif not callable(factory) or (hasattr(factory, "learn") and not isinstance(factory, type)):
+        raise InputError(
+            f"The agent is a {type(factory).__name__} object. Pass its class, or a function of "
+            "(spec, seed) that makes one, so that every run starts afresh."
+        )
+    else:
+        methods = factory if isinstance(factory, type) else None
+        parameters = parameters_of(name, factory, given)
+    values = checked_options(name, parameters, given)
+
+    defaults = {key: each.default for key, each in parameters.items() if each.has_default}
+    code_files = {k: f for k, v in values.items() if (f := _existing_file(v))}
+    settings = {
+        key: short_name(value) if key in code_files else stated(value)
+        for key, value in (defaults | values).items()
+    }
+    chosen = {k: v for k, v in settings.items() if k not in defaults or v != stated(defaults[k])}
+
+    # An agent that is one file has that file's digest for its `code`, as it had in format 1.
+    files = [file for each in asked if (file := file_of(each))]
+    alone = files[0] if files and len(asked) == 1 else None
+    objects = [part for each, part in zip(asked, parts, strict=True) if not file_of(each)]
+    network = values.get("network") if hasattr(parts[0], _COMBINE) else None
+    if isinstance(network, str) and ":" in network:  # so that a wrong name is found now
+        loaded = load_object(network)
+        objects += [] if file_of(network) else [loaded]
+    version = Version(
+        *objects, *(value for key, value in sorted(values.items()) if key not in code_files)
+    )
+    digests = [
+        helpers_digest(alone) if alone else files_digest(files),
+        files_digest(code_files.values()),
+        version.digest,
+    ]
+    sources = digest(repr(digests)) if any(digests) else None
+    identity = AgentIdentity(name, settings, file_digest(alone) if alone else None, sources)
+    return AgentMaker(
+        identity, partial(factory, **values), chosen, methods, next(iter(files), None), version
+    )
+
+
+def _combined(
+    parts: dict[str, Any], names: list[str], reference: Reference | None, options: dict[str, Any]
+) -> Recipe:
+    if len(parts) < len(names):
+        raise InputError(f"{'+'.join(names)} has a part twice. Keep one.")
+    for name, part in parts.items():
+        if not hasattr(part, _COMBINE):
+            raise InputError(
+                f"{name} is a whole agent, and only mechanisms combine. Run it alone, or write "
+                "it as a seqbench_baselines.Mechanism."
+            )
+    return getattr(parts[names[0]], _COMBINE)(parts, reference, options)
+
+
+def _existing_file(value: object) -> Path | None:
+    file = file_of(value)
+    return file if file and file.is_file() else None
+
+
+def _load(text: str) -> Any:
+    if text in registered():
+        return registered()[text].load()
+    if not text.rpartition(":")[0]:
+        advice = "Give a name from `seqbench list`, package.module:Class or path/to/file.py:Class."
+        raise unknown("agent", text, registered(), advice)
+    return load_object(text)
+
+
+def _name(agent: Any) -> str:
+    if not isinstance(agent, str):
+        named = agent if hasattr(agent, "__qualname__") else type(agent)
+        agent = f"{named.__module__}:{named.__qualname__}"
+    known = {point.value: point.name for point in registered().values()}
+    return known.get(agent, short_name(agent))

@@ -1,0 +1,220 @@
+"""Does an agent keep the contract? Each rule is tried by disturbing a tiny run."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from seqbench.agent import Spec
+from seqbench.data.generators import Generators
+from seqbench.engine import events as on
+from seqbench.engine.answers import PROBABILITIES, checked_logits, looks_like_probabilities
+from seqbench.engine.machine import Run
+from seqbench.engine.scenario import Scenario
+from seqbench.errors import InputError
+from seqbench.families import FIRST_ID
+from seqbench.registry import as_scenario
+from seqbench.runner.agents import AgentLike, AgentMaker, find_agent
+from seqbench.runner.devices import find_device, repeatable, require_working
+from seqbench.runner.driver import Driver
+from seqbench.runner.state import has_state, pack, unpack
+
+Logits = NDArray[np.float32]
+
+_SEED = 1000
+_TOLERANCE = 0.03  # of the largest logit: another batch size may round differently, more so in bf16
+_MOST_STAGES, _MOST_BATCHES = 3, 12  # played of a run, and of each of its epochs
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    verdict: Literal["ok", "FAILED", "skipped"]
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verdict:8}{self.rule}" + (f"\n        {self.advice}" if self.advice else "")
+
+
+def check(
+    agent: AgentLike,
+    scenario: Scenario | str = FIRST_ID,
+    *,
+    agent_options: Mapping[str, Any] | None = None,
+    device: str | torch.device = "cpu",
+) -> None:
+    """Raise AssertionError, with each fault and its fix, unless the agent keeps the contract.
+
+    The scenario is shrunk to a few batches.
+    """
+    found = findings(agent, as_scenario(scenario), agent_options, device)
+    if failed := [str(finding) for finding in found if finding.verdict == "FAILED"]:
+        raise AssertionError("\n".join(["The agent breaks the contract.", *failed]))
+
+
+def findings(
+    agent: AgentLike,
+    scenario: Scenario,
+    options: Mapping[str, Any] | None,
+    device: str | torch.device,
+) -> list[Finding]:
+    place = require_working(find_device(device))
+    with Generators(place).shielded(), repeatable(place):
+        maker = find_agent(agent, options, scenario.registration.reference)
+        with maker.version.running():
+            return list(_Trial(scenario.shrunk(), maker, place).findings())
+
+
+class _Trial:
+    def __init__(self, scenario: Scenario, maker: AgentMaker, device: torch.device) -> None:
+        self._scenario, self._maker, self._device = scenario, maker, device
+        self._spec = Run(scenario, _SEED, device).spec
+
+    def findings(self) -> Iterator[Finding]:
+        rule = "learn and predict exist, and predictions have the right shape and are finite"
+        try:
+            plain = self._play(self._maker)
+            alone = self._alone()
+        except InputError as error:
+            yield Finding(rule, "FAILED", str(error))
+            return
+        yield Finding(rule, "ok")
+        agent = self._driver.agent
+        decided = [answer for answer in plain if np.ptp(answer, axis=-1).any()]
+        yield _verdict(
+            "predictions are logits",
+            not (
+                decided
+                and looks_like_probabilities(
+                    np.concatenate([a.reshape(-1, a.shape[-1]) for a in decided])
+                )
+            ),
+            PROBABILITIES,
+        )
+        yield _verdict(
+            "a prediction does not depend on its batch",
+            np.abs(alone - plain[-1]).max() <= _TOLERANCE * np.abs(plain[-1]).max() + 1e-6,
+            "An image asked about alone, for one task, got other logits. Call network.eval() in "
+            "predict, use no statistics of the batch, and answer the tasks in the order given.",
+        )
+        repeats = _same(plain, self._play(self._maker))
+        yield _verdict(
+            "the same seed gives the same run",
+            repeats,
+            "Two runs differed. Seed each generator that you make from `seed`, and share nothing "
+            "between instances. The other rules can be tried once this holds.",
+        )
+        if not repeats:
+            return
+        starts_blank = not np.ptp(
+            np.diff(plain[0]), axis=0
+        ).any()  # so there may be nothing to randomise
+        other = replace(self._maker, factory=self._with_another_seed)
+        yield _verdict(
+            "another seed gives another run",
+            starts_blank or not _same(plain, self._play(other)),
+            "On the same trials, two seeds gave the same logits. Draw the initial weights from "
+            "`seed` inside __init__, not from a fixed seed or once at import.",
+        )
+        yield _verdict(
+            "predict, adapted and diagnostics change nothing",
+            _same(plain, self._play(self._maker, self._pester)),
+            "Extra calls changed later predictions. Call network.eval() in them, so that batch "
+            "norm keeps its statistics, and adapt a copy.",
+        )
+        yield self._round_trip(agent, plain)
+
+    def _round_trip(self, agent: Any, plain: list[Logits]) -> Finding:
+        rule = "the state round-trips"
+        if not has_state(agent):
+            lack = "Without state_dict() and load_state_dict(state) of its own, the agent cannot"
+            return Finding(rule, "skipped", f"{lack} be resumed or probed.")
+        try:
+            resumed = self._play(self._maker, self._swap)
+        except InputError as error:
+            return Finding(rule, "FAILED", str(error))
+        except Exception as error:  # the same calls passed before, so the lost state is the cause
+            return Finding(rule, "FAILED", f"A reloaded agent raised {error!r}. {_KEEP_ALL}")
+        return _verdict(
+            rule, _same(plain, resumed), f"A reloaded agent went another way. {_KEEP_ALL}"
+        )
+
+    def _play(
+        self, maker: AgentMaker, disturb: Callable[[on.Event], None] | None = None
+    ) -> list[Logits]:
+        """Every answer of a run."""
+        run, answers = Run(self._scenario, _SEED, self._device), []
+        run.warns_of_probabilities, self._driver = False, Driver(run, maker)
+        for event in _shortened(run.events()):
+            if isinstance(event, on.Ask):
+                self._asked = (event.images.clone(), event.tasks.clone())
+            self._driver.handle(event)
+            if isinstance(event, on.Ask):
+                answers.append(self._checked(event.logits, *self._asked))
+            if disturb:
+                with self._driver.generators.shielded():
+                    disturb(event)
+        return answers
+
+    def _checked(self, answer: Any, images: torch.Tensor, tasks: torch.Tensor) -> Logits:
+        return checked_logits(answer, (len(images), len(tasks), self._spec.n_classes))
+
+    def _predict(self, images: torch.Tensor, tasks: torch.Tensor) -> Logits:
+        return self._checked(
+            self._driver.agent.predict(images.clone(), tasks.clone()), images, tasks
+        )
+
+    def _alone(self) -> Logits:
+        """The run's last question again, one image and one task at a time."""
+        images, tasks = self._asked
+        return np.array(
+            [[self._predict(x, t)[0, 0] for t in tasks[:, None]] for x in images[:, None]]
+        )
+
+    def _with_another_seed(self, spec: Spec, seed: int) -> Any:
+        Generators(self._device).seed(seed + 1)
+        return self._maker.factory(spec, seed + 1)
+
+    def _pester(self, event: on.Event) -> None:
+        if isinstance(event, on.Train):
+            agent, (images, tasks) = self._driver.agent, self._asked
+            self._predict(1 - images, tasks)
+            if hasattr(agent, "adapted"):
+                agent.adapted(copy.deepcopy(event.batch)).predict(1 - images, tasks.clone())
+            if hasattr(agent, "diagnostics"):
+                agent.diagnostics(1 - images)
+
+    def _swap(self, event: on.Event) -> None:
+        if isinstance(event, on.Pause):
+            state = unpack(copy.deepcopy(pack(self._driver.agent.state_dict())))
+            self._driver.use(self._driver.twin())
+            self._driver.agent.load_state_dict(state)
+
+
+def _shortened(events: Iterator[on.Event]) -> Iterator[on.Event]:
+    """The start of a run, for a family that does not shrink its own."""
+    batches = 0
+    for event in events:
+        if isinstance(event, on.BeginStage) and event.stage.number > _MOST_STAGES:
+            return
+        batches = 0 if isinstance(event, on.BeforeCheck) else batches + isinstance(event, on.Train)
+        if batches <= _MOST_BATCHES:
+            yield event
+
+
+_KEEP_ALL = (
+    "Put all that changes into state_dict(): the optimiser, counters, buffers, your own "
+    "generators, and what begin_stage sets."
+)
+
+
+def _same(first: list[Logits], second: list[Logits]) -> bool:
+    return len(first) == len(second) and all(map(np.array_equal, first, second))
+
+
+def _verdict(rule: str, holds: bool | np.bool_, advice: str) -> Finding:
+    return Finding(rule, "ok") if holds else Finding(rule, "FAILED", advice)

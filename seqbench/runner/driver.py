@@ -1,0 +1,111 @@
+"""Calling an agent's methods as a run's events ask."""
+
+import copy
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from seqbench.data.generators import Generators
+from seqbench.engine import events as on
+from seqbench.engine.machine import Run
+from seqbench.engine.scenario import Scenario
+from seqbench.errors import InputError
+from seqbench.runner.agents import AgentMaker
+from seqbench.runner.devices import wait_for
+from seqbench.runner.state import count_bytes, has_state
+
+
+def require_methods(scenario: Scenario, agent: Any, name: str) -> None:
+    """Of an agent, or of its class."""
+    if scenario.asks_to_adapt and not hasattr(agent, "adapted"):
+        raise InputError(
+            f"meta_test needs an agent with adapted(support), and {name} has none. "
+            "Add the method, use maml, or drop the option."
+        )
+    if scenario.probes and not has_state(agent):
+        raise InputError(
+            f"The probe copies the agent, and {name} has no state_dict() and "
+            "load_state_dict(state) of its own. Add them, or drop the option."
+        )
+
+
+class Driver:
+    """Holds one agent. Only its training advances the global random generators."""
+
+    def __init__(self, run: Run, maker: AgentMaker) -> None:
+        self._run, self._maker = run, maker
+        self.generators = Generators(run.spec.device)
+        self.generators.seed(run.seed)
+        self.use(maker(run.spec, run.seed))
+        self.seconds = 0.0
+        self.state_bytes: list[int] = []
+        self._before_probe: list[Any] = []
+        require_methods(run.scenario, self.agent, maker.name)
+
+    def twin(self) -> Any:
+        """A new agent, exactly as the run's own began."""
+        with self.generators.shielded():
+            self.generators.seed(self._run.seed)
+            return self._maker(self._run.spec, self._run.seed)
+
+    def use(self, agent: Any) -> None:
+        self.agent = self._learner = self._predictor = agent
+
+    def handle(self, event: on.Event) -> None:
+        started = time.perf_counter()
+        match event:
+            case on.Train(batch):
+                self._learner.learn(batch)
+            case on.Ask(images, tasks):
+                with self.generators.shielded():
+                    started = time.perf_counter()
+                    event.logits = self._predictor.predict(images, tasks)
+                    self._clock(started, wait=True)
+                return
+            case on.BeforeCheck() if hasattr(self._learner, "before_check"):
+                self._learner.before_check()
+            case on.BeginStage(stage) if hasattr(self._learner, "begin_stage"):
+                self._learner.begin_stage(stage)
+            case on.EndStage(stage, shown):
+                if hasattr(self.agent, "end_stage"):
+                    self.agent.end_stage(stage, shown)
+                if has_state(self.agent):
+                    with self.generators.shielded():
+                        self.state_bytes.append(count_bytes(self.agent.state_dict()))
+            case on.Adapt(support):
+                with self.generators.shielded():
+                    self._predictor = self._learner.adapted(support)
+                if not hasattr(self._predictor, "predict"):
+                    raise InputError("adapted(support) must return an object with predict().")
+            case on.Unadapt():
+                self._predictor = self._learner
+            case on.BeginProbe():
+                self._before_probe = self.generators.state()
+                self._learner = self._predictor = self.twin()
+                self._learner.load_state_dict(copy.deepcopy(self.agent.state_dict()))
+            case on.EndProbe():
+                self.use(self.agent)
+                self.generators.restore(self._before_probe)
+            case on.Diagnose(images) if hasattr(self.agent, "diagnostics"):
+                with self.generators.shielded():
+                    event.numbers = _numbers(self.agent.diagnostics(images))
+        self._clock(started, wait=not isinstance(event, on.Train))
+
+    def catch_up(self) -> None:
+        """Count the training that is still queued on a GPU, before anything else waits for it."""
+        self._clock(time.perf_counter(), wait=True)
+
+    def _clock(self, started: float, wait: bool = False) -> None:
+        # Queued GPU work is the agent's time. Waiting after every batch would slow it.
+        if wait:
+            wait_for(self._run.spec.device)
+        self.seconds += time.perf_counter() - started
+
+
+def _numbers(diagnostics: Mapping[str, Any]) -> dict[str, float | None]:
+    try:
+        values = {str(k): math.nan if v is None else float(v) for k, v in diagnostics.items()}
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise InputError("diagnostics(images) must return a dict of single numbers.") from None
+    return {name: value if math.isfinite(value) else None for name, value in values.items()}

@@ -1,0 +1,36 @@
+"""The folder that a run gets below a study's, or below runs/."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from seqbench.engine.scenario import Scenario
+from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME
+from seqbench.runner.agents import AgentMaker
+from seqbench.usercode.values import digest
+
+
+def scenario_folder(scenario: Scenario) -> str:
+    is_own = scenario.registration.source.kind == "own"
+    data = {"data": scenario.data.fingerprint[:8]} if is_own else {}
+    return _named(scenario.id, {**scenario.options, **data})
+
+
+def run_folder(parent: Path, maker: AgentMaker, seed: int) -> Path:
+    """Below its scenario's folder. An edited agent is not shown the result of its older self."""
+    code = {"code": maker.identity.code} if maker.identity.code else {}
+    folder = parent / _named(maker.name, {**maker.options, **code}) / f"seed-{seed}"
+    # Format 1 knew no sources, and what it stored is still that run.
+    if not maker.identity.sources or any(
+        (folder / n).exists() for n in (FILE_NAME, CHECKPOINT_NAME)
+    ):
+        return folder
+    name = _named(maker.name, {**maker.options, **code, "sources": maker.identity.sources})
+    return parent / name / f"seed-{seed}"
+
+
+def _named(name: str, options: Mapping[str, object]) -> str:
+    """Readable, and different for different options even where their spelling is lost."""
+    text = ",".join([name, *(f"{key}={value}" for key, value in sorted(options.items()))])
+    safe = re.sub(r"[^\w.,=-]", "_", text, flags=re.ASCII)[:100]
+    return safe if safe == text else f"{safe}-{digest(text)}"

@@ -1,1 +1,0 @@
-"""The rules of each protocol, and the state machine that plays them."""

@@ -1,0 +1,1 @@
+"""The user's own code: importing it, and telling one version of it from another."""

@@ -1,0 +1,188 @@
+"""Importing what the user names as path/to/file.py:name or package.module:name."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import psutil
+
+from seqbench.errors import InputError, unknown
+from seqbench.files import user_path
+from seqbench.usercode.files import file_digest, imported_by, is_users
+from seqbench.usercode.values import digest
+
+
+class _Beside:
+    """Finds the modules beside the file that is in use, before the user's others of that name."""
+
+    folder: str | None = None
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        own = PathFinder.find_spec(name, [self.folder]) if self.folder and path is None else None
+        usual = PathFinder.find_spec(name) if own else None
+        if own and usual and usual.origin and not (own.origin and is_users(name, usual.origin)):
+            return None  # a library keeps its name, and a mere folder is no module's rival
+        return own
+
+
+class _Imported(NamedTuple):
+    module: ModuleType
+    digests: dict[Path, str]  # of the file and its helpers
+    helpers: dict[str, ModuleType]
+
+
+_BESIDE = _Beside()
+_folders: list[str] = []  # that were put on the path here, the latest first
+_imported: dict[Path, _Imported] = {}
+
+
+def file_of(reference: object) -> Path | None:
+    """The file in path/to/file.py:name."""
+    source = reference.rpartition(":")[0] if isinstance(reference, str) else ""
+    return user_path(source) if source.endswith(".py") else None
+
+
+def short_name(reference: str) -> str:
+    """Without the folder, which is no part of what the code is."""
+    file = file_of(reference)
+    return f"{file.name}:{reference.rpartition(':')[2]}" if file else reference
+
+
+def beside(folder: Path, reference: str) -> str:
+    """With its file taken as relative to the folder."""
+    file = file_of(reference)
+    return f"{(folder / file).absolute()}:{reference.rpartition(':')[2]}" if file else reference
+
+
+def load_object(reference: str) -> Any:
+    source, _, attribute = reference.rpartition(":")
+    file = file_of(reference)
+    module = import_file(file) if file else _import(source)
+    if not hasattr(module, attribute):
+        own = [n for n, v in vars(module).items() if getattr(v, "__module__", 0) == module.__name__]
+        raise unknown(f"name in {source}:", attribute, own)
+    return getattr(module, attribute)
+
+
+def _import(name: str) -> ModuleType:
+    missing = InputError(
+        f"There is no module {name!r}. Install its package, or give path/to/file.py:Name."
+    )
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise missing
+    if "" not in sys.path:
+        sys.path.append("")  # the working folder, as `python -m` would have it
+    _BESIDE.folder = None
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise missing from None
+        raise
+
+
+def import_file(given: Path) -> ModuleType:
+    """Run a file with the modules beside it as they are now, unless that was done already."""
+    path = given.resolve()
+    if not (path.is_file() and path.suffix == ".py"):
+        raise InputError(f"There is no file {given}. Give the path of a Python file.")
+    use_folder_of(path)
+    if known := _imported.get(path):
+        is_current = all(sys.modules.get(name) is each for name, each in known.helpers.items())
+        if is_current and all(map(_is_unchanged, known.digests.items())):
+            return known.module
+
+    helpers = helpers_of(path)
+    if any(_is_stale(name, file) for name, file in helpers.items()):
+        _forget(helpers)
+    for file in (path, *helpers.values()):
+        with suppress(OSError):  # Python's cache misses an edit of equal size within one second
+            Path(importlib.util.cache_from_source(str(file))).unlink()
+    found = importlib.util.spec_from_file_location(_module_name(path), path)
+    assert found and found.loader
+    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+    found.loader.exec_module(module)
+    helpers = helpers_of(path)  # the file may have added to the search path
+    _imported[path] = _Imported(
+        module,
+        {file: file_digest(file) for file in (path, *helpers.values())},
+        {name: sys.modules[name] for name in (found.name, *helpers) if name in sys.modules},
+    )
+    return module
+
+
+def helpers_of(path: Path) -> dict[str, Path]:
+    """The user's modules that a file imports."""
+    use_folder_of(path)
+    return {name: file for name, file in imported_by(path).items() if file != path.resolve()}
+
+
+def use_folder_of(path: Path) -> None:
+    """From now on imports find the modules beside this file, and not their namesakes."""
+    folder = str(path.resolve().parent)
+    importlib.invalidate_caches()
+    if _BESIDE not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _BESIDE)
+    if folder in _folders or folder not in sys.path:  # for the processes that an agent starts
+        _folders[:] = [folder, *(each for each in _folders if each != folder)]
+        sys.path[:] = [*(entry for entry in sys.path if entry not in _folders), *_folders]
+    _BESIDE.folder = folder
+    names = {entry.name.removesuffix(".py") for entry in Path(folder).iterdir()} - {"__main__"}
+    for name in names & sys.modules.keys():
+        own, loaded = _BESIDE.find_spec(name), getattr(sys.modules[name], "__spec__", None)
+        if own and loaded and is_users(name) and _place(own) != _place(loaded):
+            _forget([name])
+
+
+def _place(spec: ModuleSpec) -> Path:
+    return Path(spec.origin or next(iter(spec.submodule_search_locations or ()), "")).resolve()
+
+
+def _module_name(path: Path) -> str:
+    """Its own where it can be, so that a DataLoader's workers can import it as well."""
+    taken = sys.modules.get(path.stem)
+    is_free = taken is None or any(taken is each.module for each in _imported.values())
+    own = _BESIDE.find_spec(path.stem) if "." not in path.stem else None
+    fits = is_free and own and _place(own) == path and path.stem not in sys.stdlib_module_names
+    return path.stem if fits else f"_{digest(str(path))}"
+
+
+def _is_unchanged(version: tuple[Path, str]) -> bool:
+    return version[0].is_file() and file_digest(version[0]) == version[1]
+
+
+def _is_stale(name: str, file: Path) -> bool:
+    """Whether the module in memory may be another than its file now says."""
+    module = sys.modules.get(name)
+    if module is None:
+        return False
+    for each in _imported.values():
+        if each.helpers.get(name) is module and file in each.digests:
+            return not _is_unchanged((file, each.digests[file]))
+    return file.stat().st_mtime > psutil.Process().create_time() - 1
+
+
+def _forget(names: Iterable[str]) -> None:
+    prefixes = tuple(f"{name}." for name in names)
+    for name in [name for name in sys.modules if f"{name}.".startswith(prefixes)]:
+        del sys.modules[name]
+
+
+_registering: dict[Path, None] = {}
+
+
+def import_registering(files: Iterable[str | Path]) -> None:
+    """Import files that register scenarios, and remember them for a study's workers."""
+    for file in files:
+        import_file(user_path(file))
+        _registering[user_path(file).resolve()] = None
+
+
+def registering_files() -> tuple[Path, ...]:
+    return tuple(_registering)

@@ -1,0 +1,43 @@
+"""A later stage must cost no more than an earlier one. Work is counted here, never timed."""
+
+import gc
+import sys
+
+import torch
+
+import seqbench
+from seqbench_baselines import Learner
+from tests.tiny import RETENTION, batch, spec, tiny
+
+
+def test_neither_calls_nor_live_tensors_grow_with_the_stages():
+    calls, held = [], []
+
+    def count(frame, event, _):
+        calls[-1] += event == "call" and "seqbench" in frame.f_globals.get("__name__", "")
+
+    class Watched(Learner):
+        def begin_stage(self, stage):
+            sys.setprofile(None)
+            gc.collect()
+            tensors = (each for each in gc.get_objects() if type(each) is torch.Tensor)
+            held.append(sum(tensor.numel() for tensor in tensors))
+            calls.append(0)
+            sys.setprofile(count)
+
+    try:
+        seqbench.run(tiny(RETENTION, stages=5), Watched)
+    finally:
+        sys.setprofile(None)
+    assert calls[1] > 100
+    assert max(calls[2:]) <= calls[1] * 1.02
+    assert max(held[2:]) <= held[1]
+
+
+def test_weights_never_decay_into_the_slow_denormal_numbers():
+    agent, smallest = Learner(spec(), 0), torch.finfo().tiny
+    unused = agent.network.from_code.weight.data[:, 1]
+    unused.fill_(smallest * 10)
+    agent.learn(batch(spec(), tasks=(0,)))
+    moments = agent.optimiser.state[agent.network.from_code.weight]["exp_avg"][:, 1]
+    assert not moments.any()  # 1e-5 of the weight, if it were not flushed
