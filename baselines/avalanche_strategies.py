@@ -3,9 +3,9 @@
 import warnings
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from seqbench import Batch, Spec, Stage
+from seqbench import Batch, Spec, Stage, diagnose
 from seqbench.avalanche import StrategyAgent, TaskConditioned  # first: it names a missing extra
 
 # isort: split
@@ -32,6 +32,9 @@ class _OnReference(StrategyAgent):
     def learn(self, batch: Batch) -> None:
         self._schedule.advance(len(batch))
         super().learn(batch)
+
+    def diagnostics(self, images: Tensor) -> dict[str, float]:
+        return diagnose(self.model.network, images)
 
     def __seqbench_facts__(self) -> dict[str, Any]:
         return self._facts

@@ -32,3 +32,17 @@ def cli(monkeypatch, capsys, tmp_path):
 
     monkeypatch.chdir(tmp_path)
     return call
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    """Whatever the test registers, and the files that it imports for that, are forgotten after."""
+    from seqbench import catalogue
+    from seqbench.usercode import loading
+
+    before = dict(catalogue.IDS)
+    monkeypatch.setattr(loading, "_registering", {})
+    monkeypatch.setattr(loading, "_imported", {})
+    yield
+    catalogue.IDS.clear()
+    catalogue.IDS.update(before)

@@ -50,7 +50,8 @@ def signature(thing):
 def surface():
     for module in (seqbench, seqbench.metrics, seqbench.avalanche, seqbench_baselines, mechanisms):
         for name in module.__all__:
-            yield f"{module.__name__}.{name}{'' if module is mechanisms else signature(getattr(module, name))}"
+            shown = "" if module is mechanisms else signature(getattr(module, name))
+            yield f"{module.__name__}.{name}{shown}"
     for kind, names in MEMBERS.items():
         for name in names.split():
             member = None if name in vars(kind).get("__annotations__", ()) else getattr(kind, name)

@@ -1,26 +1,52 @@
 """An Avalanche strategy as an agent, so that it is scored under the scenario's own rules."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import wraps
+from traceback import walk_tb
 from itertools import product
 from typing import Any
 
 import torch
 from avalanche.benchmarks.utils.data_loader import ReplayDataLoader
-from avalanche.models import MultiTaskModule
-from avalanche.training.templates import BaseSGDTemplate
+from avalanche.models import PNN, MultiTaskModule
+from avalanche.models.packnet import PackNetPlugin
+from avalanche.training.plugins import MIRPlugin
 from torch import Tensor
 from torch.utils.data import default_collate
 
 from seqbench.agent import Batch, Spec, Stage
-from seqbench.avalanche.models import answer
+from seqbench.avalanche.answers import is_own, strategy_answer
 from seqbench.avalanche.streams import experience, stream
 from seqbench.engine.shown import Shown
 from seqbench.errors import InputError
+from seqbench.usercode.files import is_users
 
 _CHOOSING_DATA = ("make_train_dataloader", "train_dataset_adaptation", "_train_exp", "train")
 _ADVICE = (
     "It cannot be scored under the scenario's rules; train it on seqbench.avalanche.benchmark."
 )
+
+
+def _refusing(method: Callable[..., None]) -> Callable[..., None]:
+    """A failure in Avalanche's own code becomes a refusal. One in the user's keeps its traceback."""
+
+    @wraps(method)
+    def guarded(agent: "StrategyAgent", *arguments: Any) -> None:
+        try:
+            method(agent, *arguments)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+            if any(is_users(f.f_globals.get("__name__", "")) for f in frames):
+                raise
+            raise InputError(
+                f"{agent._name} failed in Avalanche's {frames[-1].f_code.co_name}() on the "
+                f"scenario's batches ({error!r:.200}). {_ADVICE}"
+            ) from error
+
+    return guarded
 
 
 class StrategyAgent:
@@ -33,9 +59,10 @@ class StrategyAgent:
     def __init__(self, spec: Spec, strategy: Any) -> None:
         self._name = type(strategy).__name__
         for method in _CHOOSING_DATA:
-            own = getattr(type(strategy), method, None)
-            if getattr(own, "__module__", None) != BaseSGDTemplate.__module__:
+            if is_own(strategy, method):
                 raise InputError(f"{self._name} chooses its own data in {method}(). {_ADVICE}")
+        if any(isinstance(plugin, PackNetPlugin) for plugin in strategy.plugins):
+            raise InputError(f"PackNet prunes between epochs, and a stage is one epoch. {_ADVICE}")
         if spec.n_tasks > 1 and not isinstance(strategy.model, MultiTaskModule):
             raise InputError(
                 "Avalanche gives a plain module no task ids. Wrap a network of (images, tasks) in "
@@ -46,31 +73,62 @@ class StrategyAgent:
         self._stores: list[_Store] = []
         strategy.device = spec.device
         strategy.make_train_dataloader = lambda **_: None
+        self._labels: dict[int, int] = {}  # of the tasks, for a model that wants them in order
+        self._has_begun = False
 
+    @_refusing
     def begin_stage(self, stage: Stage) -> None:
         strategy = self.strategy
         strategy.is_training, strategy._eval_streams, strategy.dataloader = True, [], [None]
         strategy.model.train()
         if stage.number == 1:
             strategy._before_training()
-        # The stage's trials are not known yet. This stand-in tells models which heads to grow.
-        pairs = list(product(range(self._spec.n_classes), stage.tasks))
-        self._enter(stage, self._too_early, *map(list, zip(*pairs, strict=True)))
-        strategy._before_training_exp()
+        self._has_begun = True
+        for task in stage.tasks if isinstance(strategy.model, PNN) else ():
+            self._labels.setdefault(task, len(self._labels))
+        tasks = self._labelled(stage.tasks)
+        # Avalanche's heads refuse to grow for several tasks at once.
+        grow = type(strategy).model_adaptation
+
+        def grow_by_task(model: Any = None) -> Any:
+            whole = strategy.experience
+            for task in tasks:
+                self._announce(stage, [task])
+                model = grow(strategy, model)
+            strategy.experience = whole
+            return model
+
+        def adapt(**options: Any) -> None:
+            type(strategy).train_dataset_adaptation(strategy, **options)
+            adapted.append(strategy.adapted_dataset)
+
+        adapted: list[Any] = []
+        self._announce(stage, tasks)
+        strategy.model_adaptation, strategy.train_dataset_adaptation = grow_by_task, adapt
+        try:
+            strategy._before_training_exp()
+        finally:
+            del strategy.model_adaptation, strategy.train_dataset_adaptation
+        if any(each is not strategy.adapted_dataset for each in adapted):
+            raise InputError(f"{self._name} or a plugin changes its data set. {_ADVICE}")
         self._memories = []
         if isinstance(loader := strategy.dataloader, ReplayDataLoader):
             shares = [size / loader.batch_sizes[0] for size in loader.batch_sizes]
             self._memories = list(zip(loader.datasets, shares, strict=True))[1:]
-        elif loader != [None] or len(strategy.adapted_dataset) != len(pairs):
+        elif loader != [None]:
             raise InputError(f"A plugin of {self._name} chooses its own data. {_ADVICE}")
         strategy._before_training_epoch()
         self._seen: list[Tensor] = []
 
+    @_refusing
     def learn(self, batch: Batch) -> None:
-        parts = [batch.images, batch.labels, batch.tasks]
+        tasks = batch.tasks.new_tensor(self._labelled(batch.tasks.tolist()))
+        parts = [batch.images, batch.labels, tasks]
         self._seen.append(torch.stack(parts[1:]))
         for memory, share in self._memories:
             rows = torch.randperm(len(memory))[: math.ceil(share * len(batch))].tolist()
+            if not rows:
+                continue
             drawn = default_collate([memory[row] for row in rows])
             parts = [torch.cat([a, b.to(a.device)]) for a, b in zip(parts, drawn, strict=True)]
             self.replayed += len(rows)
@@ -78,6 +136,7 @@ class StrategyAgent:
         self.strategy.dataloader, self.strategy._stop_training = [parts], False
         self.strategy.training_epoch()
 
+    @_refusing
     def end_stage(self, stage: Stage, shown: Shown) -> None:
         strategy = self.strategy
         strategy._after_training_epoch()
@@ -86,15 +145,43 @@ class StrategyAgent:
         strategy.adapted_dataset = strategy.experience.dataset
         strategy._after_training_exp()
         self._keep_buffers()
+        idle = (p for p in strategy.plugins if isinstance(p, MIRPlugin) and not p.replay_loader)
+        had_every_class = len(strategy.experience.classes_in_this_experience) == self._spec.n_classes
+        if any(idle) and had_every_class and not stage.is_last:
+            raise InputError(
+                "Avalanche's MIR replays only classes that its last batch lacked, and here that "
+                "leaves nothing, so it would be scored as Naive. Use Replay."
+            )
         if stage.is_last:
             strategy._after_training()
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
-        return answer(self.strategy.model, images, tasks.tolist(), self._spec.n_classes)
+        n_classes = self._spec.n_classes
+        try:
+            return strategy_answer(self.strategy, images, self._labelled(tasks.tolist()), n_classes)
+        except Exception as error:
+            if isinstance(error, InputError) or self._stores:
+                raise
+            if not self._has_begun:  # as for a classifier of class means, which has none yet
+                return images.new_zeros(len(images), len(tasks), n_classes)
+            raise InputError(
+                f"{self._name} cannot answer before its first experience has ended ({error!r:.100}), "
+                f"and the scenario checks it sooner. {_ADVICE}"
+            ) from error
+
+    def _labelled(self, tasks: Sequence[int]) -> list[int]:
+        if not isinstance(self.strategy.model, PNN):
+            return list(tasks)
+        return [self._labels.get(task, len(self._labels)) for task in tasks]
+
+    def _announce(self, stage: Stage, tasks: list[int]) -> None:
+        """The stage's trials are not known yet. This stand-in tells models which heads to grow."""
+        pairs = product(range(self._spec.n_classes), tasks)
+        self._enter(stage, self._too_early, *map(list, zip(*pairs, strict=True)))
 
     def _enter(self, stage: Stage, image: Any, *targets_and_tasks: list[int]) -> None:
         made = experience(stage.number - 1, image, *targets_and_tasks)
-        made.origin_stream = stream("train", [made])
+        made.origin_stream = stream("train", [made], self._spec.n_classes)
         made.current_experience = stage.number - 1
         self.strategy.experience = made
 

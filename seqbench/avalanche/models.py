@@ -6,6 +6,8 @@ import torch
 from avalanche.models import MultiTaskModule, avalanche_forward
 from torch import Tensor, nn
 
+from seqbench.errors import InputError
+
 
 class TaskConditioned(MultiTaskModule):
     """Lets Avalanche call `network(images, tasks)`; it gives a plain module no task ids.
@@ -19,7 +21,14 @@ class TaskConditioned(MultiTaskModule):
         self.network: Any = network
         self.network.to(memory_format=torch.contiguous_format)
 
-    def forward(self, x: Tensor, task_labels: Tensor | int | None) -> Any:
+    def forward(self, x: Tensor, task_labels: Any = ...) -> Any:
+        if task_labels is ...:
+            if self.known_train_tasks_labels - {0}:
+                raise InputError(
+                    "This strategy calls its model without task labels, so it cannot tell the "
+                    "scenario's tasks apart. Use it on a scenario with one task."
+                )
+            task_labels = 0
         # The base class would split the batch by task, and so change batch norm's statistics.
         if isinstance(task_labels, Tensor):
             return self.network(x, task_labels)
@@ -38,6 +47,11 @@ class TaskConditioned(MultiTaskModule):
         return torch.stack([self.forward_single_task(x, task) for task in tasks], 1)
 
 
+def has_head(model: nn.Module, task: int) -> bool:
+    grows = isinstance(model, MultiTaskModule) and not isinstance(model, TaskConditioned)
+    return not grows or task in model.known_train_tasks_labels  # type: ignore[operator]
+
+
 @torch.no_grad()
 def answer(model: nn.Module, images: Tensor, tasks: list[int], n_classes: int) -> Tensor:
     """Logits [N, T, classes] in evaluation mode. A task that has no head yet gets zeros."""
@@ -48,7 +62,7 @@ def answer(model: nn.Module, images: Tensor, tasks: list[int], n_classes: int) -
             return model.every_task(images, tasks)
         logits = images.new_zeros(len(images), len(tasks), n_classes)
         for column, task in enumerate(tasks):
-            if not isinstance(model, MultiTaskModule) or task in model.known_train_tasks_labels:
+            if has_head(model, task):
                 ids = torch.full((len(images),), task, device=images.device)
                 output = avalanche_forward(model, images, ids)[:, :n_classes]
                 logits[:, column, : output.shape[1]] = output  # a head may still have to grow

@@ -8,7 +8,7 @@ from avalanche.benchmarks.utils.data_loader import TaskBalancedDataLoader
 from avalanche.core import SupervisedPlugin
 from torch.utils.data import DataLoader
 
-from seqbench.avalanche.models import answer
+from seqbench.avalanche.answers import strategy_answer
 from seqbench.engine.batches import BatchMaker
 from seqbench.engine.scenario import Scenario
 from seqbench.engine.scoring import score_columns
@@ -80,7 +80,7 @@ class MasteryCriterion(KeepProportions):
         try:
             while ask := next(questions):
                 images, tasks = ask.images.to(strategy.device), ask.tasks.tolist()
-                ask.logits = answer(strategy.model, images, tasks, batches.spec.n_classes)
+                ask.logits = strategy_answer(strategy, images, tasks, batches.spec.n_classes)
         except StopIteration as done:
             tally = done.value
         return Check(trials=self._spent.tolist(), validation=tally)

@@ -17,7 +17,7 @@ from seqbench.text import in_latex
 
 def plots(groups: list[Group]) -> list[Plot]:
     found: list[Plot] = []
-    for name in dict.fromkeys(group.first.family for group in groups):
+    for name in tables.families(groups):
         own = [group for group in groups if group.first.family == name]
         figures = aggregate.family(own[0]).figures(groups)
         found += plain.plots(own) if figures is None else figures

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from seqbench.catalogue import registrations
 from seqbench.family import Measure
 from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
@@ -91,10 +92,17 @@ def _of(scenario_id: str, groups: list[Group]) -> list[Group]:
     return [group for group in groups if group.first.scenario == scenario_id]
 
 
+def families(groups: list[Group]) -> list[str]:
+    """Their names, in the order in which they were registered."""
+    found = [group.first.family for group in groups]
+    known = [each.family.name for each in registrations().values()]
+    return [name for name in dict.fromkeys(known + found) if name in found]
+
+
 def methods_by_scenarios(groups: list[Group]) -> list[Table]:
     """A table for each family."""
     tables = []
-    for family in dict.fromkeys(group.first.family for group in groups):
+    for family in families(groups):
         own = [group for group in groups if group.first.family == family]
         cells = {
             (_method(g), g.first.scenario): headline_cell(g) + marks(g, _of(g.first.scenario, own))

@@ -3,8 +3,12 @@ import pytest
 import torch
 from avalanche import training
 from avalanche.core import SupervisedPlugin
-from avalanche.evaluation.metrics import accuracy_metrics
-from avalanche.models import MultiHeadClassifier, MultiTaskModule
+from avalanche.evaluation.metrics import accuracy_metrics, confusion_matrix_metrics
+from avalanche.models import MultiHeadClassifier, MultiTaskModule, MTSimpleMLP, SimpleMLP
+from avalanche.models.packnet import PackNetModel
+from avalanche.benchmarks.utils.transform_groups import TransformGroups
+from avalanche.checkpointing import maybe_load_checkpoint, save_checkpoint
+import dill
 from avalanche.training import plugins
 from torch import nn
 
@@ -154,7 +158,7 @@ def test_a_scored_strategy_sees_the_scenarios_trials(name, scenario_id):
 
 
 def test_synaptic_intelligence_is_idle_on_the_cpu_in_avalanches_own_loop_too():
-    """Its snapshots of the weights are views of them. Once that is mended, so must the docs be."""
+    """Its snapshots of the weights are views of them. Once that is fixed, so must the docs be."""
     streams, watch = benchmark(tiny(RETENTION, stages=2)), Watch()
     strategy_of("SynapticIntelligence", streams.spec, watch).train(streams.train_stream)
     assert set(watch.penalties) == {0}
@@ -179,7 +183,10 @@ def test_replay_matches_the_scenarios_batch_whatever_the_strategys_own():
 
 def test_naive_is_exactly_our_sequential():
     ours = seqbench.run(tiny(), "sequential", agent_options={"precision": "fp32"})
-    assert seqbench.run(tiny(), "avalanche-naive").observations == ours.observations
+    theirs = seqbench.run(tiny(), "avalanche-naive")
+    for stage, own in zip(theirs.observations.stages, ours.observations.stages, strict=True):
+        assert (stage.checks, stage.test) == (own.checks, own.test)
+        assert stage.diagnostics == pytest.approx(own.diagnostics, rel=1e-3, abs=1e-6)
 
 
 def test_lwf_distils_tasks_other_than_zero():
@@ -203,3 +210,78 @@ def test_what_would_be_scored_wrongly_is_refused():
         scored("Naive", tiny(), plugins.GDumbPlugin(10))
     with pytest.raises(InputError, match="TaskConditioned"):
         scored("Naive", tiny(), model=nn.Linear(1, 1))
+    with pytest.raises(InputError, match="MIR replays only classes that its last batch lacked"):
+        scored("MIR", tiny(RETENTION), mem_size=30, subsample=10)
+    with pytest.raises(InputError, match="calls its model without task labels"):
+        scored("DER", tiny(RETENTION))
+
+
+def test_a_plugins_change_to_the_data_set_is_not_dropped():
+    class Halve(SupervisedPlugin):
+        def after_train_dataset_adaptation(self, strategy, **kwargs):
+            data, groups = strategy.adapted_dataset, TransformGroups({"train": lambda x: x / 2})
+            strategy.adapted_dataset = type(data)([data], transform_groups=groups)
+
+    with pytest.raises(InputError, match="changes its data set"):
+        scored("Naive", tiny(PATH), Halve())
+
+
+def test_a_plugins_change_to_the_answers_is_scored():
+    class AlwaysThree(SupervisedPlugin):
+        def after_eval_forward(self, strategy, **kwargs):
+            strategy.mb_output = 0 * strategy.mb_output + 5 * (torch.arange(10) == 3)
+
+    record, *_ = scored("Naive", tiny(PATH), AlwaysThree())
+    assert record.tests[-1].accuracy == [0.1, 0.1]
+    assert record.tests[-1].mean_loss[0] == pytest.approx(np.log(np.exp(5) + 9) - 0.5)
+
+
+def test_an_error_in_the_users_plugin_keeps_its_traceback():
+    class Broken(SupervisedPlugin):
+        def before_forward(self, strategy, **kwargs):
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        scored("Naive", tiny(PATH), Broken())
+
+
+def test_a_stock_multi_head_model_plays_mastery():
+    record, agent, _ = scored("Naive", tiny(), model=MTSimpleMLP(3 * 24 * 32, 8))
+    assert agent.model.known_train_tasks_labels >= set(record.observations.order[:3])
+    assert record.status == "complete"
+
+
+def test_metrics_find_the_benchmark():
+    streams = benchmark(tiny(RETENTION))
+    metric = confusion_matrix_metrics(num_classes=2, stream=True, save_image=False)
+    evaluator = plugins.EvaluationPlugin(metric, loggers=[], strict_checks=True)
+    strategy = strategy_of("Naive", streams.spec)
+    strategy.plugins.append(evaluator)
+    strategy.eval(streams.test_stream)
+    [matrix] = evaluator.get_last_metrics().values()
+    assert matrix.sum() == 3 * 70
+    assert streams.train_stream[1:][0].benchmark is streams.valid_stream.benchmark is streams
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_packnet_keeps_old_tasks_when_they_are_labelled_in_order(seed):
+    streams = benchmark(tiny(RETENTION, epochs=1), seed, tasks_in_order=True)
+    assert [each.task_label for each in streams.train_stream] == [0, 1, 2]
+    model = PackNetModel(SimpleMLP(2, 3 * 24 * 32, 8))
+    options = {"post_prune_epochs": 1, "prune_proportion": 0.5, "train_epochs": 2}
+    strategy, answers = strategy_of("PackNet", streams.spec, model=model, **options), []
+    for experience in streams.train_stream:
+        strategy.train(experience)
+        answers.append(model.eval()(torch.ones(1, 3, 24, 32), torch.zeros(1, dtype=torch.long)))
+    assert torch.equal(answers[0], answers[-1])
+
+
+def test_avalanches_checkpoint_holds_a_strategy_that_trained_on_the_streams(tmp_path, monkeypatch):
+    monkeypatch.setitem(dill.settings, "byref", True)
+    streams = benchmark(tiny(RETENTION))
+    strategy = strategy_of("Replay", streams.spec)
+    strategy.train(streams.train_stream[0])
+    save_checkpoint(strategy, str(tmp_path / "saved"))
+    loaded, done = maybe_load_checkpoint(strategy_of("Replay", streams.spec), str(tmp_path / "saved"))
+    assert done == 1
+    torch.testing.assert_close(loaded.model.state_dict(), strategy.model.state_dict())

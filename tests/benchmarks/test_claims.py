@@ -62,7 +62,8 @@ def test_the_small_studies_make_every_run_that_a_claim_needs(monkeypatch):
         for seed in range(statistic.seeds)
     }
     assert needed <= planned
-    groups = results.stored()
+    # The agent of the task code's runs was a file of seqbench 0.1.
+    groups = [group for group in results.stored() if "task_code" not in group.agent]
     assert {f"{group}, seed {seed}" for group in groups for seed in group.runs} <= planned
 
 

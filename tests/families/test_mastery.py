@@ -204,9 +204,7 @@ def test_loss_accuracy_and_auc_by_hand():
     from seqbench.engine.answers import mark
 
     odds = np.array([1 / 3, 1, 1, 3])  # of "present": probabilities 1/4, 1/2, 1/2, 3/4
-    logits = np.stack([np.zeros(4), np.log(odds)], -1).astype("f4")[:, None]
-    tally = mark(logits, np.array([[0], [0], [1], [1]]), with_auc=True)
-    assert tally.correct == [3]
-    assert tally.loss == pytest.approx([-math.log(3 / 4 * 1 / 2 * 1 / 2 * 3 / 4)], abs=1e-5)
-    assert tally.auc == [3.5 / 4]
-    assert mark(logits, np.ones((4, 1), int), with_auc=True).auc == [None]
+    logits = np.stack([np.zeros(4), np.log(odds)], -1).astype("f4")
+    loss = pytest.approx(-math.log(3 / 4 * 1 / 2 * 1 / 2 * 3 / 4), abs=1e-5)
+    assert mark(logits, np.array([0, 0, 1, 1]), with_auc=True) == (3, loss, 3.5 / 4)
+    assert mark(logits, np.ones(4, int), with_auc=True)[2] is None

@@ -50,6 +50,7 @@ def one_more_epoch(checks):
 def swap_last_tasks(record):
     seen = record["observations"]
     seen["order"][-2:] = seen["order"][:-3:-1]
+    seen["columns"] = [{"task": task} for task in seen["order"]]
     for number, stage in enumerate(seen["stages"], 1):
         stage["tasks"] = seen["order"][:number]
     return record
@@ -86,7 +87,7 @@ ALTERED = {
     "mixed versions of torch": put("records.3.platform.versions.torch", "2.0"),
     "its agent is sequential lr=0.1": put("records.3.agent.options", {"lr": 0.1}),
     "versions of the agent's file": put("records.3.agent.code", "edited"),
-    "written differently": lambda content: [
+    "settings differ between the runs": lambda content: [
         put(f"records.{n}.agent.settings.sizes", [1.0 if n else 1])(content) for n in range(10)
     ],
     "seconds.agent": put("records.0.seconds.agent", 1e308),

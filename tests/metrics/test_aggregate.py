@@ -22,7 +22,7 @@ def runs(*epochs, name="mine"):
     for seed, needed in enumerate(epochs):
         agent = oracle(scenario, lambda task, trials, n=needed: 20 * (trials < 30 * n))
         records.append(seqbench.run(scenario, agent, seed))
-        records[-1].agent.name = name
+        records[-1].agent.name, records[-1].agent.sources = name, None
     return records
 
 

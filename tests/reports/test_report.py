@@ -22,6 +22,7 @@ def named(name, scenario, seeds=(0, 1), **options):
     records = [seqbench.run(scenario, Noisy, seed) for seed in seeds]
     for record in records:
         record.agent.name, record.agent.options, record.agent.settings = name, options, options
+        record.agent.sources = None
     return records
 
 
@@ -30,7 +31,8 @@ def staged():
     """Seed 0 masters each new task in one epoch of 30 trials, and seed 1 in four."""
     scenario = tiny(criterion=0.95, max_epochs=9, stages=2)
     agents = [oracle(scenario, lambda _, trials, n=n: 20 * (trials < n)) for n in (30, 120)]
-    return [seqbench.run(scenario, agent, seed) for seed, agent in enumerate(agents)]
+    records = [seqbench.run(scenario, agent, seed) for seed, agent in enumerate(agents)]
+    return edited(records, sources=None)
 
 
 def test_frames_have_a_row_for_each_run_task_and_check(staged):

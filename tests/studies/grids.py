@@ -11,22 +11,22 @@ from tests.tiny import MASTERY, Noisy, shrunk
 
 
 class Prone(Noisy):
-    """Until the file `advice` exists, its fifth batch raises, kills its process, or is very slow."""
+    """Until the file `fix` exists, its fifth batch raises, kills its process, or is very slow."""
 
-    def __init__(self, spec, seed, fault="none", advice="mended"):
+    def __init__(self, spec, seed, fault="none", fix="mended"):
         super().__init__(spec, seed)
-        self.fault, self.advice, self.batches = fault, Path(advice), 0
+        self.fault, self.fix, self.batches = fault, Path(fix), 0
 
     def learn(self, batch):
         self.batches += 1
-        if self.batches == 5 and self.fault != "none" and not self.advice.exists():
+        if self.batches == 5 and self.fault != "none" and not self.fix.exists():
             if self.fault == "raise":
                 raise RuntimeError("it broke")
             if self.fault == "kill once":
-                self.advice.touch()
+                self.fix.touch()
             if self.fault.startswith("kill"):
                 os.kill(os.getpid(), signal.SIGKILL)
-        if self.batches >= 5 and self.fault == "wait" and not self.advice.exists():
+        if self.batches >= 5 and self.fault == "wait" and not self.fix.exists():
             Path(f"waiting-{os.getpid()}").touch()
             time.sleep(2)
         super().learn(batch)

@@ -98,7 +98,7 @@ def test_an_agents_file_is_found_beside_the_study(plan, tmp_path):
     (tmp_path / "mine.py").write_text((ROOT / "examples/own_agent.py").read_text())
     [job] = plan(f"scenario='{MASTERY}'\nagent='mine.py:TinyNet'\nseeds=0")
     assert job.agent == f"{tmp_path}/mine.py:TinyNet"
-    (tmp_path / "mine.py").write_text("edited")
+    (tmp_path / "mine.py").write_text((tmp_path / "mine.py").read_text() + "# edited")
     with pytest.raises(InputError, match="edited during the study"):
         job.run("cpu")
 

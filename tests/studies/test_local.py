@@ -124,6 +124,7 @@ def test_cores_and_gpus_are_divided(monkeypatch):
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
     monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(16), raising=False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("seqbench.runner.devices._fault", lambda _: None)
     assert devices_of_workers("cpu", None, 3) == ["cpu"] * 2
     assert devices_of_workers("auto", None, 1) == ["cuda:0", "cuda:1"]
     assert devices_of_workers("cuda", 3, 1) == ["cuda:0", "cuda:1", "cuda:0"]

@@ -1,0 +1,21 @@
+"""A new method. It runs on any scenario and network, alone or with others:
+
+seqbench run Path-Blur-Textures-Small-v0 --agent examples/own_mechanism.py:Clip
+seqbench run Retention-Color-Small-v0 --agent replay+examples/own_mechanism.py:Clip
+"""
+
+from seqbench_baselines import Mechanism
+
+
+class Clip(Mechanism):
+    """Keeps each layer's weights within a multiple of the largest that it began with."""
+
+    limit: float = 2.0
+
+    def setup(self, network, optimiser):
+        self.bounds = [self.limit * layer.weight.detach().abs().max() for layer in network.matrices()]
+
+    def after_step(self, network, optimiser):
+        for layer, bound in zip(network.matrices(), self.bounds, strict=True):
+            self.count("weights clipped", (layer.weight.abs() > bound).sum())
+            layer.weight.clamp_(-bound, bound)
