@@ -13,7 +13,9 @@ class Clip(Mechanism):
     limit: float = 2.0
 
     def setup(self, network, optimiser):
-        self.bounds = [self.limit * layer.weight.detach().abs().max() for layer in network.matrices()]
+        self.bounds = [
+            self.limit * layer.weight.detach().abs().max() for layer in network.matrices()
+        ]
 
     def after_step(self, network, optimiser):
         for layer, bound in zip(network.matrices(), self.bounds, strict=True):

@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -46,3 +47,12 @@ def registry(monkeypatch):
     yield
     catalogue.IDS.clear()
     catalogue.IDS.update(before)
+
+
+@pytest.fixture
+def own_slurm():
+    """The Slurm that .ci/slurm starts. A test never touches another."""
+    is_own = "ClusterName=seqbench\n" in Path(os.environ.get("SLURM_CONF", os.devnull)).read_text()
+    if not is_own and "SEQBENCH_FULL_CI" not in os.environ:
+        pytest.skip("run it under .ci/slurm")
+    assert is_own

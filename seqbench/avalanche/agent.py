@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import wraps
-from traceback import walk_tb
 from itertools import product
+from traceback import walk_tb
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ _ADVICE = (
 
 
 def _refusing(method: Callable[..., None]) -> Callable[..., None]:
-    """A failure in Avalanche's own code becomes a refusal. One in the user's keeps its traceback."""
+    """A failure in Avalanche's code becomes a refusal. One in the user's keeps its traceback."""
 
     @wraps(method)
     def guarded(agent: "StrategyAgent", *arguments: Any) -> None:
@@ -146,7 +146,9 @@ class StrategyAgent:
         strategy._after_training_exp()
         self._keep_buffers()
         idle = (p for p in strategy.plugins if isinstance(p, MIRPlugin) and not p.replay_loader)
-        had_every_class = len(strategy.experience.classes_in_this_experience) == self._spec.n_classes
+        had_every_class = (
+            len(strategy.experience.classes_in_this_experience) == self._spec.n_classes
+        )
         if any(idle) and had_every_class and not stage.is_last:
             raise InputError(
                 "Avalanche's MIR replays only classes that its last batch lacked, and here that "
@@ -165,7 +167,7 @@ class StrategyAgent:
             if not self._has_begun:  # as for a classifier of class means, which has none yet
                 return images.new_zeros(len(images), len(tasks), n_classes)
             raise InputError(
-                f"{self._name} cannot answer before its first experience has ended ({error!r:.100}), "
+                f"{self._name} cannot answer before an experience has ended ({error!r:.100}), "
                 f"and the scenario checks it sooner. {_ADVICE}"
             ) from error
 

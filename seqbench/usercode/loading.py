@@ -100,7 +100,7 @@ def import_file(given: Path) -> ModuleType:
 
     helpers = helpers_of(path)
     if any(_is_stale(name, file) for name, file in helpers.items()):
-        _forget(helpers)
+        _forget(name.partition(".")[0] for name in helpers)  # a package holds on to its modules
     for file in (path, *helpers.values()):
         with suppress(OSError):  # Python's cache misses an edit of equal size within one second
             Path(importlib.util.cache_from_source(str(file))).unlink()
@@ -135,9 +135,19 @@ def use_folder_of(path: Path) -> None:
     _BESIDE.folder = folder
     names = {entry.name.removesuffix(".py") for entry in Path(folder).iterdir()} - {"__main__"}
     for name in names & sys.modules.keys():
-        own, loaded = _BESIDE.find_spec(name), getattr(sys.modules[name], "__spec__", None)
-        if own and loaded and is_users(name) and _place(own) != _place(loaded):
+        own = _BESIDE.find_spec(name)
+        if own and is_users(name) and _is_from_elsewhere(name, own):
             _forget([name])
+
+
+def _is_from_elsewhere(name: str, own: ModuleSpec) -> bool:
+    loaded = getattr(sys.modules[name], "__spec__", None)
+    if loaded is None or own.origin or loaded.origin:
+        return loaded is not None and _place(own) != _place(loaded)
+    # A folder without __init__.py follows the search path, so only its modules show their origin.
+    parts = [module for key, module in sys.modules.items() if key.startswith(f"{name}.")]
+    files = [Path(file).resolve() for part in parts if (file := getattr(part, "__file__", None))]
+    return not all(file.is_relative_to(_place(own)) for file in files)
 
 
 def _place(spec: ModuleSpec) -> Path:

@@ -144,7 +144,8 @@ class Version:
     def _function(self, function: FunctionType, depth: int) -> Iterator[str]:
         code, scope = function.__code__, function.__globals__
         steps = [step for each in _nested(code) for step in dis.get_instructions(each)]
-        names = frozenset(step.argval for step in steps if isinstance(step.argval, str))
+        mentions = (s for s in steps if s.opcode in dis.hasname or s.opcode in dis.hasconst)
+        names = frozenset(step.argval for step in mentions if isinstance(step.argval, str))
         if is_users := self._is_users(function):
             self._has_code = True
             parts = (code, function.__defaults__, function.__kwdefaults__)

@@ -1,14 +1,14 @@
+import dill
 import numpy as np
 import pytest
 import torch
 from avalanche import training
-from avalanche.core import SupervisedPlugin
-from avalanche.evaluation.metrics import accuracy_metrics, confusion_matrix_metrics
-from avalanche.models import MultiHeadClassifier, MultiTaskModule, MTSimpleMLP, SimpleMLP
-from avalanche.models.packnet import PackNetModel
 from avalanche.benchmarks.utils.transform_groups import TransformGroups
 from avalanche.checkpointing import maybe_load_checkpoint, save_checkpoint
-import dill
+from avalanche.core import SupervisedPlugin
+from avalanche.evaluation.metrics import accuracy_metrics, confusion_matrix_metrics
+from avalanche.models import MTSimpleMLP, MultiHeadClassifier, MultiTaskModule, SimpleMLP
+from avalanche.models.packnet import PackNetModel
 from avalanche.training import plugins
 from torch import nn
 
@@ -282,6 +282,8 @@ def test_avalanches_checkpoint_holds_a_strategy_that_trained_on_the_streams(tmp_
     strategy = strategy_of("Replay", streams.spec)
     strategy.train(streams.train_stream[0])
     save_checkpoint(strategy, str(tmp_path / "saved"))
-    loaded, done = maybe_load_checkpoint(strategy_of("Replay", streams.spec), str(tmp_path / "saved"))
+    loaded, done = maybe_load_checkpoint(
+        strategy_of("Replay", streams.spec), str(tmp_path / "saved")
+    )
     assert done == 1
     torch.testing.assert_close(loaded.model.state_dict(), strategy.model.state_dict())

@@ -42,7 +42,12 @@ OPTIONS = {
     "CoPE": {"mem_size": 40},
     "EWC": {"ewc_lambda": 10},
     "GEM": {"patterns_per_exp": 10},
-    "GSS_greedy": {"mem_size": 200, "mem_strength": 2, "train_mb_size": 5, "input_size": [3, SIDE, SIDE]},
+    "GSS_greedy": {
+        "mem_size": 200,
+        "mem_strength": 2,
+        "train_mb_size": 5,
+        "input_size": [3, SIDE, SIDE],
+    },
     "LFL": {"lambda_e": 0.1},
     "LwF": {"alpha": 1, "temperature": 2},
     "MER": {"n_inner_steps": 2},

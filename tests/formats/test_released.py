@@ -100,10 +100,20 @@ def learned(agent, name):
 
 def stored_scores(keys=None):
     """Rounded, since the last digits of a fit depend on the processor."""
-    records = [r for r in load_all(ROOT / "benchmarks/records") if r.platform.versions["seqbench"] == "0.1.0"]
-    scores = [{k: v for k, v in seqbench.score(r).items() if not keys or k in keys} for r in records]
+    records = [
+        r
+        for r in load_all(ROOT / "benchmarks/records")
+        if r.platform.versions["seqbench"] == "0.1.0"
+    ]
+    scores = [
+        {k: v for k, v in seqbench.score(r).items() if not keys or k in keys} for r in records
+    ]
     rounded = json.loads(json.dumps(scores), parse_float=lambda text: round(float(text), 4) + 0.0)
-    return [len(scores), digest(sorted(map(digest, rounded))), sorted({k for s in scores for k in s})]
+    return [
+        len(scores),
+        digest(sorted(map(digest, rounded))),
+        sorted({k for s in scores for k in s}),
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +138,9 @@ def test_an_id_shows_the_same_trials(released, folder, name):
     assert shown(name, folder) == [log, pytest.approx(pixels, rel=2e-4)]
 
 
-@pytest.mark.parametrize("case", json.loads(STORED.read_text())["learned"] if STORED.exists() else [])
+@pytest.mark.parametrize(
+    "case", json.loads(STORED.read_text())["learned"] if STORED.exists() else []
+)
 def test_an_agent_name_gives_the_same_observations(released, case):
     assert learned(*case.split()) == pytest.approx(released["learned"][case], rel=2e-3)
 

@@ -1,10 +1,8 @@
 """These need the Slurm that .ci/slurm starts, and never touch another."""
 
-import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,19 +10,11 @@ import seqbench
 from tests.studies.grids import Prone, heeding_ctrl_c, observations, study_file, until
 from tests.tiny import ROOT, tiny
 
-_CONF = Path(os.environ.get("SLURM_CONF", os.devnull))
-pytestmark = [
-    pytest.mark.system,
-    pytest.mark.skipif(
-        "ClusterName=seqbench\n" not in _CONF.read_text() and "SEQBENCH_FULL_CI" not in os.environ,
-        reason="run it under .ci/slurm",
-    ),
-]
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("own_slurm")]
 
 
 @pytest.fixture(autouse=True)
-def own_slurm(monkeypatch):
-    assert "ClusterName=seqbench\n" in _CONF.read_text()
+def importable(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 

@@ -104,7 +104,11 @@ def from_table(path: Path, side: int, attributes: bool) -> Found:
     for root in path.absolute().parents[:2]:
         files = Files(list(_image_files(root)), root)
         if table := read_table(path, files):
-            return _described([table], files, side, attributes)
+            beside = (
+                each for each in _visible(path.parent) if _is_partition(each) and each != path
+            )
+            parts = filter(None, (read_table(each, files) for each in beside))
+            return _described([table, *parts], files, side, attributes)
     raise InputError(f"{path} names no image in its folder. Put the table beside the images.")
 
 
@@ -208,8 +212,12 @@ def _tables_in(folder: Path, files: Files, has_classes: bool) -> list[Table]:
     return found
 
 
+def _is_partition(path: Path) -> bool:
+    return "partition" in path.stem.lower() and path.suffix.lower() in tables.SUFFIXES
+
+
 def _described(found: list[Table], files: Files, side: int, attributes: bool) -> Found:
-    parts = [table for table in found if "partition" in table.path.stem.lower()]
+    parts = [table for table in found if _is_partition(table.path)]
     found = [table for table in found if table not in parts and table.columns]
     if attributes and any(table.attribute_names() for table in found):
         found = [table for table in found if table.attribute_names()]

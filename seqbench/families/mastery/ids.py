@@ -26,6 +26,7 @@ _V0: dict[Size, Reference] = {
     "paper": replace(_RELEASED, network="mastery-paper", lr=5e-4, state_bytes=37_749_067),
 }
 _V1 = Reference("mastery-small-v1", lr=2e-3, weight_decay=1e-4)
+_SMALL_V1 = {"batch_size": 500, "epoch_size": 4_000, "fixed_budget": 2_000, "probe_step": 500}
 _OWN = {"batch_size": 250, "epoch_size": 4_000, "validation_size": 2_000, "test_size": 4_000}
 
 
@@ -47,4 +48,7 @@ def register_ids() -> None:
     for dimension in DIMENSIONS:
         both(Simultaneous(dimension), small={"epoch_size": 1_000, "max_epochs": 500}, paper=paper)
     both(Simultaneous("All"), small={"epoch_size": 4_000, "max_epochs": 250}, paper=paper)
+    for dimension in (*DIMENSIONS, "Mixed"):
+        name = f"Mastery-{dimension}-Small-v1"
+        register(name, Mastery(dimension), "Scenes", defaults=_SMALL_V1, reference=_V1)
     register("Mastery-Custom-Small-v1", OwnMastery(), "Attributes", defaults=_OWN, reference=_V1)

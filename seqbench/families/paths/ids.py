@@ -32,6 +32,9 @@ _V0: dict[Size, Reference] = {
     "paper": replace(_ADAM, network="resnet-18", state_bytes=134_126_784),
 }
 _GREY_STATE = {"small": 936_191, "paper": 134_112_960}
+_V1 = {"batch_size": 64, "train_size": 10_000, "validation_size": 1_000, "test_size": 2_000}
+_V1 |= {"epochs": 6, "degraded_epochs": 20}
+_SGD = Reference("resnet-small", "sgd", 0.02, 5e-4, schedule="cosine", restart=True)
 
 
 def register_ids() -> None:
@@ -51,3 +54,6 @@ def register_ids() -> None:
     for kind in TRANSFORMATIONS:
         name, defaults = f"Path-{kind.title()}-CIFAR100-Paper-v0", _OTHER_V0["paper"]
         register(name, Paths(kind), "CIFAR100", defaults=defaults, reference=paper, size="paper")
+    for kind, data in product(TRANSFORMATIONS, (*RENDERED_SETS, *PUBLIC_SETS, "Custom")):
+        name = f"Path-{kind.title()}-{data}-Small-v1"
+        register(name, Paths(kind), data, defaults=_V1, reference=_SGD)

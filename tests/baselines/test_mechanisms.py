@@ -1,0 +1,326 @@
+"""Each method at its default settings, against its rule worked out here on plain tensors."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from seqbench import Batch, Reference, Stage
+from tests.tiny import batch, learner, spec
+
+SGD = spec((1, 4, 4), n_tasks=2, n_classes=3, reference=Reference("mlp", "sgd", 0.1))
+ADAM = spec((1, 4, 4), n_tasks=2, n_classes=3, reference=Reference("mlp", "adam", 1e-3))
+FIRST, SECOND = Stage(1, (0,), None, False), Stage(2, (1,), None, True)
+TRIALS = batch(SGD)
+
+
+def weights(agent):
+    """W1, b1, W2, b2, W3, b3."""
+    return [w.detach().double().requires_grad_() for w in agent.network.parameters()]
+
+
+def layers(theta, images):
+    """Both hidden layers, and the logits [N, tasks, classes]."""
+    first = F.linear((images.flatten(1).double() - 0.5) / 0.2, *theta[:2]).relu()
+    second = F.linear(first, *theta[2:4]).relu()
+    return first, second, F.linear(second, *theta[4:]).view(len(images), 2, 3)
+
+
+def gradient(theta, trials=TRIALS, penalty=0):
+    logits = layers(theta, trials.images)[2][range(len(trials)), trials.tasks]
+    return torch.autograd.grad(F.cross_entropy(logits, trials.labels) + penalty, theta)
+
+
+def assert_step(agent, penalty, trials=TRIALS):
+    """The first step of SGD follows the loss with this penalty, and not the loss alone."""
+    theta = weights(agent)
+    expected, plain = gradient(theta, trials, penalty(theta)), gradient(theta, trials)
+    agent.optimiser.state.clear()
+    agent.learn(trials)
+    for old, new, step in zip(theta, weights(agent), expected, strict=True):
+        torch.testing.assert_close((old - new) / 0.1, step, atol=2e-6, rtol=1e-3)
+    assert max((a - b).abs().max() for a, b in zip(expected, plain, strict=True)) > 2e-5
+
+
+def moved(agent, by=0.05):
+    generator = torch.Generator().manual_seed(0)
+    for weight in agent.network.parameters():
+        weight.data += by * torch.randn(weight.shape, generator=generator)
+    return agent
+
+
+def acted(agent):
+    [counts] = agent.__seqbench_facts__()["activity"].values()
+    return counts
+
+
+class Seen:
+    n_trials = len(TRIALS)
+
+    def take(self, positions):
+        return Batch(
+            *(x[positions] for x in (TRIALS.images, TRIALS.tasks, TRIALS.labels, TRIALS.ids))
+        )
+
+
+def test_l2():
+    agent = learner("l2", SGD)
+    size = sum(w.square().sum().item() for w in weights(agent))
+    assert_step(agent, lambda theta: 1e-3 / 2 * sum(w.square().sum() for w in theta))
+    assert acted(agent) == {"summed penalty": pytest.approx(size / 2000)}
+
+
+def test_l2_init():
+    agent = learner("l2-init", SGD)
+    start = weights(agent)
+
+    def penalty(theta):
+        return 0.01 / 2 * sum((a - b).square().sum() for a, b in zip(theta, start, strict=True))
+
+    assert_step(moved(agent), penalty)
+
+
+def test_l2_init_leaves_the_norms_alone():
+    pulled, free = (moved(learner(name, SGD)) for name in ("layer-norm+l2-init", "layer-norm"))
+    pulled.backward(TRIALS), free.backward(TRIALS)
+    for name, weight in pulled.network.named_parameters():
+        assert weight.grad.equal(free.network.get_parameter(name).grad) == ("norm" in name)
+
+
+def test_spectral():
+    agent = moved(learner("spectral", SGD))
+    for _ in range(1000):  # the power iteration converges while the weights stand still
+        agent.mechanisms[0].penalty(agent.network, TRIALS)
+
+    def penalty(theta):
+        tops = sum((torch.linalg.svdvals(w)[0] ** 2 - 1) ** 2 for w in theta[::2])
+        return 1e-4 * (tops + sum(b.norm() ** 4 for b in theta[1::2]))
+
+    assert_step(agent, penalty)
+
+
+def test_lwf():
+    agent, new = learner("lwf", SGD), batch(SGD, tasks=(1,), seed=1)
+    agent.learn(TRIALS)
+    agent.end_stage(FIRST, Seen())
+    old = (layers(weights(agent), new.images)[2][:, 0].detach() / 2).softmax(1)
+
+    def penalty(theta):
+        return -(old * (layers(theta, new.images)[2][:, 0] / 2).log_softmax(1)).sum(1).mean()
+
+    assert_step(moved(agent), penalty, new)
+
+
+def test_ewc():
+    agent = learner("ewc", SGD)
+    agent.end_stage(FIRST, Seen())
+    anchor = weights(agent)
+    fisher = [torch.zeros_like(w) for w in anchor]
+    for log_p in layers(anchor, TRIALS.images)[2][:, 0].log_softmax(1).flatten():
+        for total, g in zip(
+            fisher, torch.autograd.grad(log_p, anchor, retain_graph=True), strict=True
+        ):
+            total += log_p.exp().item() * g**2 / len(TRIALS)
+
+    def penalty(theta):
+        held = zip(fisher, theta, anchor, strict=True)
+        return 1e4 / 2 * sum((f * (w - a) ** 2).sum() for f, w, a in held)
+
+    assert_step(moved(agent, 1e-3), penalty)
+
+
+def test_replay():
+    agent, new = learner("replay", SGD), batch(SGD, tasks=(1,), seed=1)
+    agent.learn(TRIALS)
+    theta = weights(agent)
+    stored = Batch((TRIALS.images * 255).round() / 255, TRIALS.tasks, TRIALS.labels, TRIALS.ids)
+    agent.optimiser.state.clear()
+    agent.learn(new)
+    for old, now, a, b in zip(
+        theta, weights(agent), gradient(theta, stored), gradient(theta, new), strict=True
+    ):
+        torch.testing.assert_close(now, old - 0.1 * (a + b) / 2, atol=1e-6, rtol=0)
+    assert acted(agent) == {"trials replayed": 12}
+
+
+def test_maml():
+    agent, trials = learner("maml", SGD), batch(SGD, 200)
+    parts = (trials.images, trials.tasks, trials.labels, trials.ids)
+    support, query = (Batch(*(x[half] for x in parts)) for half in (slice(100), slice(100, 200)))
+    theta = weights(agent)
+    inner = [w - 0.1 * g for w, g in zip(theta, gradient(theta, support), strict=True)]
+    agent.learn(trials)
+    for old, new, g in zip(theta, weights(agent), gradient(inner, query), strict=True):
+        torch.testing.assert_close(new, old - 0.1 * g, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": 0}])
+def test_upgd(options):
+    agent = learner("upgd", SGD, **options)
+    theta = weights(agent)
+    grads = gradient(theta)
+    agent.learn(TRIALS)
+    old, g, new = (
+        torch.cat([x.flatten() for x in each]) for each in (theta, grads, weights(agent))
+    )
+    utility = -g * old  # the corrected mean of one value; the largest is not corrected
+    gate = 1 - torch.sigmoid(utility / (1e-4 * utility.max()))
+    noise = ((old * (1 - 0.01 * 0.01) - new) / (2 * 0.01 * gate) - g)[gate > 0.1]
+    assert noise.std().item() == pytest.approx(options.get("noise", 0.1), abs=0.003)
+    assert noise.mean().item() == pytest.approx(0, abs=0.003)
+    protected = gate < 1e-6
+    assert protected.sum() > 100
+    torch.testing.assert_close(new[protected], old[protected] * 0.9999, atol=1e-7, rtol=0)
+
+
+def test_fire():
+    agent = learner("fire", SGD)
+    theta = weights(agent)
+    agent.begin_stage(FIRST)
+    assert all(map(torch.equal, theta, weights(agent)))
+    agent.begin_stage(SECOND)
+    for old, new in zip(theta[::2], weights(agent)[::2], strict=True):
+        u, s, v = np.linalg.svd(old.detach().numpy(), full_matrices=False)
+        s /= np.linalg.norm(s)
+        for _ in range(10):
+            s = 1.5 * s - 0.5 * s**3
+        scale = math.sqrt(old.shape[0] / old.shape[1])
+        np.testing.assert_allclose(new.detach().numpy(), scale * (u * s) @ v, atol=1e-5)
+
+
+def test_shrink_perturb_at_a_boundary():
+    agent = learner("shrink-perturb", spec((3, 16, 16), 1, 3, reference=Reference("resnet-small")))
+    agent.learn(batch(agent.spec))
+    old = agent.network.head.weight.detach().clone()
+    agent.begin_stage(SECOND)
+    fresh = (agent.network.head.weight - 0.4 * old) / 0.1
+    assert fresh.abs().max().item() == pytest.approx(64**-0.5, rel=0.03)
+    assert abs(F.cosine_similarity(fresh.flatten(), old.flatten(), 0)) < 0.2
+    norm = agent.network.stem[1]
+    assert (norm.running_mean.any(), (norm.running_var == 1).all()) == (False, True)
+
+
+def test_shrink_perturb_at_every_step():
+    agent = learner("shrink-perturb", SGD, step_shrink=0.1, step_noise=0.01)
+    twin = learner("finetune", SGD)
+    for each in (agent, twin):
+        each.begin_stage(SECOND), each.learn(TRIALS)
+    noise = weights(agent)[2] - 0.9 * weights(twin)[2]
+    assert (noise.mean().item(), noise.std().item()) == pytest.approx((0, 0.01), abs=3e-4)
+
+
+def replaced(agent):
+    """The units of each layer that have no outgoing weights."""
+    return [(w == 0).all(0).nonzero().flatten().tolist() for w in weights(agent)[2::2]]
+
+
+def with_quiet_units(name, biases):
+    agent = learner(name, ADAM)
+    agent.network.layers[0].linear.bias.data[: len(biases)] = torch.tensor(biases)
+    return agent
+
+
+def test_redo():
+    agent, trials = with_quiet_units("redo", [-100, -2.2, -0.2]), batch(ADAM, 40)
+    for _ in range(99):
+        agent.learn(trials)
+    assert acted(agent) == {"units replaced": 0}
+    activity = [h.mean(0) for h in layers(weights(agent), trials.images)[:2]]
+    dormant = [(a <= 0.1 * a.mean()).nonzero().flatten().tolist() for a in activity]
+    agent.learn(trials)
+    # A new unit of the second layer has fresh weights from the first layer's new units too.
+    kept = [unit for unit in range(100) if unit not in dormant[1]]
+    assert (weights(agent)[2][kept] == 0).all(0).nonzero().flatten().tolist() == dormant[0]
+    assert (dormant[0][:2], 2 in dormant[0], replaced(agent)[1]) == ([0, 1], False, dormant[1])
+    assert acted(agent) == {"units replaced": sum(map(len, dormant))}
+
+
+def test_snr():
+    agent = with_quiet_units("snr", [-100])
+    for step in range(1, 21):  # 50 examples each
+        assert acted(agent) == {"units replaced": 0}
+        agent.learn(batch(ADAM, 50, seed=step))
+    assert (replaced(agent), weights(agent)[1][0]) == ([[0], []], 0)
+
+
+def test_continual_backprop():
+    agent, utility, mean = learner("continual-backprop", ADAM), 0, 0
+    twin = learner("continual-backprop", ADAM, rate=0)
+    for step in range(1, 201):  # 100 steps to mature, then a hundredth of a unit for each
+        assert acted(agent) == {"units replaced": 0}
+        trials = batch(ADAM, seed=step)
+        outputs = layers(weights(twin), trials.images)[1].mean(0)
+        agent.learn(trials), twin.learn(trials)
+        utility = 0.99 * utility + 0.01 * outputs * weights(twin)[4].abs().mean(0)
+        mean = 0.99 * mean + 0.01 * outputs
+    least, (*_, head, bias) = int(utility.argmin()), weights(twin)
+    assert (replaced(agent)[1], acted(agent)) == ([least], {"units replaced": 2})
+    kept = bias + head[:, least] * mean[least] / (1 - 0.99**200)
+    torch.testing.assert_close(weights(agent)[5], kept, atol=1e-7, rtol=0)
+    agent.learn(TRIALS)  # Adam's first step is the rate itself, if the count begins again too
+    assert weights(agent)[4][:3, least].abs().tolist() == pytest.approx([1e-3] * 3, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["adam", "adamw"])
+def test_adam_with_a_count_for_each_weight_is_adam(kind):
+    options = {"optimiser": kind, "weight_decay": 0.1}
+    agents = [learner(name, ADAM, **options) for name in ("continual-backprop", "finetune")]
+    for step in range(5):
+        for agent in agents:
+            agent.learn(batch(ADAM, seed=step))
+    torch.testing.assert_close(*map(weights, agents), atol=1e-6, rtol=0)
+
+
+def test_crelu():
+    agent = learner("crelu", SGD)
+    theta, x = weights(agent), (TRIALS.images.flatten(1).double() - 0.5) / 0.2
+    for w, b in (theta[:2], theta[2:4]):
+        x = torch.cat([F.linear(x, w, b).relu(), (-F.linear(x, w, b)).relu()], 1)
+    answers = agent.predict(TRIALS.images, torch.arange(2)).flatten(1)
+    torch.testing.assert_close(answers, F.linear(x, *theta[4:]).float())
+    assert 0.95 < sum(w.numel() for w in theta) / (1700 + 10_100 + 606) <= 1
+
+
+def test_layer_norm():
+    agent = moved(learner("layer-norm", SGD))
+    theta, x = weights(agent), (TRIALS.images.flatten(1).double() - 0.5) / 0.2
+    for w, b, gain, offset in (theta[:4], theta[4:8]):
+        z = F.linear(x, w, b)
+        z = (z - z.mean(1, keepdim=True)) / (z.var(1, correction=0, keepdim=True) + 1e-5).sqrt()
+        x = (gain * z + offset).relu()
+    answers = agent.predict(TRIALS.images, torch.arange(2)).flatten(1)
+    torch.testing.assert_close(answers, F.linear(x, *theta[8:]).float())
+
+
+def test_modulated():
+    agent = learner("modulated", SGD)
+    *theta, shifts = weights(agent)
+    for task in (0, 1):
+        own = [*theta[:3], theta[3] + shifts[:, task], *theta[4:]]
+        answers = agent.predict(TRIALS.images, torch.tensor([task]))[:, 0]
+        torch.testing.assert_close(answers, layers(own, TRIALS.images)[2][:, task].float())
+
+
+@pytest.mark.parametrize(
+    ("name", "changed"), [("bias-reset", [1, 3]), ("head-reset", [4, 5]), ("reinit", [*range(6)])]
+)
+def test_the_resets(name, changed):
+    agent = learner(name, SGD)
+    start = weights(agent)
+    agent.begin_stage(FIRST), agent.learn(TRIALS)
+    old = weights(agent)
+    agent.begin_stage(SECOND)
+    new = weights(agent)
+    assert [n for n in range(6) if not new[n].equal(old[n])] == changed
+    expected = {"bias-reset": old[3] + 0.1, "head-reset": old[3], "reinit": start[3]}
+    torch.testing.assert_close(new[3], expected[name])
+
+
+def test_per_task():
+    agent, alone = learner("per-task", SGD), learner("finetune", SGD)
+    agent.learn(TRIALS), alone.learn(TRIALS), agent.learn(batch(SGD, tasks=(1,), seed=1))
+    assert agent.predict(TRIALS.images, torch.arange(2))[:, :1].equal(
+        alone.predict(TRIALS.images, torch.arange(1))
+    )

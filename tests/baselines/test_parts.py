@@ -1,0 +1,210 @@
+"""Any method on any network, alone or combined."""
+
+import pytest
+import torch
+import torchvision
+from torch import nn
+
+import seqbench
+from seqbench import InputError
+from seqbench.records.groups import grouped
+from seqbench.runner.agents import registered
+from seqbench_baselines import Learner, Mechanism
+from seqbench_baselines.networks import NETWORKS
+from tests.baselines.test_every_baseline import BUSY
+from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, ROOT, flags, learner, spec, tiny
+
+CLIP = f"{ROOT}/examples/own_mechanism.py:Clip"
+METHODS = [
+    n for n, p in registered().items() if p.module.split(".")[1] in ("presets", "mechanisms")
+]
+EAGER = BUSY | {
+    "snr": {"threshold": 1, "period": 2},
+    "continual-backprop": {"maturity": 1, "rate": 0.1},
+}
+
+
+def least(scenario_id, **options):
+    sizes = {"train_size": 20, "validation_size": 16, "test_size": 6, "batch_size": 5}
+    sizes |= {
+        "stages": 2,
+        "epochs": 1,
+        "epoch_size": 20,
+        "criterion": 1e-9,
+        "width": 16,
+        "height": 16,
+    }
+    known = seqbench.make(scenario_id).settings
+    return tiny(scenario_id, **{k: v for k, v in sizes.items() if k in known} | options)
+
+
+@pytest.mark.parametrize("scenario_id", FAMILIES)
+@pytest.mark.parametrize(
+    "network",
+    [n if n in ("mlp", "convnet") else pytest.param(n, marks=pytest.mark.system) for n in NETWORKS],
+)
+def test_every_method_on_every_network_in_every_family(network, scenario_id):
+    scenario = least(scenario_id)
+    for method in (*METHODS, CLIP):
+        options = {"network": network, **EAGER.get(method, {})}
+        record = seqbench.run(scenario, method, agent_options=options)
+        assert (record.status, record.agent.network, record.agent.rule) == (
+            "complete",
+            network,
+            "authors",
+        )
+        last = record.observations.stages[-1]
+        assert last.test != record.observations.before, method
+        assert {"dead_share", "effective_rank", "weight_norm"} <= last.diagnostics.keys(), method
+
+
+@pytest.mark.parametrize(
+    ("scenario_id", "method", "own", "reference"),
+    [
+        *(
+            (MASTERY, m, "resnet-small", "mastery-small-v0")
+            for m in ("l2-init", "shrink-perturb", "continual-backprop")
+        ),
+        *((PATH, m, "mastery-small-v0", "resnet-small") for m in ("replay", "ewc")),
+    ],
+)
+def test_a_released_name_keeps_its_network_unless_told(caplog, scenario_id, method, own, reference):
+    scenario, options = least(scenario_id), EAGER.get(method, {})
+    told = seqbench.run(scenario, method, agent_options=options | {"network": "reference"})
+    assert (told.agent.network, told.agent.rule, caplog.text) == (reference, "authors", "")
+    assert all(told.agent.activity[method].values())
+    bare = seqbench.run(scenario, method, agent_options=options)
+    assert (bare.agent.network, bare.agent.rule) == (own, "released")
+    assert f"brings its own network, {own}" in caplog.text
+
+
+def resnet(spec):
+    return torchvision.models.ResNet(
+        torchvision.models.resnet.BasicBlock, [1] * 4, spec.n_tasks * spec.n_classes
+    )
+
+
+def vit(spec):
+    return torchvision.models.VisionTransformer(32, 8, 2, 2, 16, 32, num_classes=spec.n_classes)
+
+
+@pytest.mark.parametrize("network", [resnet, vit])
+@pytest.mark.parametrize("method", [CLIP, "continual-backprop", "head-reset+l2-init"])
+def test_a_strangers_network(method, network):
+    options = {"network": network} | ({"limit": 0.5} if method == CLIP else EAGER.get(method, {}))
+    record = seqbench.run(least(PATH), method, agent_options=options)
+    assert all(amount > 0 for each in record.agent.activity.values() for amount in each.values())
+    assert record.agent.network.startswith("ResNet" if network is resnet else "VisionTransformer")
+    assert 0 < record.observations.stages[-1].diagnostics["active_share"] < 1
+
+
+def test_the_example_clips():
+    agent = learner(CLIP, spec(reference=seqbench.Reference("mlp", lr=1.0)))
+    bounds = [2 * layer.weight.abs().max() for layer in agent.network.matrices()]
+    agent.learn(seqbench.Batch(torch.rand(4, 3, 24, 32), *torch.zeros(3, 4, dtype=torch.int64)))
+    assert [layer.weight.abs().max() for layer in agent.network.matrices()] == bounds
+
+
+COMBINED = {
+    "replay+shrink-perturb": {"shrink-perturb.shrink": 0.6},
+    "layer-norm+l2+lwf+redo": {"period": 3, "threshold": 0.9},
+    f"crelu+continual-backprop+{CLIP}": {"maturity": 1, "rate": 0.1},
+    "upgd+spectral+snr+fire": {"threshold": 1},
+    "maml+modulated+ewc": {"episode": 10, "samples": 3},
+    "per-task+l2-init+replay": {},
+}
+
+
+@pytest.mark.parametrize("name", COMBINED)
+def test_a_combination_resumes_and_can_be_probed(name, tmp_path, monkeypatch):
+    def run(**more):
+        scenario = least(MASTERY, probe=more.pop("probe", False), probe_step=1)
+        return seqbench.run(
+            scenario, name, agent_options={"network": "convnet", **COMBINED[name]}, **more
+        )
+
+    whole, probed = run(), run(probe=True)
+    for stage in probed.observations.stages:
+        stage.probe = None
+    assert probed.observations == whole.observations
+
+    learn, calls = Learner.learn, iter(range(-4, 10**6))
+    monkeypatch.setattr("seqbench.runner.harness.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Learner, "learn", lambda self, b: 1 / next(calls) and learn(self, b))
+    with pytest.raises(ZeroDivisionError):
+        run(out=tmp_path)
+    resumed = run(out=tmp_path)
+    assert (resumed.observations, resumed.agent) == (whole.observations, whole.agent)
+
+
+def test_a_mechanisms_state_is_measured():
+    class Hoard(Mechanism):
+        def setup(self, network, optimiser):
+            self.head, self.kept = network.find_head(), {"a": [torch.zeros(25_000)]}
+
+    plain, hoard = (seqbench.run(least(PATH), a).agent.state_bytes[-1] for a in (Mechanism, Hoard))
+    assert hoard - plain == pytest.approx(100_000, abs=400)
+
+
+def test_two_mechanisms_have_their_own_random_streams_and_state():
+    class First(Mechanism):
+        def setup(self, network, optimiser):
+            self.drawn = self.random(0).random()
+
+    class Second(First):
+        pass
+
+    both, alone = (Learner(spec(), 0, mechanisms=each) for each in ([First, Second], [Second]))
+    assert both.mechanisms[0].drawn != both.mechanisms[1].drawn == alone.mechanisms[0].drawn
+
+
+def linear(spec):
+    return nn.Sequential(nn.Flatten(), nn.Linear(3072, 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("replay+replay", {}, "a part twice"),
+        ("replay+random", {}, "only mechanisms combine"),
+        ("per-task+ewc", {}, "per-task keeps them apart"),
+        ("upgd", {"optimiser": "sgd"}, "is an optimiser itself"),
+        ("l2+l2-init", {"strength": 1}, "l2.strength or l2-init.strength"),
+        ("l2+redo", {"redo.periode": 1}, "Did you mean 'redo.period'"),
+        ("l2", {"network": "vgg"}, "Unknown network 'vgg'"),
+        ("crelu", {"network": linear}, "only to ours"),
+        ("redo", {"network": linear}, "no units that can be replaced"),
+    ],
+)
+def test_a_pairing_that_cannot_work_is_refused_before_training(name, options, cause, monkeypatch):
+    monkeypatch.delattr(Learner, "learn")
+    with pytest.raises(InputError, match=cause):
+        seqbench.run(least(PATH), name, agent_options=options)
+
+
+def test_tables_name_mixed_networks_and_methods_that_did_nothing(cli, tmp_path):
+    for options in (("sequential",), ("redo", "--agent-set", "network=mlp")):
+        assert cli("run", RETENTION, *flags(RETENTION), "--agent", *options)[0] == 0
+    assert cli("report", "runs")[0] == 0
+    tables = (tmp_path / "report/tables.md").read_text()
+    assert all(words in tables for words in ("mastery-small-v0", "mlp", "did nothing"))
+    assert [g.idle for g in grouped(map(seqbench.load, tmp_path.glob("runs/*/*/*")))] == [
+        ["redo"],
+        [],
+    ]
+
+
+def test_diagnostics_of_any_network_by_hand():
+    net = nn.Sequential(nn.Flatten(), nn.Linear(2, 4), nn.ReLU(), nn.Linear(4, 10))
+    net[1].weight.data, net[1].bias.data = (
+        torch.tensor([[3.0, 0], [0, 1], [0, 0.01], [-1, 0]]),
+        torch.zeros(4),
+    )
+    numbers = seqbench.diagnose(net.train(), torch.eye(2).view(2, 1, 1, 2))
+    shares = [numbers[f"{kind}_share"] for kind in ("active", "dormant", "dead")]
+    assert (shares, net.training) == ([3 / 8, 2 / 4, 1 / 4], True)
+    assert numbers["effective_rank"] == pytest.approx(0.75**-0.75 * 0.25**-0.25, rel=1e-4)
+    assert (
+        "dormant_share"
+        in seqbench.run(least(PATH), seqbench.wrap(vit)).observations.stages[0].diagnostics
+    )
