@@ -9,8 +9,17 @@ import typer
 import seqbench
 from seqbench.catalogue import registrations
 from seqbench.cli import listing
-from seqbench.cli.arguments import AGENT_HELP, AgentSet, Device, Folders, Import, ScenarioId, Set
-from seqbench.cli.settings import agent_options, parse_pairs
+from seqbench.cli.arguments import (
+    AGENT_HELP,
+    AgentSet,
+    Device,
+    Folders,
+    Import,
+    ScenarioId,
+    Set,
+    Workers,
+)
+from seqbench.cli.settings import agent_options, one_seed, parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.families import FIRST_ID
 from seqbench.files import user_path
@@ -68,24 +77,63 @@ def show(
 def run(
     scenario: ScenarioId,
     agent: Annotated[str, typer.Option(help=AGENT_HELP)],
-    seed: Annotated[int, typer.Option(help="Fixes the order, the batches and the agent.")] = 0,
+    seed: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEEDS",
+            help="Fixes the order, the batches and the agent; by default 0. Several, such as 0-9 "
+            "or 0,3,7, run side by side and end with their means.",
+        ),
+    ] = None,
     set_: Set = None,
     agent_set: AgentSet = None,
     device: Device = "cpu",
     out: Annotated[
-        Path | None, typer.Option(help="The run's folder. By default one is named under runs/.")
+        Path | None,
+        typer.Option(
+            help="The run's folder, or for several seeds the folder of their folders. By default "
+            "one is named under runs/."
+        ),
     ] = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=256,
+            help="Of each run. They change its rounding. By default OMP_NUM_THREADS, or else 1, "
+            "but all cores for a single seed at Paper size.",
+        ),
+    ] = None,
+    workers: Workers = None,
     import_: Import = None,
 ) -> None:
     """Run an agent through a scenario. The same command resumes an unfinished run."""
-    made, options = seqbench.make(scenario, **parse_pairs(set_, "--set")), agent_options(agent_set)
+    rules, options = parse_pairs(set_, "--set"), agent_options(agent_set)
+    made, single = seqbench.make(scenario, **rules), 0 if seed is None else one_seed(seed)
+    from seqbench.cli.seeds import run_seeds
+    from seqbench.runner.threads import default_threads
+    from seqbench.studies import file, jobs, local
+
+    if single is None:
+        grid = file.Grid.of_one(scenario, rules, agent, options, seed)
+        threads = threads or default_threads(made, at_paper_size=1)
+        run_seeds(jobs.plan_seeds(grid, out and user_path(out), threads), device, workers)
+        return
+    threads = threads or default_threads(made, at_paper_size=local.usable_cores())
     if out is None:
         maker = find_agent(agent, options, made.registration.reference)
-        out = run_folder(Path("runs", scenario_folder(made)), maker, seed)
+        out = run_folder(Path("runs", scenario_folder(made)), maker, single)
     out = user_path(out)
     with stoppable("Stopped. The same command resumes the run, if the agent has a state."):
         record = seqbench.run(
-            made, agent, seed, agent_options=options, device=device, out=out, progress=True
+            made,
+            agent,
+            single,
+            agent_options=options,
+            device=device,
+            out=out,
+            progress=True,
+            threads=threads,
         )
     print(summary(record))
     from seqbench.reports.curves import save_curves

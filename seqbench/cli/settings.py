@@ -1,4 +1,4 @@
-"""KEY=VALUE arguments."""
+"""Arguments that are parsed from text: KEY=VALUE pairs, and seeds."""
 
 import ast
 from typing import Any
@@ -22,6 +22,14 @@ def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
 
 def agent_options(pairs: list[str] | None) -> dict[str, Any]:
     return {key: literal(value) for key, value in parse_pairs(pairs, "--agent-set").items()}
+
+
+def one_seed(text: str) -> int | None:
+    """None if the text is not a single number."""
+    try:
+        return int(text)
+    except ValueError:
+        return None
 
 
 def literal(text: str) -> Any:

@@ -1,8 +1,11 @@
-"""A run's score as a few lines of plain text."""
+"""The score of a run, or of one agent's runs, as a few lines of plain text."""
 
 from seqbench.family import Scores, Summary
+from seqbench.metrics import aggregate
 from seqbench.metrics.scoring import family_of, score
+from seqbench.records.groups import Group
 from seqbench.records.record import Record
+from seqbench.reports import tables
 from seqbench.text import aligned, cell, labelled, printable
 
 
@@ -26,6 +29,33 @@ def summary(record: Record) -> str:
         notes.append(f"{method}: {done}" if any(counts.values()) else f"{method} did nothing")
     table = aligned([[*map(printable, row)] for row in rows], left=2)
     return "\n".join([title(record), "", *table, "", status, *map(printable, notes)])
+
+
+def across_seeds(group: Group) -> str:
+    family, headline = aggregate.family(group), aggregate.headline(group)
+    seeds = [
+        [str(each["seed"]), each["status"], cell(each[headline.key], headline.form)]
+        for each in aggregate.scores(group)
+    ]
+    means = [
+        [measure.name, tables.with_interval(aggregate.estimate(group, measure), measure.form)]
+        for measure in family.measures
+    ]
+    means += map(list, family.caveats(group).items())
+    geometric = ", ".join(measure.name for measure in family.measures if measure.geometric)
+    notes = [f"The mean is geometric for {geometric}."] if geometric else []
+    if group.censored:
+        notes.append(f"CENSORED: {tables.censoring(group)}. A dash is undefined for that reason.")
+    return "\n".join(
+        [
+            f"{group}{tables.marks(group, [group])}, n = {len(group.runs)}",
+            "",
+            *aligned([["seed", "status", headline.name], *seeds], left=2),
+            "",
+            *aligned([["metric", "mean (95% t interval)"], *means]),
+            *(["", *notes] if notes else []),
+        ]
+    )
 
 
 def _plain(record: Record, scores: Scores) -> Summary:

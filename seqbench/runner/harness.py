@@ -27,6 +27,7 @@ from seqbench.runner.driver import Driver
 from seqbench.runner.progress import Progress
 from seqbench.runner.recording import describe_platform, make_record
 from seqbench.runner.state import count_parameters, has_state, moved_like, network_name
+from seqbench.runner.threads import on_threads
 
 CHECKPOINT_SECONDS = 60.0
 
@@ -45,6 +46,7 @@ def run(
     device: str | torch.device = "cpu",
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
+    threads: int | None = None,
 ) -> Record:
     """Run an agent through a scenario.
 
@@ -57,13 +59,16 @@ def run(
         out: a folder for checkpoints and the record. The same call resumes an unfinished run
             there, or returns the finished one's record.
         progress: show the stage and each task's accuracy on standard error.
+        threads: of torch, which change the rounding. By default 1 at Small size, as in a study;
+            at Paper size, or if OMP_NUM_THREADS is set, as many as torch has.
 
-    The caller's global random generators are left as they were.
+    The caller's global random generators and number of threads are left as they were.
     """
     scenario, place = as_scenario(scenario), require_working(find_device(device))
     with ExitStack() as stack:
         stack.enter_context(Generators(place).shielded())
         stack.enter_context(repeatable(place))
+        stack.enter_context(on_threads(scenario, threads))
         maker = find_agent(agent, agent_options, scenario.registration.reference)
         stack.enter_context(maker.version.running())
         machine = Run(scenario, seed, place)

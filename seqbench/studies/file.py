@@ -35,6 +35,18 @@ class Grid:
     agent_options: list[Table]
     seeds: list[range]
 
+    @staticmethod
+    def of_one(
+        scenario: str,
+        options: dict[str, Any],
+        agent: str,
+        agent_options: dict[str, Any],
+        seeds: Any,
+    ) -> "Grid":
+        """Here only the seeds are an axis, and an option that is a list is one value."""
+        own, agents = ({k: [v] for k, v in each.items()} for each in (options, agent_options))
+        return Grid([scenario], [own], [agent], [agents], [*_seeds(str(seeds).strip("[]"))])
+
     def size(self) -> int:
         sets = (
             sum(math.prod(map(len, table.values())) for table in tables)

@@ -1,7 +1,7 @@
 """One run of a study, as a worker is given it, and a study file's list of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +11,11 @@ from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import on_standard_error
 from seqbench.records.identity import AgentIdentity
-from seqbench.records.record import FILE_NAME, load
+from seqbench.records.record import FILE_NAME, Record, load
 from seqbench.registry import make
 from seqbench.runner.agents import AgentMaker, find_agent, parts_of
 from seqbench.runner.naming import run_folder, scenario_folder
-from seqbench.studies.file import Grid, placed, read_study
+from seqbench.studies.file import MOST_RUNS, Grid, placed, read_study
 from seqbench.text import labelled
 from seqbench.usercode.loading import beside, file_of, import_registering, registering_files
 
@@ -44,7 +44,7 @@ class Job:
 
         from seqbench.runner.harness import run
 
-        torch.set_num_threads(self.threads)
+        torch.set_num_threads(self.threads)  # also for what the user's files compute on import
         with on_standard_error():
             import_registering(self.imports)
             scenario = make(self.scenario, **self.options)
@@ -61,6 +61,7 @@ class Job:
                 device=device,
                 out=self.folder,
                 progress=True,
+                threads=self.threads,
             )
 
 
@@ -77,21 +78,37 @@ class Planned(NamedTuple):
 
 def plan_study(path: Path, out: Path, threads: int = 1) -> list[Planned]:
     """Every run, checked. Each seed comes before the next, so a part of a study is balanced."""
-    grids, planned, with_data = read_study(path), {}, set[object]()
+    grids, planned, with_data = read_study(path), dict[Path, Planned](), set[object]()
     for number, grid in enumerate(grids, 1):
         try:
-            for job, maker in _jobs(grid, path.parent, out, threads, with_data):
-                if job.folder in planned:
-                    raise InputError(f"The run {job} is asked for twice. Keep one.")
-                planned[job.folder] = Planned(job, _is_finished(job, maker))
+            for job, scenario, maker in _jobs(grid, path.parent, out, threads, with_data):
+                _require_new(job, planned)
+                planned[job.folder] = Planned(job, _is_finished(job, scenario, maker))
         except InputError as error:
             raise placed(error, path, number, len(grids)) from None
     return sorted(planned.values(), key=lambda each: each.job.seed)
 
 
+def plan_seeds(grid: Grid, out: Path | None, threads: int) -> list[Planned]:
+    """The runs of one scenario and agent: in `out`, or else where a study below runs/ has them."""
+    if grid.size() > MOST_RUNS:
+        raise InputError(f"These are {grid.size():,} seeds, and the limit is {MOST_RUNS:,}.")
+    planned: dict[Path, Planned] = {}
+    for job, scenario, maker in _jobs(grid, Path(), Path("runs"), threads, set()):
+        job = replace(job, folder=out / job.folder.name) if out else job
+        _require_new(job, planned)
+        planned[job.folder] = Planned(job, _is_finished(job, scenario, maker))
+    return list(planned.values())
+
+
+def _require_new(job: Job, planned: dict[Path, Planned]) -> None:
+    if job.folder in planned:
+        raise InputError(f"The run {job} is asked for twice. Keep one.")
+
+
 def _jobs(
     grid: Grid, folder: Path, out: Path, threads: int, with_data: set[object]
-) -> Iterator[tuple[Job, AgentMaker]]:
+) -> Iterator[tuple[Job, Scenario, AgentMaker]]:
     agents = [
         (
             "+".join(beside(folder, part) for part in parts_of(agent, folder)),
@@ -115,7 +132,7 @@ def _jobs(
             for seed in chain(*grid.seeds):
                 place, planned = run_folder(parent, maker, seed), (maker.identity, chosen)
                 run = (scenario.id, options, agent, agent_options, seed)
-                yield Job(*run, place, label, threads, planned), maker
+                yield Job(*run, place, label, threads, planned), scenario, maker
 
 
 def _located(options: dict[str, Any], folder: Path, places: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -149,17 +166,26 @@ def _require_methods(scenario: Scenario, maker: AgentMaker) -> None:
         require_methods(scenario, maker.methods, maker.name)
 
 
-def _is_finished(job: Job, maker: AgentMaker) -> bool:
+def _is_finished(job: Job, scenario: Scenario, maker: AgentMaker) -> bool:
     if not (job.folder / FILE_NAME).exists():
         return False
     record = load(job.folder)
     # `wrap` adds settings once its agent is built.
     stored = AgentIdentity.of(record.agent)
     own = maker.identity.with_settings({**stored.settings, **maker.settings})
-    if (record.scenario, record.seed) != (job.scenario, job.seed) or own.difference(stored):
+    if record.seed != job.seed or not _is_of(scenario, record) or own.difference(stored):
         raise InputError(
             f"{job.folder} holds a different run, as after a change to the agent's defaults. "
             "Delete it, or choose another --out."
         )
     own.notice_if_unchecked(stored, job.folder.parent)
     return True
+
+
+def _is_of(scenario: Scenario, record: Record) -> bool:
+    """The user's own data is known by its content, wherever it lies now."""
+    stored, wanted = record.options, scenario.options
+    if scenario.registration.source.kind == "own":
+        stored = stored | {"data": record.data.fingerprint}
+        wanted = wanted | {"data": scenario.data.fingerprint}
+    return (record.scenario, stored) == (scenario.id, wanted)

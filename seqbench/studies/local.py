@@ -26,6 +26,12 @@ _LEAST_ROOM = 2**16  # bytes
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
+def usable_cores() -> int:
+    """Physical ones, as far as this process may run on them."""
+    allowed = psutil.Process().cpu_affinity() if sys.platform == "linux" else None
+    return min(psutil.cpu_count(logical=False) or 1, len(allowed) if allowed else 10**6)
+
+
 def devices_of_workers(device: str, workers: int | None, threads: int) -> list[str]:
     """By default a worker for each GPU, or for each `threads` cores."""
     import torch
@@ -34,9 +40,7 @@ def devices_of_workers(device: str, workers: int | None, threads: int) -> list[s
 
     found = find_device(device)
     if found.type == "cpu":
-        cores = psutil.Process().cpu_affinity() if sys.platform == "linux" else None
-        count = min(psutil.cpu_count(logical=False) or 1, len(cores) if cores else 10**6)
-        return ["cpu"] * (workers or max(1, count // threads))
+        return ["cpu"] * (workers or max(1, usable_cores() // threads))
     every = found.type == "cuda" and ":" not in device
     names = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if every else [str(found)]
     return [names[i % len(names)] for i in range(workers or len(names))]
