@@ -1,8 +1,9 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
-.PHONY: run test test-system lint speed studies results
+.PHONY: venv run test test-system lint speed gpu-check studies results
 
 run: .venv/installed
 	$(BIN)/seqbench run Mastery-Color-Small-v0 --agent sequential --out runs/first
@@ -22,6 +23,10 @@ lint: .venv/installed-test
 speed: .venv/installed-test
 	$(BIN)/python -m benchmarks.speed
 
+# Needs an NVIDIA GPU.
+gpu-check: .venv/installed-test
+	$(BIN)/python -m benchmarks.gpu_check
+
 # Makes the runs that benchmarks/records still lacks.
 studies: .venv/installed-test
 	for study in benchmarks/studies/small/*.toml; do \
@@ -33,13 +38,20 @@ results: .venv/installed
 	$(BIN)/python -m benchmarks.entries
 	$(BIN)/seqbench leaderboard
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+venv:
+	@if [ -e $(BIN)/python ] || [ -L $(BIN)/python ]; then \
+		$(BIN)/python $(IS_RECENT) && exit; \
+		echo "The Python of .venv is older than 3.11, or is gone. Delete .venv, and run make again." >&2; \
+	else \
+		$(PYTHON) $(IS_RECENT) && exec $(PYTHON) -m venv .venv; \
+		echo "seqbench needs Python 3.11 or later, and $(PYTHON) is older or is missing." \
+			"Name another, as in: make PYTHON=python3.12" >&2; \
+	fi; exit 1
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml | venv
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/installed-test: pyproject.toml | $(BIN)/python
+.venv/installed-test: pyproject.toml | venv
 	$(BIN)/python -m pip install -q -e ".[test]"
 	touch $@ .venv/installed

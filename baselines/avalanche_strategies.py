@@ -40,9 +40,12 @@ class _OnReference(StrategyAgent):
         return self._facts
 
 
-def _agent(kind: Any, spec: Spec, seed: int, lr: float | None, **options: Any) -> StrategyAgent:
-    recipe = Recipe({f"avalanche-{kind.__name__.lower()}": Sequential}, spec.reference, {})
-    reference = recipe(spec, seed, lr=lr, precision="fp32")
+def _agent(
+    kind: Any, spec: Spec, seed: int, lr: float | None, network: Any, **options: Any
+) -> StrategyAgent:
+    name = f"avalanche-{kind.__name__.lower()}"
+    recipe = Recipe({name: Sequential}, spec.reference, {"network": network})
+    reference = recipe(spec, seed, lr=lr, network=network, precision="fp32")
     with warnings.catch_warnings(action="ignore"):  # that it has no logger
         evaluator = EvaluationPlugin(loggers=[])
     strategy = kind(
@@ -56,20 +59,24 @@ def _agent(kind: Any, spec: Spec, seed: int, lr: float | None, **options: Any) -
     return _OnReference(spec, strategy, reference)
 
 
-def naive(spec: Spec, seed: int, lr: Positive | None = None) -> StrategyAgent:
-    return _agent(Naive, spec, seed, lr)
+def naive(spec: Spec, seed: int, lr: Positive | None = None, network: Any = None) -> StrategyAgent:
+    return _agent(Naive, spec, seed, lr, network)
 
 
 def replay(
-    spec: Spec, seed: int, lr: Positive | None = None, mem_size: Count = 500
+    spec: Spec, seed: int, lr: Positive | None = None, mem_size: Count = 500, network: Any = None
 ) -> StrategyAgent:
-    return _agent(Replay, spec, seed, lr, mem_size=mem_size)
+    return _agent(Replay, spec, seed, lr, network, mem_size=mem_size)
 
 
 def ewc(
-    spec: Spec, seed: int, lr: Positive | None = None, ewc_lambda: NonNegative = 100.0
+    spec: Spec,
+    seed: int,
+    lr: Positive | None = None,
+    ewc_lambda: NonNegative = 100.0,
+    network: Any = None,
 ) -> StrategyAgent:
-    return _agent(EWC, spec, seed, lr, ewc_lambda=ewc_lambda)
+    return _agent(EWC, spec, seed, lr, network, ewc_lambda=ewc_lambda)
 
 
 def lwf(
@@ -78,5 +85,6 @@ def lwf(
     lr: Positive | None = None,
     alpha: NonNegative = 1.0,
     temperature: Positive = 2.0,
+    network: Any = None,
 ) -> StrategyAgent:
-    return _agent(LwF, spec, seed, lr, alpha=alpha, temperature=temperature)
+    return _agent(LwF, spec, seed, lr, network, alpha=alpha, temperature=temperature)

@@ -63,6 +63,13 @@ class Learner:
         given: dict[str, Any] = {"optimiser": optimiser, "lr": lr, "weight_decay": weight_decay}
         given |= {"schedule": schedule, "restart": restart}
         chosen = {k: v for each in self.mechanisms for k, v in each.learner_defaults.items()}
+        own_momentum = chosen.pop("momentum", None)
+        momentum = own_momentum if momentum is None else momentum
+        if others := chosen.keys() - given.keys():
+            raise InputError(
+                f"learner_defaults cannot set {min(others)}. Choose from momentum, "
+                f"{', '.join(given)}."
+            )
         reference = spec.reference or Reference()
         settings = replace(reference, **chosen | {k: v for k, v in given.items() if v is not None})
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import zlib
 from collections import deque
 from typing import Any
 
@@ -59,6 +60,8 @@ class States:
 
         if id(value) in self._names:
             return tagged("part", self._names[id(value)])
+        if isinstance(value, Tensor) and value.is_cpu and self._device.type != "cpu":
+            return tagged("host", value.detach())
         if isinstance(value, _PLAIN):
             return value.detach() if isinstance(value, Tensor) else value
         if isinstance(value, nn.Module | Optimizer):
@@ -66,7 +69,7 @@ class States:
         if isinstance(value, np.random.Generator):
             return tagged("numpy", value.bit_generator.state)
         if isinstance(value, torch.Generator):
-            return tagged("torch", value.get_state().numpy())
+            return tagged("torch", [value.device.type, value.get_state().numpy()])
         if isinstance(value, random.Random):
             return tagged("random", value.getstate())
         if isinstance(value, Batch):
@@ -116,6 +119,10 @@ class States:
     def _constant(self, _: None, own: Any) -> Any:
         return own
 
+    def _host(self, stored: Tensor, own: Any) -> Tensor:
+        """What a run on a GPU kept on the CPU stays there."""
+        return self._loaded(stored, own) if isinstance(own, Tensor) else stored
+
     def _batch(self, parts: list[Tensor], own: Any) -> Batch:
         return Batch(*(part.to(self._device) for part in parts))
 
@@ -147,8 +154,12 @@ class States:
         made.bit_generator.state = state
         return made
 
-    def _torch(self, state: np.ndarray, own: Any) -> torch.Generator:
-        return (own or torch.Generator()).set_state(torch.from_numpy(state))
+    def _torch(self, content: list[Any], own: Any) -> torch.Generator:
+        was_on, state = content
+        made = own or torch.Generator("cpu" if was_on == "cpu" else self._device)
+        if made.device.type != was_on:  # each kind of device has another algorithm
+            return made.manual_seed(zlib.crc32(state))
+        return made.set_state(torch.from_numpy(state))
 
     def _random(self, state: Any, own: Any) -> random.Random:
         made = random.Random()

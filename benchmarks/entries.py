@@ -10,7 +10,7 @@ from importlib.metadata import version
 from benchmarks.results import RECORDS, ROOT
 from seqbench.leaderboard.entry import SEEDS
 from seqbench.leaderboard.submitting import submit
-from seqbench.records.record import FILE_NAME
+from seqbench.records.groups import stored_runs
 
 _AVALANCHE = "An Avalanche strategy on the reference network. Its state is not measured."
 _OPEN = {"per-task": "A private reference network for each task."} | {
@@ -22,15 +22,15 @@ _UNCOUNTED = ("sequential", "modulated", "maml")  # the Small size was calibrate
 
 
 def main() -> None:
-    for agent in sorted(
-        {folder.name for folder in RECORDS.glob("*-v0/*") if "," not in folder.name}
-    ):
+    stored = {run.folder for run in stored_runs(RECORDS)}
+    plain = [run for run in stored if run.parts[-3].endswith("-v0") and "," not in run.parts[-2]]
+    for agent in sorted({run.parts[-2] for run in plain}):
         folders = []
-        for scenario in sorted(RECORDS.glob("*-v0")):
-            controls = [f"{scenario.name},control=scratch"] * scenario.name.startswith("Path")
-            names = (scenario.name, *controls)
+        for scenario in sorted({run.parts[-3] for run in plain}):
+            controls = [f"{scenario},control=scratch"] * scenario.startswith("Path")
+            names = (scenario, *controls)
             runs = [RECORDS / name / agent / f"seed-{seed}" for name in names for seed in SEEDS]
-            folders += runs * all((run / FILE_NAME).exists() for run in runs)
+            folders += runs * stored.issuperset(runs)
         standard = {
             "name": "standard",
             "keeps_rules": True,

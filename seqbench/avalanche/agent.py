@@ -23,6 +23,7 @@ from seqbench.errors import InputError
 from seqbench.usercode.files import is_users
 
 _CHOOSING_DATA = ("make_train_dataloader", "train_dataset_adaptation", "_train_exp", "train")
+_PASSED_ON = (InputError, MemoryError, torch.OutOfMemoryError)  # no fault of the strategy
 _ADVICE = (
     "It cannot be scored under the scenario's rules; train it on seqbench.avalanche.benchmark."
 )
@@ -35,7 +36,7 @@ def _refusing(method: Callable[..., None]) -> Callable[..., None]:
     def guarded(agent: "StrategyAgent", *arguments: Any) -> None:
         try:
             method(agent, *arguments)
-        except (InputError, MemoryError):
+        except _PASSED_ON:
             raise
         except Exception as error:
             frames = [frame for frame, _ in walk_tb(error.__traceback__)]
@@ -162,7 +163,7 @@ class StrategyAgent:
         try:
             return strategy_answer(self.strategy, images, self._labelled(tasks.tolist()), n_classes)
         except Exception as error:
-            if isinstance(error, InputError) or self._stores:
+            if isinstance(error, _PASSED_ON) or self._stores:
                 raise
             if not self._has_begun:  # as for a classifier of class means, which has none yet
                 return images.new_zeros(len(images), len(tasks), n_classes)

@@ -53,7 +53,8 @@ class MasteryCriterion(KeepProportions):
         stages = self._plan.stages[self._stage - 1 : self._stage]
         if [sorted(stage.tasks) for stage in stages] != [strategy.experience.task_labels]:
             raise InputError(
-                "The experience has other tasks. Use the benchmark's scenario and seed."
+                "The experience has other tasks. Use the benchmark's scenario and seed, and "
+                "leave out tasks_in_order."
             )
         self._epoch_trials = self._plan.epoch(self._stage, 1).tasks.size
         self._tasks = list(stages[0].tasks)

@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for _command in (
     *(runs.list_, runs.show, runs.run, runs.score, runs.check),
-    *(studies.study, studies.report, studies.compare),
+    *(studies.study, studies.pack, studies.report, studies.compare),
     *(entries.submit, entries.validate, entries.verify, entries.leaderboard),
 ):
     app.command(_command.__name__.rstrip("_"))(_command)

@@ -13,7 +13,8 @@ AGENT_HELP = (
 
 ScenarioId = Annotated[str, typer.Argument(metavar="SCENARIO", help="An id from `seqbench list`.")]
 Folders = Annotated[
-    list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders with runs below them.")
+    list[Path],
+    typer.Argument(metavar="DIR...", help="Runs, packs, or folders with those below them."),
 ]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An option of the scenario.")

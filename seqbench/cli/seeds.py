@@ -23,5 +23,6 @@ def run_seeds(planned: list[Planned], device: str, workers: int | None) -> None:
     if failures:  # a mean without them might flatter the agent
         print(f"{len(jobs) - len(failures)} of {len(jobs)} runs are finished, below {below}")
         raise typer.Exit(1)
-    print(*map(across_seeds, grouped(load(job.folder) for job in jobs)), sep="\n\n\n")
+    records = (done.record if done else load(job.folder) for job, done in planned)
+    print(*map(across_seeds, grouped(records)), sep="\n\n\n")
     log.info("Records: %s", below)

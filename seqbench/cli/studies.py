@@ -1,4 +1,4 @@
-"""The commands for many runs: study, report and compare."""
+"""The commands for many runs: study, pack, report and compare."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,8 @@ from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.metrics import comparison
 from seqbench.notices import log
-from seqbench.records.groups import grouped, load_all
+from seqbench.records.groups import grouped, load_all, stored_runs
+from seqbench.records.packs import SUFFIX
 from seqbench.reports import tables
 
 _DAY = 1440
@@ -74,6 +75,45 @@ def study(
         log.error(tracking.describe_failure(failure))
     print(f"{len(planned) - len(failures)} of {len(planned)} runs are finished, below {out}")
     raise typer.Exit(int(bool(failures)))
+
+
+def pack(
+    folders: Folders,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar=f"FILE{SUFFIX}",
+            help="The pack to write or add to. By default it is in the first DIR, and named after "
+            "the study or that folder.",
+        ),
+    ] = None,
+    study: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="Take only this study's runs.")
+    ] = None,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Then delete the record.json of each packed run.")
+    ] = False,
+    import_: Import = None,
+) -> None:
+    """Put finished runs into one compressed file, which all commands read like a folder."""
+    from seqbench.records import packing
+
+    folders = [user_path(folder) for folder in folders]
+    if study:
+        from seqbench.studies.jobs import plan_study
+
+        planned = (each for folder in folders for each in plan_study(user_path(study), folder))
+        runs = [each.finished for each in planned if each.finished]
+        if not runs:
+            raise InputError(f"No run of {study} is finished in {folders[0]}. Give its --out.")
+    else:
+        runs = [run for folder in folders for run in stored_runs(folder)]
+    if out is None and not folders[0].is_dir():
+        raise InputError(f"{folders[0]} is no folder to put the pack in. Give --out FILE{SUFFIX}.")
+    name = study.stem if study else folders[0].resolve().name
+    out = user_path(out or folders[0] / f"{name}{SUFFIX}")
+    held, new = packing.pack(runs, out, folders, remove)
+    print(f"Runs in {out}: {held}, of which {new} are new")
 
 
 def report(

@@ -10,6 +10,8 @@ def blur(images: Tensor, severity: float) -> Tensor:
     small = tuple(max(1, round(side * (1 - 0.75 * severity))) for side in size)
     if small == size:
         return images
+    if images.is_mps:  # PyTorch 2.6 cannot antialias there
+        return blur(images.cpu(), severity).to(images.device)
     for step in (small, size):
         images = F.interpolate(images, step, mode="bilinear", antialias=True)
     return images.clamp_(0, 1)

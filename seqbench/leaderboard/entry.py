@@ -13,9 +13,11 @@ from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, Valid
 from seqbench.errors import InputError, first_fault
 from seqbench.metrics.aggregate import is_control
 from seqbench.records.groups import Group, grouped
+from seqbench.records.groups import Stored as StoredRun
 from seqbench.records.observations import Model
+from seqbench.records.packs import packed_at
 from seqbench.records.reading import read_json
-from seqbench.records.record import FILE_NAME, Record, load, require_format
+from seqbench.records.record import FILE_NAME, Record, require_format
 from seqbench.records.upgrade import as_format_1
 from seqbench.text import printable
 
@@ -156,15 +158,23 @@ def open_entry(path: Path) -> Opened:
 def _follow(link: Link, path: Path) -> Record:
     try:
         file = path.parent / link.folder / FILE_NAME
-        found = not PureWindowsPath(link.folder).anchor and file.is_file()
-    except (OSError, ValueError):
-        found = False
+        found = [] if PureWindowsPath(link.folder).anchor else _stored_as(file)
+    except InputError:
+        raise
+    except (OSError, RuntimeError, ValueError):
+        found = []
     if not found:
         raise Refused(
             f"There is no record in {link.folder!r}, relative to the entry. Submit it again from "
             "where it lies, or without --link."
         )
-    record = load(file)
-    if content_digest(record) != link.sha256:
-        raise Refused(f"The record in {link.folder!r} has changed. Submit the entry again.")
-    return record
+    for run in found:
+        if content_digest(run.record) == link.sha256:
+            return run.record
+    raise Refused(f"The record in {link.folder!r} has changed. Submit the entry again.")
+
+
+def _stored_as(file: Path) -> list[StoredRun]:
+    """A run that was repeated after it was packed must not void the entry."""
+    loose = [StoredRun(file)] if file.is_file() else []
+    return loose + [StoredRun(file, packed) for inner, packed in packed_at(file) if not inner.parts]

@@ -11,6 +11,7 @@ from seqbench.files import write_text
 from seqbench.leaderboard.entry import FORMAT, Entry, Link, Opened, content_digest
 from seqbench.leaderboard.rules import validate
 from seqbench.records.groups import find_runs
+from seqbench.records.packs import is_pack
 from seqbench.records.reading import MOST_BYTES, read_json
 from seqbench.text import labelled
 
@@ -19,20 +20,20 @@ def submit(
     folders: list[Path], about: dict[str, Any], out: Path, link: bool, data_dir: Path | None
 ) -> Opened:
     """Write the entry, if it is valid. `about` has the fields that the runs do not give."""
-    runs = {path.resolve(): record for path, record in find_runs(folders) if path}
-    agents = sorted({labelled(r.agent.name, r.agent.options) for r in runs.values()})
+    runs = [(path.resolve(), record) for path, record in find_runs(folders) if path]
+    records, here = [record for _, record in runs], out.resolve().parent
+    agents = sorted({labelled(r.agent.name, r.agent.options) for r in records})
     if len(agents) > 1:
         raise InputError(
             f"An entry is one agent with one set of options, and these are runs of {len(agents)}: "
             f"{'; '.join(agents):.500}. Give the folders of one."
         )
-    records, here = list(runs.values()), out.resolve().parent
     links = [
         Link(
-            folder=Path(os.path.relpath(path if path.is_dir() else path.parent, here)).as_posix(),
+            folder=Path(os.path.relpath(path.parent if _is_file(path) else path, here)).as_posix(),
             sha256=content_digest(record),
         )
-        for path, record in runs.items()
+        for path, record in runs
         if link
     ]
     agent = records[0].agent.model_dump(include={"name", "options"})
@@ -54,6 +55,11 @@ def submit(
     _require_replaceable(out, entry.name)
     write_text(out, text)
     return opened
+
+
+def _is_file(path: Path) -> bool:
+    """A record's own, as against its folder, which may be a pack or lie in one."""
+    return path.is_file() and not is_pack(path)
 
 
 def _require_replaceable(out: Path, name: str) -> None:

@@ -20,8 +20,8 @@ _ROUNDING = 1e-12
 def compare(a: Runs, b: Runs) -> list[dict[str, Any]]:
     """For each group of runs that both sides have, every metric's means and paired change.
 
-    A side is a record, a folder with runs below it, or a list of those. docs/studies.md has the
-    keys of the result.
+    A side is a record, a pack, a folder with runs below it, or a list of those. docs/studies.md
+    has the keys of the result.
     """
     return [describe(*pair) for pair in pairs(a, b, whole=False)]
 

@@ -1,16 +1,19 @@
-"""Finding the records below folders, and grouping those that differ only in their seed."""
+"""Finding the records in folders and packs, and grouping those that differ only in their seed."""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import log
 from seqbench.records.identity import AgentIdentity
-from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Platform, Record, load
+from seqbench.records.packs import SUFFIX, Packed, is_pack, packed_at, packed_in
+from seqbench.records.reading import read_bytes
+from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Platform, Record, load, parse_record
 from seqbench.text import labelled, printable
 
 Source = Record | str | os.PathLike[str]
@@ -25,25 +28,46 @@ _CONDITIONS: dict[str, Callable[[Platform], object]] = {
 }
 
 
-def run_folders(given: str | os.PathLike[str]) -> list[Path]:
-    """Every finished run in or below a folder, each once. Links are followed."""
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A finished run, which is read when it is needed."""
+
+    folder: Path  # as `load` takes it; if the run is packed, it need not exist
+    packed: Packed | None = None
+
+    @property
+    def file(self) -> Path:
+        if self.packed:
+            return self.packed.pack / self.packed.name
+        return self.folder / FILE_NAME if self.folder.is_dir() else self.folder
+
+    @property
+    def home(self) -> Path:
+        """The real folder that the run lies in, or would if it were extracted."""
+        if self.packed:
+            return (self.packed.pack.resolve().parent / self.packed.name).parent
+        return self.file.parent.resolve()
+
+    @property
+    def content(self) -> bytes:
+        return self.packed.content if self.packed else read_bytes(self.file)
+
+    @cached_property
+    def record(self) -> Record:
+        return parse_record(self.content, self.file) if self.packed else load(self.folder)
+
+
+def stored_runs(given: str | os.PathLike[str]) -> list[Stored]:
+    """Every finished run in or below a folder or a pack. Links are followed."""
     top = user_path(given)
-    if not top.is_dir():
-        return [top]
-    found, unfinished, seen = [], [], set()
-
-    def unreadable(error: OSError) -> None:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Runs may lie in it.")
-
-    for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in seen:  # a link may lead back up
-            folders.clear()
-            continue
-        seen.add(folder.resolve())
-        folders.sort()
+    if top.exists() and not top.is_dir() and not is_pack(top):
+        return [Stored(top)]
+    found, unfinished = packed_runs(top), []
+    if not (found or top.exists()):
+        raise InputError(f"There is no record at {top}. Give the folder of a finished run.")
+    for folder, files in _walk(top):
         if FILE_NAME in files:
-            found.append(folder)
+            found.append(Stored(folder))
         elif CHECKPOINT_NAME in files:
             unfinished.append(folder)
         for link in (folder / each for each in files if each != FILE_NAME):
@@ -54,11 +78,45 @@ def run_folders(given: str | os.PathLike[str]) -> list[Path]:
         raise InputError(f"There is no finished run in {top}. {advice}")
     for path in unfinished:
         log.warning("Left out %s, which is not finished.", path)
-    return found
+    return sorted(found, key=lambda run: run.folder.parts)
+
+
+def packed_runs(top: Path) -> list[Stored]:
+    """The runs at or below a path that are in packs, whether these lie above it or below."""
+    places = [
+        (top / inner, packed)
+        for inner, packed in ([] if (top / FILE_NAME).exists() else packed_at(top))
+        if not (top / inner).exists()  # a run on disk hides what a pack above has in its place
+    ]
+    for folder, files in _walk(top):
+        for pack in (folder / name for name in sorted(files) if name.endswith(SUFFIX)):
+            places += [(folder / inner, packed) for inner, packed in packed_in(pack)]
+    # Studies that share a run each have it in their pack.
+    unique = {(file, packed.content): packed for file, packed in places if file.name == FILE_NAME}
+    return [Stored(file.parent, packed) for (file, _), packed in unique.items()]
+
+
+def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder once, with the names of its files."""
+    seen = set()
+
+    def unreadable(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Runs may lie in it.")
+
+    if not top.is_dir():
+        return
+    for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in seen:  # a link may lead back up
+            folders.clear()
+            continue
+        seen.add(folder.resolve())
+        folders.sort()
+        yield folder, files
 
 
 def find_runs(runs: Runs) -> list[tuple[Path | None, Record]]:
-    """The records given, and those in or below the folders given, each with its folder.
+    """The records given, and those in or below the folders and packs given, each with its folder.
 
     A copy of a run counts once, and so does a repeat of it that observed the same.
     """
@@ -68,7 +126,7 @@ def find_runs(runs: Runs) -> list[tuple[Path | None, Record]]:
         if isinstance(source, Record):
             found.append((None, source))
         elif isinstance(source, str | os.PathLike):
-            found += [(path, load(path)) for path in run_folders(source)]
+            found += [(run.folder, run.record) for run in stored_runs(source)]
         else:
             raise InputError(f"Give records or their folders, not a {type(source).__name__}.")
     if not found:

@@ -24,7 +24,10 @@ def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
 
 
 def read_json(path: Path) -> Any:
-    content = read_bytes(path)
+    return parse_json(read_bytes(path), path)
+
+
+def parse_json(content: bytes, path: Path) -> Any:
     try:
         # Given bytes, the parser detects UTF-16 and byte-order marks.
         return json.loads(content, object_pairs_hook=_unique, parse_constant=_refuse)

@@ -12,7 +12,8 @@ from seqbench.errors import InputError, first_fault
 from seqbench.family import Family
 from seqbench.files import atomic_write, user_path
 from seqbench.records.observations import Count, Model, Observations, Tally
-from seqbench.records.reading import read_json
+from seqbench.records.packs import is_pack, packed_at, read_pack
+from seqbench.records.reading import parse_json, read_bytes
 from seqbench.records.upgrade import upgraded
 
 FORMAT: Final = 2
@@ -133,12 +134,22 @@ class Record(Model):
 
 
 def load(path: str | os.PathLike[str]) -> Record:
-    """Read the record in a run's folder, or in the file itself."""
+    """Read the record in a run's folder, or in the file itself, also after it has been packed."""
     given = user_path(path)
     file = given / FILE_NAME if given.is_dir() else given
-    if not file.exists():
-        raise InputError(f"There is no record at {file}. Give the folder of a finished run.")
-    content = read_json(file)
+    if file.exists() and not is_pack(file):
+        return parse_record(read_bytes(file), file)
+    for inner, packed in packed_at(file):
+        if inner in (Path(), Path(FILE_NAME)):
+            return parse_record(packed.content, packed.pack / packed.name)
+    if is_pack(file):
+        example = file / next(iter(read_pack(file)), FILE_NAME)
+        raise InputError(f"{file} is a pack of runs. Give one of them, such as {example.parent}.")
+    raise InputError(f"There is no record at {file}. Give the folder of a finished run.")
+
+
+def parse_record(text: bytes, file: Path) -> Record:
+    content = parse_json(text, file)
     if not isinstance(content, dict) or not {"format", "observations"} <= content.keys():
         raise InputError(f"{file} is not a seqbench record. Give the folder of a finished run.")
     require_format(file, content["format"], FORMAT)

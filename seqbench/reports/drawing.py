@@ -1,6 +1,5 @@
 """What the figures across runs share."""
 
-import io
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,31 +9,19 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import BoundaryNorm
+from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullLocator
+from matplotlib.transforms import Bbox, BboxTransformTo, TransformedBbox
 from numpy.typing import ArrayLike, NDArray
 
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
+from seqbench.reports import rendering
 from seqbench.reports.tables import methods
 
 Floats = NDArray[np.float64]
-
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "figure.titlesize": 10,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.linewidth": 1.3,
-    "lines.markersize": 3,
-    "text.parse_math": False,  # users' names stay text
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-}
 
 
 @dataclass(frozen=True)
@@ -45,18 +32,32 @@ class Plot:
     draw: Callable[[], Figure]
 
     def rendered(self, *formats: str) -> list[bytes]:
-        with matplotlib.rc_context(_STYLE):
-            figure, files = self.draw(), [io.BytesIO() for _ in formats]
-            for kind, file in zip(formats, files, strict=True):
-                undated = {"CreationDate": None} if kind == "pdf" else None
-                figure.savefig(file, format=kind, dpi=150, metadata=undated)
-        return [file.getvalue() for file in files]
+        return rendering.rendered(self.draw, formats)
 
 
 def panels(title: str, rows: int, columns: int, width: float = 8.0) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width, 0.5 + 2.8 * rows), layout="constrained")
     figure.suptitle(textwrap.fill(title, int(width * 12)))
     return figure, figure.subplots(rows, columns)
+
+
+def keyed_panels(title: str, rows: int) -> tuple[Figure, Any]:
+    """Two columns, each with room for the key of `shades`, for plain numbers on the axes.
+
+    The margins are fixed, because fitting them to the labels takes as long as all the drawing.
+    """
+    heading = textwrap.fill(title, 96)
+    width, top, bottom = 8.0, 0.48 + 0.17 * heading.count("\n"), 0.45  # inches
+    height = top + 2.35 * rows + 0.55 * (rows - 1) + bottom
+    figure = Figure(figsize=(width, height))
+    figure.suptitle(heading, y=1 - 0.05 / height)
+    margins = {"left": 0.66 / width, "right": 1 - 0.62 / width, "wspace": 1.12 / 2.8}
+    margins |= {"top": 1 - top / height, "bottom": bottom / height, "hspace": 0.55 / 2.35}
+    grid = figure.subplots(rows, 2, gridspec_kw=margins)
+    for axes in figure.axes:
+        axes.xaxis.set_label_coords(0.5, -0.115)
+        axes.yaxis.set_label_coords(-0.175, 0.5)
+    return figure, grid
 
 
 def counted(records: Sequence[Record]) -> str:
@@ -78,13 +79,14 @@ def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **styl
 
     NaN is a run that has no value there. A point that lacks such a run is drawn open.
     """
-    known = np.ma.masked_invalid(np.log(runs) if geometric else runs)
-    back = np.exp if geometric else np.asarray
-    mean = known.mean(0).filled(np.nan)
-    spread = ((known - mean) ** 2).sum(0) / (known.count(0) * (known.count(0) - 1))
-    error = np.sqrt(spread.filled(np.nan))
+    values, back = (np.log(runs), np.exp) if geometric else (runs, np.asarray)
+    known = np.isfinite(values)
+    n = known.sum(0)
+    with np.errstate(invalid="ignore"):  # 0 / 0 where too few runs have a value
+        mean = values.sum(0, where=known) / n
+        error = np.sqrt(((values - mean) ** 2).sum(0, where=known) / (n * (n - 1)))
     (line,) = axes.plot(x, back(mean), **style)
-    if style.get("marker") and (lacking := known.count(0) < len(runs)).any():
+    if style.get("marker") and (lacking := n < len(runs)).any():
         points = np.asarray(x)[lacking], back(mean)[lacking]
         axes.scatter(*points, 22, "white", edgecolors=line.get_color(), zorder=3)
     ends = back(mean - error), back(mean + error)
@@ -106,12 +108,22 @@ def carried(curves: Sequence[Sequence[float]]) -> Floats:
 
 
 def shades(figure: Figure, axes: Any, colormap: str, n: int, label: str) -> list[Any]:
-    """Colours for 1 to n, and their key beside the axes."""
-    colors = matplotlib.colormaps[colormap].resampled(n)
-    key = ScalarMappable(BoundaryNorm(np.arange(n + 1) + 0.5, n), colors)
-    bar = figure.colorbar(key, ax=axes, ticks=range(1, n + 1), label=label, aspect=30)
-    bar.minorticks_off()
-    return [colors(i) for i in range(n)]
+    """Colours for 1 to n, and their key to the right of the axes, or of a column of them."""
+    colors = [*map(tuple, matplotlib.colormaps[colormap].resampled(n)(range(n)))]
+    # Plain shapes, since a colour bar costs as much as another panel.
+    top, bottom = np.ravel(axes)[[0, -1]]
+    span = BboxTransformTo(
+        TransformedBbox(Bbox.union([top.get_position(), bottom.get_position()]), figure.transFigure)
+    )
+    beside = top.transAxes if top is bottom else span
+    cells = [Rectangle((1.04, i / n), 0.045, 1 / n) for i in range(n)]
+    key = PatchCollection(cells, facecolor=colors, edgecolor="face", lw=0.2, transform=beside)
+    style: Any = {"transform": beside, "va": "center", "clip_on": False}
+    top.add_collection(key, autolim=False).set_clip_on(False)
+    for i in range(0, n, -(-n // 12)):
+        top.text(1.1, (i + 0.5) / n, str(i + 1), **style)
+    top.text(1.19, 0.5, label, rotation=90, ha="center", **style)
+    return colors
 
 
 def log_axis(axis: Axis) -> None:
@@ -127,7 +139,7 @@ def log_axis(axis: Axis) -> None:
         axis.set_major_locator(matplotlib.ticker.AutoLocator())
     short = EngFormatter(sep="")
     axis.set_major_formatter(FuncFormatter(lambda x, _: short(x) if x >= 1000 else f"{x:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def legend(figure: Figure, axes: Axes) -> None:

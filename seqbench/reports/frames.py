@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import codecs
+import csv
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqbench.errors import require_known
+from seqbench.files import atomic_write
 from seqbench.metrics.scoring import family_of, score
 from seqbench.records.groups import Runs, load_all
 from seqbench.records.identity import AgentIdentity
@@ -19,7 +25,7 @@ Row = dict[str, Any]
 
 
 def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
-    """A table of records, or of the runs below folders.
+    """A table of records, or of the runs in packs and below folders.
 
     Args:
         rows: "runs" has a row for each run, "stages" for each task of each stage, and "checks"
@@ -28,12 +34,31 @@ def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
     import pandas as pd  # slow to import
 
     require_known("kind of rows", rows, LEVELS)
-    return pd.DataFrame([_key(r) | row for r in load_all(runs) for row in LEVELS[rows](r)])
+    return pd.DataFrame([*_rows(load_all(runs), rows)])
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    safe = table.astype(object).map(in_csv).convert_dtypes().rename(columns=in_csv)
-    return safe.to_csv(index=False, lineterminator="\n")
+def _rows(records: list[Record], level: str) -> Iterator[Row]:
+    for record in records:
+        key = _key(record)
+        yield from (key | row for row in LEVELS[level](record))
+
+
+def write_csv(records: list[Record], level: str, path: Path) -> None:
+    """A run at a time: all checks at once would take several times the memory of the records."""
+    rows: Iterable[Row] = _rows(records, level)
+    if level == "checks":  # whose columns are the same for every run
+        columns = [*next(_rows(records, level))]
+    else:
+        rows = list(rows)
+        columns = [*dict.fromkeys(chain.from_iterable(rows))]
+    safe = cache(in_csv)  # the same few names fill every row
+    with atomic_write(path) as file:
+        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
+        writer.writerow(map(in_csv, columns))
+        writer.writerows(
+            [safe(each) if isinstance(each, str) else each for each in map(row.get, columns)]
+            for row in rows
+        )
 
 
 def _key(record: Record) -> Row:

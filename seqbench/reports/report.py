@@ -10,7 +10,7 @@ from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.reports import plain, tables
 from seqbench.reports.drawing import Plot, counted
-from seqbench.reports.frames import LEVELS, as_csv, frame
+from seqbench.reports.frames import LEVELS, write_csv
 from seqbench.reports.pages import render
 from seqbench.text import in_latex
 
@@ -27,7 +27,7 @@ def plots(groups: list[Group]) -> list[Plot]:
 def write_report(groups: list[Group], out: Path) -> Path:
     records = [record for group in groups for record in group.runs.values()]
     for level in LEVELS:
-        write_text(out / f"{level}.csv", as_csv(frame(records, level)))
+        write_csv(records, level, out / f"{level}.csv")
 
     every = tables.methods_by_scenarios(groups)
     kinds = (tables.details, tables.activity, tables.diagnostics)

@@ -107,16 +107,19 @@ class Folder:
         if not self._checkpoint.exists():
             return None
 
+        def no_room(where: object, error: Exception) -> InputError:
+            reason = str(error).partition("\n")[0]
+            return InputError(
+                f"Cannot load {self._checkpoint} onto {where} ({reason:.200}). The checkpoint is "
+                "sound: keep it, and free the device or use another."
+            )
+
         def place(storage: Any, was_on: str) -> Any:
             target = "cpu" if was_on == "cpu" else str(device)
             try:
                 return torch.serialization.default_restore_location(storage, target)
             except RuntimeError as error:  # such as running out of its memory
-                raise InputError(
-                    f"Cannot load {self._checkpoint} onto {device} "
-                    f"({str(error).splitlines()[0]:.200}). The checkpoint is sound: keep it, and "
-                    "free the device or use another."
-                ) from None
+                raise no_room(device, error) from None
 
         damaged = InputError(
             f"{self._checkpoint} is damaged, or is not a seqbench checkpoint. "
@@ -137,7 +140,14 @@ class Folder:
             return unpack(content["progress"]), unpack(content["agent"])
         except InputError:
             raise
-        except (*_UNREADABLE, zipfile.BadZipFile, pickle.UnpicklingError):
+        except PermissionError as error:  # on Windows, also while another program has it open
+            raise InputError(
+                f"Cannot read {self._checkpoint}: {error.strerror}. Keep it, check its "
+                "permissions, and close any program that has it open."
+            ) from None
+        except (*_UNREADABLE, zipfile.BadZipFile, pickle.UnpicklingError) as error:
+            if "DefaultCPUAllocator" in str(error):  # torch has no type for the host's lack of room
+                raise no_room("cpu", error) from None
             raise damaged from None
 
 

@@ -10,12 +10,13 @@ from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import on_standard_error
+from seqbench.records.groups import Stored
 from seqbench.records.identity import AgentIdentity
-from seqbench.records.record import FILE_NAME, Record, load
 from seqbench.registry import make
 from seqbench.runner.agents import AgentMaker, find_agent, parts_of
 from seqbench.runner.naming import run_folder, scenario_folder
 from seqbench.studies.file import MOST_RUNS, Grid, placed, read_study
+from seqbench.studies.finished import Finished
 from seqbench.text import labelled
 from seqbench.usercode.loading import beside, file_of, import_registering, registering_files
 
@@ -73,17 +74,20 @@ class Outcome(NamedTuple):
 
 class Planned(NamedTuple):
     job: Job
-    finished: bool
+    finished: Stored | None
 
 
 def plan_study(path: Path, out: Path, threads: int = 1) -> list[Planned]:
     """Every run, checked. Each seed comes before the next, so a part of a study is balanced."""
     grids, planned, with_data = read_study(path), dict[Path, Planned](), set[object]()
+    finished = Finished(out)
     for number, grid in enumerate(grids, 1):
         try:
             for job, scenario, maker in _jobs(grid, path.parent, out, threads, with_data):
                 _require_new(job, planned)
-                planned[job.folder] = Planned(job, _is_finished(job, scenario, maker))
+                planned[job.folder] = Planned(
+                    job, finished.find(job.folder, scenario, maker, job.seed)
+                )
         except InputError as error:
             raise placed(error, path, number, len(grids)) from None
     return sorted(planned.values(), key=lambda each: each.job.seed)
@@ -93,11 +97,11 @@ def plan_seeds(grid: Grid, out: Path | None, threads: int) -> list[Planned]:
     """The runs of one scenario and agent: in `out`, or else where a study below runs/ has them."""
     if grid.size() > MOST_RUNS:
         raise InputError(f"These are {grid.size():,} seeds, and the limit is {MOST_RUNS:,}.")
-    planned: dict[Path, Planned] = {}
+    planned, finished = dict[Path, Planned](), Finished(out or Path("runs"))
     for job, scenario, maker in _jobs(grid, Path(), Path("runs"), threads, set()):
         job = replace(job, folder=out / job.folder.name) if out else job
         _require_new(job, planned)
-        planned[job.folder] = Planned(job, _is_finished(job, scenario, maker))
+        planned[job.folder] = Planned(job, finished.find(job.folder, scenario, maker, job.seed))
     return list(planned.values())
 
 
@@ -164,28 +168,3 @@ def _require_methods(scenario: Scenario, maker: AgentMaker) -> None:
         from seqbench.runner.driver import require_methods
 
         require_methods(scenario, maker.methods, maker.name)
-
-
-def _is_finished(job: Job, scenario: Scenario, maker: AgentMaker) -> bool:
-    if not (job.folder / FILE_NAME).exists():
-        return False
-    record = load(job.folder)
-    # `wrap` adds settings once its agent is built.
-    stored = AgentIdentity.of(record.agent)
-    own = maker.identity.with_settings({**stored.settings, **maker.settings})
-    if record.seed != job.seed or not _is_of(scenario, record) or own.difference(stored):
-        raise InputError(
-            f"{job.folder} holds a different run, as after a change to the agent's defaults. "
-            "Delete it, or choose another --out."
-        )
-    own.notice_if_unchecked(stored, job.folder.parent)
-    return True
-
-
-def _is_of(scenario: Scenario, record: Record) -> bool:
-    """The user's own data is known by its content, wherever it lies now."""
-    stored, wanted = record.options, scenario.options
-    if scenario.registration.source.kind == "own":
-        stored = stored | {"data": record.data.fingerprint}
-        wanted = wanted | {"data": scenario.data.fingerprint}
-    return (record.scenario, stored) == (scenario.id, wanted)

@@ -22,7 +22,7 @@ from seqbench.avalanche import (
     benchmark,
 )
 from seqbench_baselines import ReferenceNetwork
-from tests.tiny import MASTERY, PATH, RETENTION, spy, tiny
+from tests.tiny import MASTERY, PATH, RETENTION, batch, spec, spy, tiny
 
 STRATEGIES = {
     "Naive": {},
@@ -147,9 +147,9 @@ def test_the_criterion_ends_experiences_and_skips_none(epochs, criterion, iterat
 def test_a_scored_strategy_sees_the_scenarios_trials(name, scenario_id):
     record, agent, watch = scored(name, tiny(scenario_id))
     shown = [batch for stage in spy(tiny(scenario_id))[1].batches for batch in stage]
-    for seen, batch in zip(watch.batches, shown, strict=True):
-        for part, own in zip(seen, (batch.images, batch.labels, batch.tasks), strict=True):
-            assert torch.equal(part[: len(batch)], own)
+    for seen, each in zip(watch.batches, shown, strict=True):
+        for part, own in zip(seen, (each.images, each.labels, each.tasks), strict=True):
+            assert torch.equal(part[: len(each)], own)
     extra = sum(len(seen[0]) for seen in watch.batches) - sum(map(len, shown))
     assert extra == agent.replayed
     assert (extra > 0) == (name == "Replay")
@@ -243,6 +243,29 @@ def test_an_error_in_the_users_plugin_keeps_its_traceback():
 
     with pytest.raises(ZeroDivisionError):
         scored("Naive", tiny(PATH), Broken())
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_a_full_gpu_is_neither_a_refusal_nor_an_answer(monkeypatch, is_training):
+    def run_out(model, *_):
+        if model.training == is_training:
+            raise torch.OutOfMemoryError
+        return torch.zeros(50, 10)
+
+    monkeypatch.setattr("seqbench.avalanche.agent.is_users", lambda module: False)
+    monkeypatch.setattr(SimpleMLP, "forward", run_out)
+    agent = StrategyAgent(spec(n_tasks=1), strategy_of("Naive", None, model=SimpleMLP()))
+    with pytest.raises(torch.OutOfMemoryError):
+        agent.predict(torch.zeros(50, 3, 24, 32), torch.zeros(1, dtype=torch.int64))
+        agent.begin_stage(seqbench.Stage(1, (0,), 12, False))
+        agent.learn(batch(spec()))
+
+
+def test_gem_has_its_solver():
+    plugin = plugins.GEMPlugin(patterns_per_experience=1, memory_strength=0)
+    plugin.G = torch.tensor([[1.0, 0.0]])  # an old task's gradient, which the new one opposes
+    projected = plugin.solve_quadprog(torch.tensor([-1.0, 1.0]))
+    assert projected.tolist() == pytest.approx([0, 1], abs=0.01)
 
 
 def test_a_stock_multi_head_model_plays_mastery():

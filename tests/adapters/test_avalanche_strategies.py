@@ -170,6 +170,18 @@ def test_a_strategy_does_here_what_it_does_at_home(registry, name):
     assert found in page.read_text("utf-8").splitlines()
 
 
+def test_streaming_lda_is_scored_by_its_classifier_and_not_by_its_features():
+    labels = torch.arange(300) % 10
+    noise = torch.rand(300, 3, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
+    data = torch.utils.data.TensorDataset(0.9 * noise[labels] + 0.1 * noise, labels)
+    scenario = seqbench.make("Path-Blur-Custom-Small-v0", data=data, epochs=1)
+    strategy = strategy_of("StreamingLDA", 10, multi_task=False)
+    record = seqbench.run(scenario, lambda spec, seed: StrategyAgent(spec, strategy))
+    [own] = strategy.eval(benchmark(scenario).test_stream[-1]).values()
+    assert record.tests[-1].accuracy[-1] == pytest.approx(own)
+    assert own > 0.8
+
+
 def test_the_page_accounts_for_every_strategy():
     text = (ROOT / "docs/avalanche.md").read_text("utf-8")
     assert len(EVERY) == 34

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 
 import seqbench
 from seqbench import InputError
-from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, Means, shrunk, spy, tiny
+from tests.tiny import FAMILIES, MASTERY, PATH, RELEASED_IDS, RETENTION, Means, shrunk, spy, tiny
 
 RENDERED = [name for name in seqbench.scenario_ids() if name.split("-")[-3] in
             ("Color", "Shape", "Texture", "Mixed", "All", "Textures", "Shapes")]  # fmt: skip
@@ -40,8 +40,8 @@ def play(env, seed):
 
 def test_gymnasium_knows_the_same_ids():
     known = [name for name in gymnasium.registry if name.startswith("seqbench/")]
-    assert known == [f"seqbench/{name}" for name in seqbench.scenario_ids()]
-    assert len(RENDERED) == 36
+    assert {f"seqbench/{name}" for name in seqbench.scenario_ids()} <= set(known)
+    assert len(set(RENDERED) & set(RELEASED_IDS)) == 36
 
 
 @pytest.mark.parametrize("scenario_id", RENDERED)
@@ -49,6 +49,7 @@ def test_check_env_has_nothing_to_say(scenario_id):
     views = ["batch", "trial"] if scenario_id.startswith(("Retention", "Path")) else ["batch"]
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*is out of date")  # of an id with a later version
         for view in views:
             check_env(make(scenario_id, view=view).unwrapped)
 

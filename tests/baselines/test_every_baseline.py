@@ -56,12 +56,14 @@ def test_random_is_at_chance():
     assert score["average_accuracy"] == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("agent", OURS)
 def test_every_baseline_keeps_the_contract_on_a_gpu(agent):
     seqbench.check(agent, tiny(), agent_options=BUSY.get(agent), device="cuda")
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("scenario_id", [MASTERY, PATH])
 def test_an_epoch_never_waits_for_the_gpu(scenario_id):

@@ -25,6 +25,7 @@ GOOD = {
     "score": ["a"],
     "check": ["random", *flags(width=8, height=8)],
     "study": ["study.toml", "--dry-run"],
+    "pack": ["a"],
     "report": ["a"],
     "compare": ["a", "a"],
     "submit": [FOLDERS["mastery"][0], "--name", "mine", "--out", "new.json"],

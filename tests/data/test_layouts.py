@@ -1,6 +1,7 @@
 """Data as people really keep them are read, or refused with the cause. Never misread."""
 
 import pickle
+import unicodedata
 
 import numpy as np
 import pytest
@@ -77,6 +78,77 @@ def test_flat_folders_take_their_labels_from_a_table(tmp_path, place, tables):
     assert_read_rightly(load(write(tmp_path, place)))
 
 
+def labelled(root, first, second, *more, header="id,label,split", changed=None):
+    """A table of two classes, with `more` rows below its headings, and its first class changed."""
+    labels = [changed or first, *[second, first] * 20]
+    rows = (f"{n},{labels[n]},{'train' if n < 30 else 'test'}" for n in range(40))
+    write(root, "images/{n}.png")
+    (root / "labels.csv").write_text("\n".join([header, *more, *rows]), "utf-8")
+    return root
+
+
+@pytest.mark.parametrize("between", [",-,", ",(name),", "99,cat,train"])
+def test_units_or_a_missing_image_are_not_taken_for_the_headings(tmp_path, between):
+    assert_read_rightly(load(labelled(tmp_path, "cat", "dog", between)))
+
+
+@pytest.mark.parametrize(
+    ("written", "changed", "classes"),
+    [
+        (("2.0", "10.0"), "2", ("2", "10")),
+        (("2E+00", "1.0E+01"), None, ("2", "10")),
+        (("2", "10"), "\uff12", ("2", "10")),
+        (("002", "010"), None, ("002", "010")),
+        (("1.1", "1.10"), None, ("1.1", "1.10")),
+        (("A", "a"), None, ("A", "a")),
+    ],
+)
+def test_a_class_is_one_however_its_number_is_written(tmp_path, written, changed, classes):
+    assert load(labelled(tmp_path, *written, changed=changed)).classes == classes
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        *((each, f"Lines 2 and .* {each!r} and 'cat'") for each in ("CAT", "cat.", "\uff43at")),
+        *((each, "Line 2 .* has no class") for each in ("NaN", "n/a", "#DIV/0!")),
+    ],
+)
+def test_a_slip_or_a_missing_value_does_not_become_a_class(tmp_path, changed, cause):
+    with pytest.raises(InputError, match=cause):
+        load(labelled(tmp_path, "cat", "dog", changed=changed))
+
+
+@pytest.mark.parametrize("text", ["", "id,label", "id\n1.png\n2.png"])
+def test_a_table_without_labels_is_named(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(InputError, match=r"No row of .*labels\.csv"):
+        load(write(tmp_path, "images/{n}.png"))
+
+
+def test_a_table_gives_the_same_data_where_macos_has_named_the_files(tmp_path):
+    found, stems = set(), [f"{'éf'[n % 2]}{n}" for n in range(40)]
+    for form in ("NFC", "NFD"):
+        (root := tmp_path / form).mkdir()
+        for stem, image in zip(stems, RGB, strict=True):
+            Image.fromarray(image).save(root / unicodedata.normalize(form, f"{stem}.png"))
+        rows = map("{}.png,{}\n".format, stems, NAMES)
+        (root / "labels.csv").write_text("".join(rows), "utf-8")
+        found.add(load(root).fingerprint)
+    assert len(found) == 1
+
+
+def test_a_run_begins_by_showing_what_was_read(cli, tmp_path):
+    data = write(tmp_path / "own", "{split}/{label}/{n}.png")
+    options = (f"--set={each}" for each in (f"data={data}", "epochs=1", "image_size=16"))
+    status, _, messages = cli("run", CUSTOM, "--agent", "random", *options)
+    assert status == 0
+    assert messages.splitlines()[0] == (
+        "Your data: 26 train, 4 validation, 10 test images. "
+        "2 classes in training: cat (13), dog (13)."
+    )
+
+
 def test_tiny_imagenet(tmp_path, caplog):
     write(tmp_path, "train/{label}/images/{n}.png", range(30))
     write(tmp_path, "val/images/val_{n}.png", range(30, 40))
@@ -130,12 +202,18 @@ def test_arrays_that_are_not_used_are_named(tmp_path, caplog, arrays, unused):
 def dots(*counts):
     """Tiny images that all differ, of classes with these many each."""
     labels = np.repeat(np.arange(len(counts)), counts)
-    images = np.random.default_rng(0).integers(0, 256, (len(labels), 2, 2), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (len(labels), 3, 2), np.uint8)
     return [*zip(images, labels, strict=True)]
 
 
 @pytest.mark.parametrize(
-    ("counts", "train_size"), [((399, 1), 50), ((2000, 2000, 2), 300), ((9, 1), 99)]
+    ("counts", "train_size"),
+    [
+        ((399, 1), 50),
+        ((2000, 2000, 2), 300),
+        ((9, 1), 99),
+        pytest.param((20_000, 20_000, 6), 1500, marks=pytest.mark.system),
+    ],
 )
 def test_every_class_is_trained_on(counts, train_size):
     data = load(dots(*counts), train_size=train_size)

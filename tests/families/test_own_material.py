@@ -150,6 +150,8 @@ FORMS = {
     "byte-order mark": "\ufeff" + table(),
     "semicolons": table(";", ("0,0", "1,0")),
     "tabs and Windows line ends": table("\t").replace("\n", "\r\n"),
+    "NumPy's savetxt": table(" ", (f"{0:.18e}", f"{1:.18e}")),
+    "units": table().replace("\n", "\n,-,-,-\n", 1),
     "yes and no": table(", ", ("no", "Yes")),
     "true and false": table(",", ("FALSE", "TRUE")),
     "title": "My attributes, 2026\n\n" + table(),

@@ -11,7 +11,8 @@ from seqbench.leaderboard.entry import open_entry
 from seqbench.leaderboard.rules import validate
 from tests.tiny import tiny
 
-ONE = Path(__file__).parent / "1"
+HERE = Path(__file__).parent
+ONE, TWO = HERE / "1", HERE / "2"
 
 
 def contains(found, stored):
@@ -24,14 +25,16 @@ def contains(found, stored):
 
 
 @pytest.mark.parametrize(
-    "name", ["mastery", "probe", "censored", "retention", "simultaneous", "path"]
+    "name",
+    [f"1/{name}" for name in ("mastery", "probe", "censored", "retention", "simultaneous", "path")]
+    + [f"2/{name}" for name in ("mastery", "retention", "path", "attributes")],
 )
 def test_a_stored_record_opens_whole_and_has_its_stored_score(name):
-    record = seqbench.load(ONE / name)
+    record = seqbench.load(HERE / name)
     assert contains(
-        record.model_dump(), json.loads((ONE / name / "record.json").read_text()) | {"format": 2}
+        record.model_dump(), json.loads((HERE / name / "record.json").read_text()) | {"format": 2}
     )
-    assert contains(seqbench.score(record), json.loads((ONE / name / "score.json").read_text()))
+    assert contains(seqbench.score(record), json.loads((HERE / name / "score.json").read_text()))
 
 
 def test_a_stored_checkpoint_is_resumed(tmp_path, caplog):
@@ -44,6 +47,24 @@ def test_a_stored_checkpoint_is_resumed(tmp_path, caplog):
     unbroken = seqbench.run(scenario, "sequential", agent_options=options)
     losses = [run.observations.stages[-1].test.loss for run in (resumed, unbroken)]
     assert losses[0] == pytest.approx(losses[1], rel=0.01)
+
+
+def combination(out=None):
+    scenario = tiny("Mastery-Color-Small-v1", width=16, height=16)
+    options = {"network": "convnet", "optimiser": "sgd", "momentum": 0, "lr": 0.1, "capacity": 10}
+    return seqbench.run(scenario, "replay+l2-init+redo", agent_options=options, out=out)
+
+
+def test_a_stored_checkpoint_of_a_combination_is_resumed(tmp_path, caplog):
+    with caplog.at_level("INFO", "seqbench"):
+        resumed = combination(shutil.copytree(TWO / "unfinished", tmp_path / "run"))
+    assert "Resuming in stage 2" in caplog.text
+    unbroken = combination()
+    losses = [run.observations.stages[-1].test.loss for run in (resumed, unbroken)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)
+    for method in ("replay", "l2-init"):
+        found, wanted = (run.agent.activity[method] for run in (resumed, unbroken))
+        assert found == pytest.approx(wanted, rel=0.01)
 
 
 def test_a_stored_entry_is_valid_and_keeps_its_digest():

@@ -32,6 +32,11 @@ def entry(kind="mastery", **fields):
     } | fields
 
 
+def copy_runs(folder, to, but=()):
+    for seed in set(range(10)).difference(but):
+        seqbench.load(folder / f"seed-{seed}").save(f"{to}/seed-{seed}")
+
+
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content))

@@ -1,6 +1,5 @@
 import contextlib
 import json
-import shutil
 
 import jsonschema
 import pytest
@@ -12,7 +11,7 @@ from seqbench.data.splits import DataFacts
 from seqbench.leaderboard.entry import schema
 from seqbench.leaderboard.rules import open_valid, state_cap
 from seqbench.runner.state import count_bytes
-from tests.leaderboard.entries import FOLDERS, entry, write
+from tests.leaderboard.entries import FOLDERS, copy_runs, entry, write
 from tests.tiny import MASTERY, PATH, batch, learner, spec
 
 OPEN = {"name": "open", "uses": "Anything."}
@@ -196,7 +195,7 @@ def test_the_cap_is_four_reference_states_and_500_images(scenario, name, shape):
 
 
 def test_submit_says_which_runs_are_missing(cli, tmp_path):
-    shutil.copytree(FOLDERS["path"][0], "runs", ignore=shutil.ignore_patterns("*-3", "*-7"))
+    copy_runs(FOLDERS["path"][0], "runs", but=(3, 7))
     status, _, messages = cli("submit", "runs", "--name", "Mine", "--out", "e.json")
     assert status == 2
     assert f"{PATH}: missing seeds 3, 7\n" in messages
@@ -206,7 +205,7 @@ def test_submit_says_which_runs_are_missing(cli, tmp_path):
 
 @pytest.mark.parametrize("flags", [(), ("--link",)])
 def test_what_is_submitted_fits_the_schema_and_is_valid(cli, tmp_path, flags):
-    shutil.copytree(FOLDERS["mastery"][0], "runs")
+    copy_runs(FOLDERS["mastery"][0], "runs")
     command = ("submit", "runs", "--out", "new/e.json", "--track", "standard", "--passes", 1)
     assert cli(*command, "--name", "Mine", *flags)[0] == cli("validate", "new/e.json")[0] == 0
     jsonschema.validate(json.loads((tmp_path / "new/e.json").read_text()), json.loads(schema()))

@@ -95,7 +95,11 @@ def test_a_study_keeps_helpers_apart_and_sees_them_edited(cli, tmp_path):
     assert [line[:5] for line in plan.splitlines()] == ["to do", "done "]
 
 
-def test_a_dataset_in_the_agents_file_works_with_loader_workers_in_a_study(cli, tmp_path):
+@pytest.mark.parametrize(
+    "command",
+    [("study", "study.toml"), ("run", MASTERY, "--agent", "loads.py:Agent", *flags(stages=1))],
+)
+def test_a_dataset_in_the_agents_file_works_with_loader_workers(cli, tmp_path, command):
     (tmp_path / "loads.py").write_text(
         AGENT.format(top="import torch, types\nmodel = types.SimpleNamespace()", late="load()")
         + "class Ones(torch.utils.data.Dataset):\n    __len__ = lambda self: 1\n"
@@ -103,7 +107,7 @@ def test_a_dataset_in_the_agents_file_works_with_loader_workers_in_a_study(cli, 
         + "def load():\n    [[model.BIAS]] = torch.utils.data.DataLoader(Ones(), num_workers=1)\n"
     )
     study(tmp_path, ["loads.py:Agent"], "0")
-    assert cli("study", "study.toml", "--out", "runs")[0] == 0
+    assert cli(*command, "--out", "runs")[0] == 0
     assert [*map(bias_of, load_all("runs"))] == [1]
 
 
@@ -263,6 +267,7 @@ def test_runs_under_other_conditions_are_pooled_with_a_notice(cli, tmp_path, fie
     assert words.replace("'", "&#39;") in (tmp_path / "report/index.html").read_text()
 
 
+@pytest.mark.system
 def test_every_run_below_a_folder_is_found_once(cli, tmp_path):
     records = [seqbench.run(tiny(stages=1), Means, seed) for seed in range(10)]
     records[0].save(tmp_path / "runs")
@@ -277,6 +282,8 @@ def test_every_run_below_a_folder_is_found_once(cli, tmp_path):
     assert len(seqbench.frame(["runs", "elsewhere", *records])) == 10
     _, scores, messages = cli("score", "runs", "--json")
     assert (scores.count('"seed"'), "a link that leads nowhere" in messages) == (10, True)
+    assert cli("report", "runs")[0] == 0
+    assert len((tmp_path / "report/runs.csv").read_text("utf-8").splitlines()) == 1 + 10
 
 
 @pytest.mark.parametrize(
@@ -298,14 +305,19 @@ def test_probabilities_are_not_taken_for_logits(caplog, spoil):
 
 
 @pytest.mark.parametrize(
-    ("options", "steps"), [({"network": "reference"}, [1, 2, 3]), ({}, [0, 1, 1])]
+    ("name", "options", "steps"),
+    [
+        ("Mastery-Color-Small-v1", {}, [1, 2, 3]),
+        (MASTERY, {"network": "reference"}, [1, 2, 3]),
+        (MASTERY, {}, [0, 1, 1]),
+    ],
 )
-def test_maml_uses_its_trials_before_the_check_unless_it_is_the_released_one(options, steps):
+def test_maml_uses_its_trials_before_the_check_unless_it_is_the_released_one(name, options, steps):
     def agent(spec, seed):
         made = find_agent("maml", options, spec.reference)(spec, seed)
         made.end_stage = lambda *_: found.append(made.steps)
         return made
 
     found = []
-    seqbench.run(tiny(epoch_size=150, train_size=150, batch_size=50), agent)
+    seqbench.run(tiny(name, epoch_size=150, train_size=150, batch_size=50), agent)
     assert found == steps

@@ -72,6 +72,9 @@ def from_folder(root: Path, side: int, attributes: bool) -> Found:
         return _described(found, files, side, attributes)
     if layout is None:
         assert refusal
+        if unfit := _table_paths(root):
+            cause = f"No row of {unfit[0]} has both the name of an image and a label."
+            raise InputError(f"{refusal} {cause}")
         raise refusal
     for table in found:
         _require_agreement(table, layout)
@@ -193,16 +196,19 @@ def _listed_classes(folder: Path, root: Path) -> dict[str, list[Path]]:
     )
 
 
-def _tables_in(folder: Path, files: Files, has_classes: bool) -> list[Table]:
-    paths = [
+def _table_paths(folder: Path) -> list[Path]:
+    return [
         entry
         for entry in _visible(folder)
         if entry.suffix.lower() in tables.SUFFIXES
         and entry.is_file()
         and not entry.name.lower().startswith(_NOT_LABELS)
     ]
+
+
+def _tables_in(folder: Path, files: Files, has_classes: bool) -> list[Table]:
     found: list[Table] = []
-    for path in paths if files.all else ():
+    for path in _table_paths(folder) if files.all else ():
         try:
             found += filter(None, [read_table(path, files)])
         except InputError as error:

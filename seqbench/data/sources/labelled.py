@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_YES = {"1", "+1", "yes", "y", "true", "t", "present"}
+_YES = {"1", "yes", "y", "true", "t", "present"}
 _NO = {"0", "-1", "no", "n", "false", "f", "absent"}
 
 
@@ -47,10 +48,19 @@ def split_in(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+@lru_cache(4096)
+def whole_number(text: str) -> str | None:
+    """Spreadsheets, pandas and NumPy also write 1 as "1.0", "1,0" or "1.00e+00"."""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace(",", ".")
+    if re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?([eE][-+]\d\d?)?", text) and float(text).is_integer():
+        return str(int(float(text)))
+    return None
+
+
 def spelled(answer: object) -> str:
-    """A yes or a no in one spelling: "1.0", "1,0" and " 1" are all "1"."""
-    text = str(answer).strip().lower().replace("−", "-")
-    return re.sub(r"^([-+]?[01])[.,]0+$", r"\1", text)
+    """A yes or a no in one spelling."""
+    text = str(answer).strip().lower()
+    return whole_number(text) or text
 
 
 def is_yes_or_no(answer: str) -> bool:

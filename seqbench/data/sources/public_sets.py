@@ -1,6 +1,7 @@
 """The public data sets, from files or class folders that the user has or asks to download."""
 
 import gzip
+import hashlib
 import io
 import re
 import tarfile
@@ -10,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from seqbench.data.cache import cache_dir
+from seqbench.data.cache import cache_dir, cached_pixels
 from seqbench.data.sources import PublicOptions
 from seqbench.data.sources.downloads import fetch
 from seqbench.data.sources.folders import class_folders, has_split_folders
@@ -116,9 +117,23 @@ def _from_class_folders(name: str, root: Path) -> dict[str, Split]:
             if plain(each) not in numbers:
                 raise unknown(f"class of {name} in {root}:", each, CLASSES[name], "Rename it.")
         files = [(file, numbers[plain(each)]) for each, own in classes.items() for file in own]
-        pixels = np.stack([exactly(file, shape) for file, _ in files])
+        pixels = _decoded([file for file, _ in files], shape)
         given[split] = Split(pixels, np.array([label for _, label in files]))
     return given
+
+
+def _decoded(files: list[Path], shape: tuple[int, int, int]) -> np.ndarray:
+    """Cached by the files' bytes, since decoding takes many times as long as reading them."""
+    digest = hashlib.sha256(repr(shape).encode())
+    for file in files:
+        with _reading(file):
+            digest.update(hashlib.sha256(file.read_bytes()).digest())
+
+    def decode() -> Iterator[np.ndarray]:
+        log.info("Decoding %s images into the cache.", f"{len(files):,}")
+        return (exactly(file, shape)[None] for file in files)
+
+    return cached_pixels(f"decoded-{digest.hexdigest()[:32]}", (len(files), *shape), decode)
 
 
 class _Files:

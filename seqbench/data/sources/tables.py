@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -16,6 +18,7 @@ from seqbench.data.sources.labelled import (
     presence,
     spelled,
     split_in,
+    whole_number,
 )
 from seqbench.errors import InputError
 from seqbench.notices import log
@@ -25,6 +28,7 @@ _MOST_BYTES = 2**29
 _CLASS_HEADINGS = ("label", "labels", "class", "class_name", "classname", "category", "target")
 _SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage")
 _NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}  # as CelebA has them
+_MISSING = re.compile(r"|NaN|nan|#?[Nn]/[Aa]|#[A-Z/0]+[!?]")  # as pandas and spreadsheets write it
 _SAMPLE = 200  # rows from which the separator and the column of file names are found
 
 
@@ -79,11 +83,24 @@ class Table:
                 f"{self.path} has the columns {', '.join(self.columns):.200}. Name the one with "
                 "the classes 'label'."
             )
-        cells = self.columns[candidates[0]]
-        if "" in cells:
-            line = self.lines[cells.index("")]
-            raise InputError(f"Line {line} of {self.path} has no class. Give one, or drop the row.")
-        return [one_spelling(cell) for cell in cells]
+        cells = [one_spelling(cell) for cell in self.columns[candidates[0]]]
+        numbers = [*filter(None, map(whole_number, cells))]
+        if len(numbers) == len(cells) and not re.fullmatch("[0-9]+", "".join(cells)):
+            cells = numbers
+        spellings: dict[str, tuple[int, str]] = {}
+        for line, cell in zip(self.lines, cells, strict=True):
+            if _MISSING.fullmatch(cell):
+                raise InputError(
+                    f"Line {line} of {self.path} has no class ({cell!r}). "
+                    "Give one, or drop the row."
+                )
+            first, other = spellings.setdefault(_loosely(cell), (line, cell))
+            if other != cell:
+                raise InputError(
+                    f"Lines {first} and {line} of {self.path} have the classes {other!r} and "
+                    f"{cell!r}. Spell them alike if they are one class, or else rename one."
+                )
+        return [*cells]
 
     def attribute_names(self) -> list[str]:
         """The columns that are yes or no wherever they are filled in, or nearly so."""
@@ -109,6 +126,12 @@ class Table:
         return list(np.stack(found, 1))
 
 
+def _loosely(name: str) -> str:
+    """Without what a slip in typing changes. Single letters may differ by their case alone."""
+    name = unicodedata.normalize("NFKC", name).rstrip(".\0") or name
+    return name.casefold() if name[1:] else name
+
+
 def read_table(path: Path, files: Files) -> Table | None:
     """None if it names none of the files. Titles above the headings are passed over."""
     rows, at = _rows_and_file_column(path, files)
@@ -119,7 +142,8 @@ def read_table(path: Path, files: Files) -> Table | None:
         return files.named(row[at]) if len(row) > max(at, 1) else []
 
     first = next(n for n, (_, row) in enumerate(rows) if images(row))
-    width, (start, headings) = len(rows[first][1]), _headings(rows[:first], rows[first][1], at)
+    sample = [row for _, row in rows[first : first + _SAMPLE]]
+    width, (start, headings) = len(sample[0]), _headings(rows[:first], sample, at)
     if repeated := [name for name, n in Counter(filter(None, headings)).items() if n > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
     split_at = next((n for n, name in enumerate(headings) if name.lower() in _SPLIT_HEADINGS), None)
@@ -145,7 +169,8 @@ def read_table(path: Path, files: Files) -> Table | None:
         if earlier[1] != row:
             raise InputError(f"Lines {earlier[0]} and {line} of {path} disagree on {row[at]}.")
 
-    order = sorted(kept)  # so that the order of the rows counts for nothing
+    # Not by the rows' order, nor by that of paths, which differs from one system to another.
+    order = sorted(kept, key=lambda file: [*map(one_spelling, file.parts)])
     lines, cells, splits = zip(*(kept[file] for file in order), strict=True)
     columns = {
         name: [row[n] for row in cells]
@@ -202,15 +227,25 @@ def _rows(text: str, separator: str, path: Path) -> Rows:
     return [(line, row) for line, row in rows if any(row)]
 
 
-def _headings(above: Rows, first: list[str], at: int) -> tuple[int, list[str]]:
-    """Where the data begin, and the nearest row above them that looks like headings."""
-    for n_rows, (_, row) in reversed([*enumerate(above, 1)]):
+def _headings(above: Rows, data: list[list[str]], at: int) -> tuple[int, list[str]]:
+    """Where the data begin, and the row above them that looks most like headings.
+
+    A row of units, or that of a missing image, may lie between the two.
+    """
+    first, values, candidates = data[0], {pair for row in data for pair in enumerate(row)}, []
+    for n_rows, (_, row) in enumerate(above, 1):
         row = ["", *row] if at == 0 and len(row) == len(first) - 1 else row  # as CelebA has it
         others = [cell for n, cell in enumerate(row) if n != at]
         filled = sum(bool(cell) for n, cell in enumerate(first) if n != at)
         named = [cell for cell in others if cell and not is_yes_or_no(spelled(cell))]
         if len(row) == len(first) and 2 * len(named) >= max(filled, 1) and "." not in row[at]:
-            return n_rows, [one_spelling(cell) for cell in row]
+            is_known = any(cell.lower() in _CLASS_HEADINGS + _SPLIT_HEADINGS for cell in named)
+            own = {cell for n, cell in enumerate(row) if n != at and (n, cell) not in values}
+            n_names = sum(any(map(str.isalnum, cell)) for cell in own)
+            candidates.append((is_known, n_names, n_rows, row))
+    if candidates:
+        *_, n_rows, row = max(candidates)
+        return n_rows, [one_spelling(cell) for cell in row]
     return len(above), [f"column{n + 1}" if cell else "" for n, cell in enumerate(first)]
 
 

@@ -23,6 +23,7 @@ from seqbench.reports.drawing import (
     band,
     carried,
     counted,
+    keyed_panels,
     log_axis,
     mark,
     panels,
@@ -164,7 +165,7 @@ def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
 def _four_panels(
     title: str, tables: list[Floats], labels: tuple[str, str], sides: list[list[Group]]
 ) -> tuple[Figure, Any]:
-    figure, grid = panels(title + _OPEN if np.isnan(tables[0][:, -1, 0]).any() else title, 2, 2)
+    figure, grid = keyed_panels(title + _OPEN if np.isnan(tables[0][:, -1, 0]).any() else title, 2)
     n = tables[0].shape[1]
     by_position = shades(figure, grid[:, 0], "cool", n, "position in the order")
     by_times = shades(figure, grid[:, 1], "copper", n, "times trained")
@@ -196,7 +197,7 @@ def curve(axes: Axes, runs: list[Record], stage: int, position: int, color: Any)
 
 def learning(name: str, pool: list[Group]) -> Figure:
     runs, n = records(pool), n_stages(pool[0].first)
-    figure, (left, right) = panels(f"{name} ({counted(runs)})", 1, 2)
+    figure, (left, right) = keyed_panels(f"{name} ({counted(runs)})", 1)
     by_position = shades(figure, left, "cool", n, "position in the order")
     by_times = shades(figure, right, "copper", n, "times trained")
     for k in range(n):
@@ -212,7 +213,7 @@ def learning(name: str, pool: list[Group]) -> Figure:
 
 def forgetting(name: str, pool: list[Group]) -> Figure:
     runs, rates = records(pool), cube(pool, "forgetting_rate")
-    figure, (left, right) = panels(f"{name} ({counted(runs)})", 1, 2)
+    figure, (left, right) = keyed_panels(f"{name} ({counted(runs)})", 1)
     n = rates.shape[1] - 1
     by_times = shades(figure, left, "copper", n, "times trained")
     by_position = shades(figure, right, "cool", n, "position in the order")

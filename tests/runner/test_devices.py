@@ -1,0 +1,388 @@
+"""GPUs, macOS and Windows, with stand-ins on the CPU."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map
+
+import seqbench
+import seqbench_baselines
+from seqbench import InputError
+from seqbench.data.transforms import blur
+from seqbench.runner import driver, harness
+from seqbench.runner.state import leaves
+from tests.tiny import (
+    MASTERY,
+    PATH,
+    RETENTION,
+    ROOT,
+    Noisy,
+    batch,
+    flags,
+    learner,
+    shrunk,
+    spec,
+    tiny,
+)
+
+CUDNN = torch.backends.cudnn
+
+
+class Gpu(TorchFunctionMode):
+    """Makes "cuda" and "mps" names of the CPU. Its queued work passes on a clock of its own."""
+
+    fault, queued, clock = None, 0, 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        def on_cpu(value):
+            if not (isinstance(value, torch.device) and value.type in ("cuda", "mps")):
+                return value
+            if self.fault:
+                raise RuntimeError(self.fault)
+            self.wait()  # as a copy from the host does
+            return torch.device("cpu")
+
+        args, kwargs = tree_map(on_cpu, (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+    def wait(self, *_):
+        self.clock, self.queued = self.clock + self.queued, 0
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    made = Gpu()
+    for module in (torch.cuda, torch.mps):
+        monkeypatch.setattr(module, "synchronize", made.wait)
+        monkeypatch.setattr(module, "get_rng_state", lambda *_: torch.zeros(16, dtype=torch.uint8))
+        monkeypatch.setattr(module, "set_rng_state", lambda *_: None)
+        monkeypatch.setattr(module, "manual_seed", lambda seed: None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "device", lambda device: nullcontext())
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "stand-in")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    with made:
+        yield made
+
+
+def stopped(out, agent=Noisy, device="cpu", saved_on=None):
+    """Leaves a checkpoint after one batch, whose tensors are marked as being on `saved_on`."""
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        if saved_on:
+            patch.setattr(torch.serialization, "location_tag", lambda storage: saved_on)
+        harness.stop.set()
+        stack.callback(harness.stop.clear)
+        with pytest.raises(KeyboardInterrupt):
+            seqbench.run(tiny(), agent, device=device, out=out)
+
+
+def raising(error):
+    def function(*_, **__):
+        raise error
+
+    return function
+
+
+def test_a_run_resumes_on_mps(gpu, tmp_path, monkeypatch):
+    moved = []
+    monkeypatch.setattr(torch.UntypedStorage, "mps", lambda self: moved.append(self) or self)
+    stopped(tmp_path, device="mps", saved_on="mps:0")
+    resumed = seqbench.run(tiny(), Noisy, device="mps", out=tmp_path)
+    assert moved
+    assert resumed.observations == seqbench.run(tiny(), Noisy, device="mps").observations
+
+
+def test_a_full_gpu_is_no_damaged_checkpoint(gpu, tmp_path, monkeypatch):
+    stopped(tmp_path, device="cuda", saved_on="cuda:0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda._utils, "_get_device_index", lambda *_: 0)
+    full = torch.OutOfMemoryError("CUDA out of memory.")
+    monkeypatch.setattr(torch.UntypedStorage, "to", raising(full))
+    with pytest.raises(InputError, match=r"out of memory.*keep it"):
+        seqbench.run(tiny(), Noisy, device="cuda", out=tmp_path)
+    resumed = seqbench.run(tiny(), Noisy, out=tmp_path)
+    assert resumed.observations == seqbench.run(tiny(), Noisy).observations
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "fail", "cause"),
+    [
+        (torch, "load", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8), "memory.*keep it"),
+        (zipfile, "ZipFile", raising(PermissionError(13, "In use")), "In use. Keep it"),
+    ],
+)
+def test_nor_is_a_full_host_or_a_file_in_use(tmp_path, monkeypatch, owner, name, fail, cause):
+    stopped(tmp_path)
+    monkeypatch.setattr(owner, name, fail)
+    with pytest.raises(InputError, match=cause):
+        seqbench.run(tiny(), Noisy, out=tmp_path)
+
+
+class OnMps(torch.Tensor):
+    device, is_mps = torch.device("mps"), True
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+
+@pytest.mark.parametrize("kind", ["ReferenceNetwork", "ResNet"])
+def test_nothing_is_channels_last_on_mps(kind):
+    on_cpu, on_mps = (
+        getattr(seqbench_baselines, kind)(replace(spec(), device=torch.device(name)))
+        for name in ("cpu", "mps")
+    )
+    assert not all(weight.is_contiguous() for weight in on_cpu.parameters())
+    assert all(weight.is_contiguous() for weight in on_mps.parameters())
+    assert on_mps.standardise(batch(spec()).images.as_subclass(OnMps)).is_contiguous()
+
+
+def test_blur_needs_no_antialiasing_on_mps(gpu, monkeypatch):
+    def interpolate(images, *arguments, **options):
+        assert not (images.is_mps and options["antialias"])
+        return real(images, *arguments, **options)
+
+    real, images = torch.nn.functional.interpolate, batch(spec()).images
+    monkeypatch.setattr(torch.nn.functional, "interpolate", interpolate)
+    assert torch.equal(blur(images.as_subclass(OnMps), 1.0), blur(images, 1.0))
+
+
+def test_auto_passes_over_a_gpu_that_does_not_work(gpu, caplog):
+    assert seqbench.run(tiny(stages=1), Noisy, device="auto").platform.device == "stand-in"
+    gpu.fault = "The NVIDIA driver on your system is too old."
+    assert seqbench.run(tiny(stages=1), Noisy, device="auto").platform.device == "cpu"
+    assert "Not using cuda:0 (The NVIDIA driver" in caplog.text
+    with pytest.raises(InputError, match=r"too old.*Update its driver"):
+        seqbench.run(tiny(stages=1), Noisy, device="cuda")
+
+
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
+@pytest.mark.parametrize("name", ["replay", "ewc", "l2-init", "continual-backprop"])
+def test_a_mechanisms_tensors_follow_it_to_another_device(name):
+    made = []
+
+    def agent(spec, seed):
+        made.append((spec, learner(name, spec, **({"samples": 2} if name == "ewc" else {}))))
+        return made[0][1]
+
+    seqbench.run(tiny(RETENTION, stages=1, epochs=1), agent)
+    [(on_cpu, first)] = made
+    second = learner(name, replace(on_cpu, device=torch.device("meta")))
+    second.load_state_dict(first.state_dict())
+    held = [vars(each) for each in (second, *getattr(second, "mechanisms", ()))]
+    assert {each.device.type for each in leaves(held) if torch.is_tensor(each)} == {"meta"}
+
+
+def test_an_agents_tensors_follow_it_to_another_device(gpu, tmp_path):
+    class Holding(Noisy):
+        def __init__(self, spec, seed):
+            super().__init__(spec, seed)
+            self.held = torch.ones(1, device="meta" if spec.device.type == "cuda" else "cpu")
+
+        def state_dict(self):
+            return super().state_dict() | {"held": [self.held]}
+
+        def load_state_dict(self, state):
+            raise LookupError(state["held"][0].device.type)
+
+    stopped(tmp_path, Holding)
+    with pytest.raises(LookupError, match="meta"):
+        seqbench.run(tiny(), Holding, device="cuda", out=tmp_path)
+
+
+def with_mechanism(device, **attributes):
+    mechanisms = [seqbench_baselines.Mechanism]
+    made = seqbench_baselines.Learner(replace(spec(), device=device), 0, mechanisms=mechanisms)
+    vars(made.mechanisms[0]).update(attributes)
+    return made
+
+
+def test_what_a_mechanism_keeps_off_the_gpu_stays_off_it():
+    meta = torch.device("meta")
+    first, second = with_mechanism(meta, memory=[torch.ones(2)]), with_mechanism(meta)
+    second.load_state_dict(first.state_dict())
+    assert second.mechanisms[0].memory[0].tolist() == [1, 1]
+
+
+def test_a_mechanisms_generator_of_another_device_is_seeded_from_its_state():
+    class OfCuda(torch.Generator):
+        device = torch.device("cuda")
+
+        def get_state(self):
+            return torch.full((16,), self.initial_seed(), dtype=torch.uint8)
+
+    draws = []
+    for seed in (1, 1, 2):
+        first = with_mechanism(torch.device("cpu"), generator=OfCuda().manual_seed(seed))
+        second = with_mechanism(torch.device("cpu"))
+        second.load_state_dict(first.state_dict())
+        draws.append(float(torch.rand((), generator=second.mechanisms[0].generator)))
+    assert draws[0] == draws[1] != draws[2]
+
+
+@pytest.mark.parametrize("play", [seqbench.run, seqbench.check])
+def test_cudnn_is_deterministic_for_every_agent(gpu, monkeypatch, play):
+    seen = set()
+
+    class Watching(Noisy):
+        def noise(self):
+            seen.add((CUDNN.benchmark, CUDNN.deterministic))
+            return 0
+
+    monkeypatch.setattr(CUDNN, "benchmark", True)
+    play(scenario=tiny(stages=1), agent=Watching, device="cuda")
+    assert seen == {(False, True)}
+    assert (CUDNN.benchmark, CUDNN.deterministic) == (True, False)
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_fp32_has_no_tf32(gpu, monkeypatch, allowed):
+    monkeypatch.setattr(CUDNN, "allow_tf32", allowed)
+    seen, on_gpu = [], replace(spec(), device=torch.device("cuda", 0))
+    agent, trials = learner("finetune", on_gpu, precision="fp32"), batch(spec())
+    agent.network.stem.register_forward_hook(lambda *_: seen.append(CUDNN.allow_tf32))
+    agent.learn(trials)
+    agent.predict(trials.images, trials.tasks[:1])
+    assert (seen, CUDNN.allow_tf32) == ([False, False], allowed)
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_queued_work_is_the_agents_time(gpu, tmp_path, monkeypatch, device):
+    class Queueing(Noisy):
+        def noise(self):
+            gpu.queued += 1
+            return 0
+
+        def state_dict(self):
+            gpu.wait()  # as saving its tensors would
+            return super().state_dict()
+
+    monkeypatch.setattr(driver, "time", SimpleNamespace(perf_counter=lambda: gpu.clock))
+    record = seqbench.run(tiny(), Queueing, device=device)
+    assert record.seconds.agent == gpu.clock > 0
+    gpu.clock = 0
+    monkeypatch.setattr(harness, "CHECKPOINT_SECONDS", 0)
+    assert seqbench.run(tiny(), Queueing, device=device, out=tmp_path).seconds.agent == gpu.clock
+
+
+@pytest.mark.parametrize(("device", "seeded"), [("cpu", []), ("cuda", ["manual_seed"])])
+def test_a_run_seeds_no_other_gpu(gpu, monkeypatch, device, seeded):
+    calls = []
+    for name in ("manual_seed", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, lambda seed, name=name: calls.append(name))
+    seqbench.run(tiny(stages=1), Noisy, device=device)
+    assert calls == seeded
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("context", ["fork", "spawn"])  # macOS and Windows spawn
+def test_an_asynchronous_environment_works_after_torch_has_used_threads(context):
+    script = f"""
+import gymnasium, seqbench, torch
+torch.set_num_threads(2)
+torch.ones(2**22).exp()
+more, options = {{"context": {context!r}}}, {shrunk(PATH)}
+envs = gymnasium.make_vec("seqbench:seqbench/{PATH}", 1, "async", more, **options)
+envs.reset_async(seed=0)
+try:
+    print(envs.reset_wait(timeout=60)[1]["seed"], torch.get_num_threads())
+finally:
+    envs.close(terminate=True)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0] 2\n"
+
+
+@pytest.mark.system
+def test_the_commands_need_no_utf_8_locale_and_no_posix_calls(tmp_path):
+    (tmp_path / "élève.py").write_text("from tests.tiny import Noisy as Agent  # α", "utf-8")
+    script = f"""
+import os, sys, warnings
+import seqbench.adapters.environments, seqbench.cli, seqbench.runner.harness, matplotlib.figure
+for name in ("fork", "register_at_fork", "sched_getaffinity", "symlink", "killpg"):
+    delattr(os, name)
+ours = "seqbench(?!.memory|.runner.recording)"  # those two read files that only Linux has
+warnings.filterwarnings("error", category=EncodingWarning, module=ours)
+run = ["run", "{MASTERY}", "--agent", "élève.py:Agent", "--out", "runs", *{flags()}]
+for sys.argv[1:] in (run, ["show", "{MASTERY}"], ["score", "runs"], ["report", "runs"]):
+    try:
+        seqbench.cli.main()
+    except SystemExit as stop:
+        assert not stop.code, sys.argv
+"""
+    settings = {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-X", "warn_default_encoding", "-c", script]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
+    assert "élève.py" in (tmp_path / "report/index.html").read_text("utf-8")
+
+
+def test_a_runs_folder_has_a_name_that_windows_allows(cli, tmp_path):
+    (tmp_path / "my.py").write_text(
+        "from tests.tiny import Means\ndef make(spec, seed, note=''): return Means(spec, seed)"
+    )
+    agent = "--agent=my.py:make", '--agent-set=note=<a|"b*?\\>'
+    status, *_ = cli("run", MASTERY, *agent, *flags(stages=1))
+    [record] = (tmp_path / "runs").rglob("record.json")
+    assert status == 0
+    assert not re.search(r'[<>:"\\|?*]|[. ]/', record.relative_to(tmp_path).as_posix())
+
+
+@pytest.fixture
+def make(tmp_path):
+    """Runs the Makefile in an empty project, with a Python that is `below` the least allowed."""
+    pyproject = (ROOT / "pyproject.toml").read_text("utf-8")
+    [least] = re.findall(r'requires-python = ">=3\.(\d+)"', pyproject)
+    (tmp_path / "pyproject.toml").touch()
+
+    def call(below):
+        python = tmp_path / f"python{below}"
+        python.write_text(
+            f"#!/bin/sh\ncase $1$2 in\n-mvenv) mkdir -p $3/bin; cp $0 $3/bin/python;;\n"
+            f"-mpip) echo installing;;\n*) exec {sys.executable} -c "
+            f'"import sys; sys.version_info = (3, {int(least) - below}, 0); $2";;\nesac\n'
+        )
+        python.chmod(0o755)
+        command = ["make", "-s", "-f", ROOT / "Makefile", f"PYTHON={python}", ".venv/installed"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return call
+
+
+def test_make_refuses_an_old_python_before_it_builds_anything(make, tmp_path):
+    refused = make(below=1)
+    assert refused.returncode
+    assert "needs Python 3.11 or later" in refused.stderr
+    assert not (tmp_path / ".venv").exists()
+    done = [make(below) for below in (0, 1)]  # once .venv is sound, PYTHON no longer matters
+    assert [(each.returncode, each.stdout) for each in done] == [(0, "installing\n"), (0, "")]
+
+
+@pytest.mark.parametrize("target", ["python1", "uninstalled"])
+def test_make_does_not_reuse_the_environment_of_an_old_python(make, tmp_path, target):
+    make(below=0), make(below=1)
+    (tmp_path / ".venv/bin/python").unlink()
+    (tmp_path / ".venv/bin/python").symlink_to(tmp_path / target)
+    refused = make(below=0)
+    assert refused.returncode
+    assert "Delete .venv" in refused.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_run_moves_between_the_cpu_and_a_real_gpu(tmp_path, caplog, first, second):
+    stopped(tmp_path, "replay+l2-init+continual-backprop", first)
+    with caplog.at_level("INFO", "seqbench"):
+        record = seqbench.run(
+            tiny(), "replay+l2-init+continual-backprop", device=second, out=tmp_path
+        )
+    assert "Resuming in stage 1" in caplog.text
+    assert record.status == "complete"
