@@ -21,13 +21,15 @@ from seqbench.errors import InputError
 from seqbench.families import allocate
 from seqbench.families import register_ours as _register_ours
 from seqbench.family import Family, Measure
-from seqbench.metrics.comparison import assert_no_regression, compare
+from seqbench.metrics.comparison import assert_no_regression
 from seqbench.metrics.scoring import score
 from seqbench.options import Options
 from seqbench.records.record import Record, load
 from seqbench.registry import load_plugins as _load_plugins
 from seqbench.registry import make, register, scenario_ids
+from seqbench.reports.comparisons import compare
 from seqbench.reports.frames import frame
+from seqbench.reports.notebooks import add_displays as _add_displays
 
 if TYPE_CHECKING:
     from seqbench.adapters.datasets import stage_dataset
@@ -35,7 +37,9 @@ if TYPE_CHECKING:
     from seqbench.adapters.modules import wrap
     from seqbench.adapters.networks import TaskNetwork
     from seqbench.engine.shown import Shown
+    from seqbench.leaderboard.stored import baseline_runs
     from seqbench.reports.drawing import Plot
+    from seqbench.reports.plotting import plot
     from seqbench.runner.contract import check
     from seqbench.runner.harness import run
 
@@ -62,6 +66,7 @@ __all__ = [
     "Trials",
     "allocate",
     "assert_no_regression",
+    "baseline_runs",
     "check",
     "compare",
     "diagnose",
@@ -69,6 +74,7 @@ __all__ = [
     "load",
     "make",
     "metrics",
+    "plot",
     "register",
     "run",
     "scenario_ids",
@@ -81,8 +87,10 @@ _SLOW_TO_IMPORT = {
     "Plot": "seqbench.reports.drawing",
     "Shown": "seqbench.engine.shown",
     "TaskNetwork": "seqbench.adapters.networks",
+    "baseline_runs": "seqbench.leaderboard.stored",
     "check": "seqbench.runner.contract",
     "diagnose": "seqbench.adapters.diagnostics",
+    "plot": "seqbench.reports.plotting",
     "run": "seqbench.runner.harness",
     "stage_dataset": "seqbench.adapters.datasets",
     "wrap": "seqbench.adapters.modules",
@@ -99,5 +107,6 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+_add_displays(Scenario)
 _register_ours()
 _load_plugins()

@@ -74,6 +74,8 @@ class Family(ABC):
     """Options that cut a run to a few batches, for `seqbench check`."""
     caveats_note: ClassVar[str] = ""
     """What tables say of the `caveats`."""
+    gap_name: ClassVar[str] = "gap"
+    """What tables call the difference from the control."""
 
     @abstractmethod
     def plan(self, scenario: Scenario, seed: int) -> Plan:
@@ -84,6 +86,10 @@ class Family(ABC):
         last = record.observations.stages[-1].test
         assert last
         return {"final_accuracy": fmean(last.accuracy)}
+
+    def validation(self, record: Record) -> dict[str, float | None]:
+        """Test scores taken on the validation split instead, by the key of the test score."""
+        return {}
 
     def validate(self, record: Record) -> None:  # noqa: B027
         """Raise `ValueError` if the record is one that `score` could not trust."""

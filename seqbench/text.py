@@ -13,7 +13,53 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",  # these two would be taken for arguments of the line break before them
     "*": "{*}",
+    "…": r"\ldots{}",
 }
+_MATHS = dict(
+    zip(
+        "×≤≥≈∞αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ",
+        [
+            "times",
+            "le",
+            "ge",
+            "approx",
+            "infty",
+            "alpha",
+            "beta",
+            "gamma",
+            "delta",
+            "varepsilon",
+            "zeta",
+            "eta",
+            "theta",
+            "kappa",
+            "lambda",
+            "mu",
+            "nu",
+            "xi",
+            "pi",
+            "rho",
+            "sigma",
+            "tau",
+            "phi",
+            "chi",
+            "psi",
+            "omega",
+            "Gamma",
+            "Delta",
+            "Theta",
+            "Lambda",
+            "Xi",
+            "Pi",
+            "Sigma",
+            "Phi",
+            "Psi",
+            "Omega",
+        ],
+        strict=True,
+    )
+)
+_LATEX |= {"−": "$-$"} | {symbol: f"$\\{name}$" for symbol, name in _MATHS.items()}
 _JOINERS = "\u200c\u200d"  # part of the spelling of Persian and Indic names
 _HARMLESS_IN_MARKDOWN = set("%'\"(),-./;=?+")
 

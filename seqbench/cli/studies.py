@@ -11,11 +11,12 @@ from seqbench.cli.settings import parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError
 from seqbench.files import user_path
+from seqbench.leaderboard import stored
 from seqbench.metrics import comparison
 from seqbench.notices import log
 from seqbench.records.groups import grouped, load_all, stored_runs
 from seqbench.records.packs import SUFFIX
-from seqbench.reports import tables
+from seqbench.reports import comparisons, naming
 
 _DAY = 1440
 
@@ -120,35 +121,67 @@ def report(
     folders: Folders,
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("report"),
     import_: Import = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(help="A method to show, by its label or agent. Repeat it, in their order."),
+    ] = None,
+    name: Annotated[
+        list[str] | None, typer.Option(metavar="METHOD=NAME", help="What to call a method.")
+    ] = None,
+    bold: Annotated[bool, typer.Option("--bold", help="Set the best means in bold.")] = False,
+    baselines: Annotated[
+        bool, typer.Option("--baselines", help="Add the stored runs of each id's board.")
+    ] = False,
 ) -> None:
     """Write figures, tables and one HTML page about finished runs."""
-    groups = grouped(load_all(folders))
+    records = load_all(folders)
+    groups = grouped(stored.with_baselines(records) if baselines else records)
+    groups = naming.presented(groups, method or None, naming.parse_names(name or (), groups))
     from seqbench.reports.report import write_report
 
-    print(write_report(groups, user_path(out)))
+    print(write_report(groups, user_path(out), bold))
 
 
 def compare(
-    a: Annotated[Path, typer.Argument(metavar="DIR_A", help="The reference's runs.")],
-    b: Annotated[Path, typer.Argument(metavar="DIR_B", help="The candidate's runs.")],
+    a: Annotated[
+        Path,
+        typer.Argument(metavar="DIR_A", help="The reference's runs, or with --baselines your own."),
+    ],
+    b: Annotated[
+        Path | None, typer.Argument(metavar="[DIR_B]", help="The candidate's runs.")
+    ] = None,
     tolerance: Annotated[
         float | None,
         typer.Option(help="Exit with 1 if B is worse by more: a share for trials, else an amount."),
     ] = None,
     metric: Annotated[
-        list[str] | None, typer.Option(help="What to guard. By default the family's headline.")
+        list[str] | None,
+        typer.Option(help="What to guard, or with --baselines to show. By default the headline."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     import_: Import = None,
+    baselines: Annotated[
+        bool,
+        typer.Option("--baselines", help="Set the runs against every method of their id's board."),
+    ] = False,
 ) -> None:
-    """Compare two sets of runs, paired by seed."""
-    guarding = tolerance is not None or bool(metric)
-    pairs = comparison.pairs(a, b, whole=guarding)
-    found = comparison.regressions(pairs, tolerance or 0.0, metric or ()) if guarding else []
-    if as_json:
-        print(json.dumps([comparison.describe(*pair) for pair in pairs], allow_nan=False))
+    """Compare two sets of runs, paired by seed. Either may hold many methods."""
+    found: list[str] = []
+    if baselines and (b or tolerance is not None):
+        raise InputError("--baselines takes one folder and no --tolerance. Leave out the others.")
+    if baselines:
+        own = load_all(a)
+        pairs = comparison.pairs(stored.baselines_for(own), own, whole=False, every=True)
+    elif b:
+        guarding = tolerance is not None or bool(metric)
+        pairs = comparison.pairs(a, b, whole=guarding)
+        found = comparison.regressions(pairs, tolerance or 0.0, metric or ()) if guarding else []
     else:
-        print(*(tables.comparison(*pair) for pair in pairs), sep="\n\n\n")
+        raise InputError("Give a second folder to compare with, or --baselines.")
+    if as_json:
+        print(json.dumps(comparisons.Comparison(pairs), allow_nan=False))
+    else:
+        print(comparisons.as_text(pairs, metric or ()))
     for line in found:
         log.error("REGRESSION  %s", line)
     raise typer.Exit(int(bool(found)))

@@ -13,7 +13,8 @@ from seqbench.leaderboard.boards import Board
 from seqbench.leaderboard.rules import REFERENCE
 from seqbench.metrics.intervals import Interval
 from seqbench.reports.pages import render
-from seqbench.reports.tables import Table, with_interval
+from seqbench.reports.table import Table
+from seqbench.reports.tables import with_interval
 from seqbench.text import in_csv, labelled, printable
 
 Row = dict[str, Any]

@@ -17,15 +17,6 @@ Pair = tuple[Group, Group]
 _ROUNDING = 1e-12
 
 
-def compare(a: Runs, b: Runs) -> list[dict[str, Any]]:
-    """For each group of runs that both sides have, every metric's means and paired change.
-
-    A side is a record, a pack, a folder with runs below it, or a list of those. docs/studies.md
-    has the keys of the result.
-    """
-    return [describe(*pair) for pair in pairs(a, b, whole=False)]
-
-
 def assert_no_regression(
     reference: Runs,
     candidate: Runs,
@@ -46,50 +37,93 @@ def assert_no_regression(
         raise AssertionError("\n".join(found))
 
 
-def pairs(a: Runs, b: Runs, whole: bool) -> list[Pair]:
-    """With `whole`, b must have a counterpart of every run of a, under the same rules."""
+def pairs(a: Runs, b: Runs, whole: bool, every: bool = False) -> list[Pair]:
+    """With `whole`, b must have a counterpart of every run of a, under the same rules.
+
+    With `every`, each group meets each under the same rules, and a may have more than b needs.
+    """
     left, right = grouped(load_all(a)), grouped(load_all(b))
     for group in (*left, *right):
         if notice := absence(group.first):
             raise InputError(notice)
-    matched = []
-    for group in left:
-        other = _counterpart(group, left, right, whole)
-        lacking = sorted(group.runs.keys() - (other.runs.keys() if other else set()))
-        if lacking:
-            what = f"{group}, seeds {', '.join(map(str, lacking))}"
-            if whole:
-                raise InputError(
-                    f"The second side has no counterpart of {what}. Run these, with the same "
-                    "scenario, options and data."
-                )
-            log.warning("Only on the first side: %s.", what)
-        if other and group.runs.keys() & other.runs.keys():
-            matched.append((group, other))
-            if group.first.scenario != other.first.scenario:
-                log.warning("%s and %s are different scenarios.", group.scenario, other.scenario)
-    if not matched:
+    fitting = _crossed(left, right, _rules) if every else _fitting(left, right, whole)
+    matched = [(own, other) for own, other in fitting if own.runs.keys() & other.runs.keys()]
+    lacking = [] if every else _unpaired(left, matched)
+    if whole and lacking:
         raise InputError(
-            "The two sides have no scenario and seed in common. Give the folders of one agent on "
-            "each side, run on the same seeds."
+            f"The second side has no counterpart of {lacking[0]}. Run these, with the same "
+            "scenario, options and data."
         )
-    for group in right:
-        paired = {seed for own, other in matched if other is group for seed in own.runs}
-        if extra := sorted(group.runs.keys() - paired):
-            log.warning("Only on the second side: %s, seeds %s.", group, ", ".join(map(str, extra)))
+    if not matched:
+        raise InputError(_why_none(left, right, fitting))
+    for side, unpaired in (("first", lacking), ("second", _unpaired(right, matched))):
+        for what in unpaired:
+            log.warning("Only on the %s side: %s.", side, what)
+    unlike = {(x.scenario, y.scenario): None for x, y in matched if _rules(x) != _rules(y)}
+    for first, second in unlike:
+        what = "have different data" if first == second else "are different scenarios"
+        log.warning("%s and %s %s.", first, second, what)
     return matched
 
 
-def _counterpart(group: Group, left: list[Group], right: list[Group], whole: bool) -> Group | None:
-    def rules(each: Group) -> object:
-        return each.first.scenario, each.first.options, each.first.data.fingerprint
+def _rules(group: Group) -> object:
+    return group.first.scenario, group.first.options, group.first.data.fingerprint
 
-    keys: list[Callable[[Group], object]] = [lambda each: (rules(each), each.agent), rules]
-    for key in keys if whole else [*keys, lambda each: each.first.family]:
+
+def _family(group: Group) -> object:
+    return group.first.family
+
+
+def _crossed(left: list[Group], right: list[Group], key: Callable[[Group], object]) -> list[Pair]:
+    return [(a, b) for a in left for b in right if key(a) == key(b)]
+
+
+def _fitting(left: list[Group], right: list[Group], whole: bool) -> list[Pair]:
+    """Like with like, and many with many under rules where that leaves no pair."""
+    found = [(a, b) for a in left if (b := _counterpart(a, left, right, whole))]
+    if whole:
+        return found
+    settled = [_rules(a) for a, _ in found]
+    found += [(a, b) for a, b in _crossed(left, right, _rules) if _rules(a) not in settled]
+    if not found and 1 in (len(left), len(right)):
+        return _crossed(left, right, _family)
+    return found
+
+
+def _counterpart(group: Group, left: list[Group], right: list[Group], whole: bool) -> Group | None:
+    keys: list[Callable[[Group], object]] = [lambda each: (_rules(each), each.agent), _rules]
+    for key in keys if whole else [*keys, _family]:
         own, other = ([g for g in side if key(g) == key(group)] for side in (left, right))
         if len(own) == len(other) == 1:
             return other[0]
     return None
+
+
+def _seeds(seeds: Iterable[int]) -> str:
+    return "seeds " + ", ".join(map(str, sorted(seeds)))
+
+
+def _unpaired(side: list[Group], matched: list[Pair]) -> list[str]:
+    found = []
+    for group in side:
+        paired = (a.runs.keys() & b.runs.keys() for a, b in matched if group in (a, b))
+        if seeds := set(group.runs).difference(*paired):
+            found.append(f"{group}, {_seeds(seeds)}")
+    return found
+
+
+def _why_none(left: list[Group], right: list[Group], fitting: list[Pair]) -> str:
+    if fitting:
+        a, b = fitting[0]
+        return (
+            f"The two sides have no seed in common: {a} has {_seeds(a.runs)}, and {b} has "
+            f"{_seeds(b.runs)}. Run both on the same seeds."
+        )
+    first, second = ("; ".join(sorted({g.scenario for g in side})[:3]) for side in (left, right))
+    return (
+        f"The two sides have no scenario in common: the first has {first}, and the second has "
+        f"{second}. Run both with the same id, options and data."
+    )
 
 
 def describe(a: Group, b: Group) -> dict[str, Any]:

@@ -155,6 +155,16 @@ def load_all(runs: Runs) -> list[Record]:
     return [record for _, record in find_runs(runs)]
 
 
+@dataclass(frozen=True)
+class Naming:
+    """What figures and tables call a group."""
+
+    agent: str
+    options: tuple[str, ...]  # of the agent, each as a word
+    conditions: tuple[str, ...]  # the scenario's options, likewise
+    place: int | None = None  # in the order of methods, if the reader chose one
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     """The runs of one agent with one set of options, on one scenario and its data."""
@@ -162,6 +172,7 @@ class Group:
     scenario: str  # the id and options, as a label
     agent: str  # the name and options, as a label
     runs: dict[int, Record]  # by seed, in order
+    naming: Naming | None = None
 
     @property
     def first(self) -> Record:

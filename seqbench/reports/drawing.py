@@ -1,7 +1,7 @@
 """What the figures across runs share."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,23 +9,53 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullLocator
 from matplotlib.transforms import Bbox, BboxTransformTo, TransformedBbox
 from numpy.typing import ArrayLike, NDArray
 
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
-from seqbench.reports import rendering
+from seqbench.reports import naming, rendering
 from seqbench.reports.tables import methods
 
 Floats = NDArray[np.float64]
+Style = dict[str, Any]
+
+# Okabe and Ito's colours without their yellow, and three of Tol's, for colour-blind readers.
+_COLORS = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#222222",
+    "#e69f00",
+    "#56b4e9",
+    "#882255",
+    "#999933",
+    "#332288",
+]
+_PATTERNS = [(4, 1.5), (1, 1), (5, 1.2, 1, 1.2), (2, 2), (8, 1.5), (4, 1, 1, 1, 1, 1)]
+_DASHES = ["-", *((0, pattern) for pattern in _PATTERNS)]
+_MARKERS = "os^DvP<*>ph"  # the three lengths have no common factor
+_MOST_MARKERS = 15  # on a line, beyond which they are spaced out
+_MOST_LINES = 20  # in a figure
+_NOTE: Style = {"size": 7.5, "color": "0.25"}
+_NOTE_DENSITY = 17  # characters an inch
 
 
 @dataclass(frozen=True)
 class Plot:
+    """A figure that a family offers. The first that it offers is its main comparison of methods.
+
+    Args:
+        kind: the name by which `seqbench.plot` chooses it.
+        subject: what it shows, which tells it from others of its kind.
+        caption: what a report says below it.
+        draw: makes the figure.
+    """
+
     kind: str
     subject: str
     caption: str
@@ -35,8 +65,22 @@ class Plot:
         return rendering.rendered(self.draw, formats)
 
 
-def panels(title: str, rows: int, columns: int, width: float = 8.0) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, 0.5 + 2.8 * rows), layout="constrained")
+class Label(str):
+    """A line's name, which brings `legend` what was left out of it because all lines share it."""
+
+    shared = ""
+
+
+def by_scenario(groups: Sequence[Group]) -> Iterator[tuple[str, list[Group]]]:
+    """The groups that share a figure, with its subject: those of one id, as many as fit."""
+    for scenario in dict.fromkeys(group.first.scenario for group in groups):
+        own = [group for group in groups if group.first.scenario == scenario]
+        for start in range(0, len(own), _MOST_LINES):
+            yield scenario, own[start : start + _MOST_LINES]
+
+
+def panels(title: str, rows: int, columns: int, width: float = 7.0) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, 0.4 + 2.5 * rows), layout="constrained")
     figure.suptitle(textwrap.fill(title, int(width * 12)))
     return figure, figure.subplots(rows, columns)
 
@@ -47,12 +91,12 @@ def keyed_panels(title: str, rows: int) -> tuple[Figure, Any]:
     The margins are fixed, because fitting them to the labels takes as long as all the drawing.
     """
     heading = textwrap.fill(title, 96)
-    width, top, bottom = 8.0, 0.48 + 0.17 * heading.count("\n"), 0.45  # inches
-    height = top + 2.35 * rows + 0.55 * (rows - 1) + bottom
+    width, top, bottom = 8.0, 0.48 + 0.17 * heading.count("\n"), 0.8  # inches
+    height = top + 2.35 * rows + 0.72 * (rows - 1) + bottom
     figure = Figure(figsize=(width, height))
     figure.suptitle(heading, y=1 - 0.05 / height)
     margins = {"left": 0.66 / width, "right": 1 - 0.62 / width, "wspace": 1.12 / 2.8}
-    margins |= {"top": 1 - top / height, "bottom": bottom / height, "hspace": 0.55 / 2.35}
+    margins |= {"top": 1 - top / height, "bottom": bottom / height, "hspace": 0.72 / 2.35}
     grid = figure.subplots(rows, 2, gridspec_kw=margins)
     for axes in figure.axes:
         axes.xaxis.set_label_coords(0.5, -0.115)
@@ -67,17 +111,60 @@ def counted(records: Sequence[Record]) -> str:
 
 
 def labels(groups: Sequence[Group]) -> list[str]:
-    """For the lines of one id's groups."""
-    return [
-        f"{method} ({counted(list(group.runs.values()))})"
-        for group, method in zip(groups, methods(groups), strict=True)
-    ]
+    """For the lines of one id's groups. Each shows only what differs among them."""
+    counts = [counted(list(group.runs.values())) for group in groups]
+    found = [*map(Label, methods(groups))]
+    shared = naming.told_apart(groups)[1]
+    if len(set(counts)) == 1 and groups[1:]:
+        shared = f"Each method has {counts[0]}. {shared}".strip()
+    else:
+        found = [Label(f"{label} ({count})") for label, count in zip(found, counts, strict=True)]
+    for label in found:
+        label.shared = shared
+    return [*found]
+
+
+def note(figure: Any, sentence: str) -> None:
+    """Say something once below the panels, so that the figure is understood without a caption."""
+    key = figure.legends[0] if figure.legends else None
+    old = key.get_title().get_text() if key else figure.get_supxlabel()
+    said = old.replace("\n", " ")
+    if sentence in said:
+        return
+    room = int(_NOTE_DENSITY * figure.get_figwidth())
+    new = textwrap.fill(
+        f"{said} {sentence}".strip(), room, break_on_hyphens=False, break_long_words=False
+    )
+    if key:
+        key.set_title(new)
+        key.get_title().set(**_NOTE, multialignment="center")
+    else:
+        figure.supxlabel(new, **_NOTE)
+    _heighten(figure, 0.13 * (len(new.splitlines()) - len(old.splitlines())))
+
+
+def _heighten(figure: Figure, inches: float) -> None:
+    if figure.get_layout_engine():
+        figure.set_figheight(figure.get_figheight() + inches)
+
+
+def line_style(n: int) -> Style:
+    """Of the line with this number, from 0. Any two differ also in black and white."""
+    looks: Style = {"color": _COLORS, "linestyle": _DASHES, "marker": _MARKERS}
+    return {name: choices[n % len(choices)] for name, choices in looks.items()}
+
+
+def _line_number(axes: Axes, name: str) -> int:
+    """A name keeps its number in every panel of the figure."""
+    named = (line.get_gid() for each in axes.figure.axes for line in each.get_lines())
+    return [*dict.fromkeys([*filter(None, named), name])].index(name)
 
 
 def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **style: Any) -> None:
-    """The mean of runs [run, x] with ±1 SEM around it.
+    """The mean of runs [run, x] with ±1 SEM around it, and a note in the figure that says so.
 
-    NaN is a run that has no value there. A point that lacks such a run is drawn open.
+    NaN is a run that has no value there. With a `marker`, a point that lacks such a run is drawn
+    open. A line that `gid` names gets its own colour, dashes and marker, and a place in `legend`.
     """
     values, back = (np.log(runs), np.exp) if geometric else (runs, np.asarray)
     known = np.isfinite(values)
@@ -85,19 +172,32 @@ def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **styl
     with np.errstate(invalid="ignore"):  # 0 / 0 where too few runs have a value
         mean = values.sum(0, where=known) / n
         error = np.sqrt(((values - mean) ** 2).sum(0, where=known) / (n * (n - 1)))
+    lacking = (n > 0) & (n < len(runs)) & bool(style.get("marker"))
+    style, number = matplotlib.cbook.normalize_kwargs(style, Line2D), len(axes.lines)
+    if style.get("gid"):
+        own = line_style(number := _line_number(axes, style["gid"]))
+        style = own | {"markersize": 3.8} | style | {"marker": own["marker"]}
+    if len(mean) > _MOST_MARKERS and np.isfinite(mean).sum() > 1:
+        style.setdefault("markevery", (0.03 * (number % 5), 0.15))  # staggered between lines
     (line,) = axes.plot(x, back(mean), **style)
-    if style.get("marker") and (lacking := n < len(runs)).any():
-        points = np.asarray(x)[lacking], back(mean)[lacking]
-        axes.scatter(*points, 22, "white", edgecolors=line.get_color(), zorder=3)
+    if lacking.any():
+        points, edge = (np.asarray(x)[lacking], back(mean)[lacking]), line.get_color()
+        axes.scatter(*points, 22, "white", marker=style["marker"], edgecolors=edge, zorder=3)
     ends = back(mean - error), back(mean + error)
-    axes.fill_between(x, *ends, color=line.get_color(), alpha=0.18, linewidth=0)
+    axes.fill_between(x, *ends, color=line.get_color(), alpha=0.16, linewidth=0)
+    if len(runs) > 1:
+        note(axes.figure, "Lines are means over runs, and bands ±1 standard error.")
+        if geometric:
+            note(axes.figure, "Means on a log scale are geometric.")
+    if lacking.any():
+        note(axes.figure, "Open points lack some runs.")
 
 
 def mark(axes: Axes, where: NDArray[np.bool_], meaning: str) -> None:
     """Crosses on those points of the line that was drawn last, with their meaning as a key."""
     if where.any():
         x, y = np.asarray(axes.lines[-1].get_xydata())[where].T
-        axes.scatter(x, y, 26, "black", marker="x", linewidths=0.7, zorder=4)
+        axes.scatter(x, y, 38, "black", marker="x", linewidths=0.7, zorder=4)
         axes.set_title(f"× {meaning}", loc="right", fontsize=8)
 
 
@@ -107,23 +207,26 @@ def carried(curves: Sequence[Sequence[float]]) -> Floats:
     return np.array([np.pad(np.array(c, float), (0, longest - len(c)), "edge") for c in curves])
 
 
-def shades(figure: Figure, axes: Any, colormap: str, n: int, label: str) -> list[Any]:
-    """Colours for 1 to n, and their key to the right of the axes, or of a column of them."""
-    colors = [*map(tuple, matplotlib.colormaps[colormap].resampled(n)(range(n)))]
+def shades(figure: Figure, axes: Any, colormap: str, n: int, label: str) -> list[Style]:
+    """Styles for 1 to n, and their key to the right of the axes, or of a column of them."""
+    colors = matplotlib.colormaps[colormap](np.linspace(0.15, 0.9, n))  # neither black nor pale
+    styles: list[Style] = [
+        {"color": tuple(color), "marker": line_style(i)["marker"], "markersize": 3.5}
+        for i, color in enumerate(colors)
+    ]
     # Plain shapes, since a colour bar costs as much as another panel.
     top, bottom = np.ravel(axes)[[0, -1]]
     span = BboxTransformTo(
         TransformedBbox(Bbox.union([top.get_position(), bottom.get_position()]), figure.transFigure)
     )
-    beside = top.transAxes if top is bottom else span
-    cells = [Rectangle((1.04, i / n), 0.045, 1 / n) for i in range(n)]
-    key = PatchCollection(cells, facecolor=colors, edgecolor="face", lw=0.2, transform=beside)
-    style: Any = {"transform": beside, "va": "center", "clip_on": False}
-    top.add_collection(key, autolim=False).set_clip_on(False)
+    place: Any = {"transform": top.transAxes if top is bottom else span, "clip_on": False}
     for i in range(0, n, -(-n // 12)):
-        top.text(1.1, (i + 0.5) / n, str(i + 1), **style)
-    top.text(1.19, 0.5, label, rotation=90, ha="center", **style)
-    return colors
+        height = (i + 0.5) / n
+        symbol: Style = styles[i] | {"markersize": 6}
+        figure.add_artist(Line2D([1.06], [height], **symbol, **place))
+        top.text(1.1, height, str(i + 1), va="center", **place)
+    top.text(1.19, 0.5, label, rotation=90, ha="center", va="center", **place)
+    return styles
 
 
 def log_axis(axis: Axis) -> None:
@@ -132,7 +235,7 @@ def log_axis(axis: Axis) -> None:
         return
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     low, high = axis.get_view_interval()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else range(1, 10)
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 10 * low else (1, 2, 3, 5, 7)
     if high > 2.5 * low:
         axis.set_major_locator(LogLocator(subs=steps))
     else:
@@ -143,11 +246,20 @@ def log_axis(axis: Axis) -> None:
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """Below the panels, which keep their size."""
-    lines = [line for line in axes.get_lines() if line.get_gid()]
-    room = int(14 * figure.get_figwidth())  # characters
-    names = [textwrap.fill(str(line.get_gid()), room) for line in lines]
-    columns = 2 if max(map(len, names), default=0) < 0.42 * room else 1
-    figure.legend(lines, names, loc="outside lower center", ncols=columns)
-    rows = sum(name.count("\n") + 1 for name in names)
-    figure.set_figheight(figure.get_figheight() + 0.18 * -(-rows // columns))
+    """Below the panels, which keep their size. The figure's note becomes its heading."""
+    named: dict[Any, Line2D] = {line.get_gid(): line for line in axes.lines if line.get_gid()}
+    if not named:
+        return
+    room, handle = int(15 * figure.get_figwidth()), 10  # characters
+    names = [textwrap.fill(name, room - handle) for name in named]
+    rows = -(-len(names) // max(1, room // (handle + max(map(len, names)))))
+    said = figure.get_supxlabel()
+    if said:
+        figure.supxlabel("").set_in_layout(False)
+        _heighten(figure, -0.13 * len(said.splitlines()))
+    where: Any = "outside lower center"
+    columns = -(-len(names) // rows)
+    figure.legend([*named.values()], names, loc=where, ncols=columns, handlelength=3.6)
+    _heighten(figure, 0.1 + 0.17 * (rows + sum(name.count("\n") for name in names)))
+    for sentence in (said.replace("\n", " "), *(getattr(name, "shared", "") for name in named)):
+        note(figure, sentence)

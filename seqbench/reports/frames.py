@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from seqbench.errors import require_known
 from seqbench.files import atomic_write
 from seqbench.metrics.scoring import family_of, score
+from seqbench.metrics.validation import validation_key
 from seqbench.records.groups import Runs, load_all
 from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import Record
@@ -29,7 +30,7 @@ def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
 
     Args:
         rows: "runs" has a row for each run, "stages" for each task of each stage, and "checks"
-            for each task at each check.
+            for each task at each check. Validation figures stand beside the test figures.
     """
     import pandas as pd  # slow to import
 
@@ -47,7 +48,7 @@ def write_csv(records: list[Record], level: str, path: Path) -> None:
     """A run at a time: all checks at once would take several times the memory of the records."""
     rows: Iterable[Row] = _rows(records, level)
     if level == "checks":  # whose columns are the same for every run
-        columns = [*next(_rows(records, level))]
+        columns = [*next(_rows(records, level), {})]
     else:
         rows = list(rows)
         columns = [*dict.fromkeys(chain.from_iterable(rows))]
@@ -77,7 +78,13 @@ def _key(record: Record) -> Row:
 def _runs(record: Record) -> Iterator[Row]:
     tables = (*family_of(record).by_task, "options", "agent_options")
     scores = {k: v for k, v in score(record).items() if not isinstance(v, list | dict)}
-    yield {key: value for key, value in scores.items() if key not in tables} | {
+    validation, row = family_of(record).validation(record), {}
+    for key, value in scores.items():
+        if key in validation:
+            row[validation_key(key)] = validation[key]
+        if key not in tables:
+            row[key] = value
+    yield row | {
         "network": record.agent.network,
         "parameters": record.agent.parameters,
         "state_bytes": max(record.agent.state_bytes or [], default=None),
@@ -97,12 +104,15 @@ def _stages(record: Record) -> Iterator[Row]:
     for k, stage in enumerate(seen.stages):
         assert stage.test
         accuracy, loss = stage.test.accuracy, stage.test.mean_loss
+        last = stage.checks[-1].validation
         for p, task in enumerate(stage.tasks):
             column = seen.column(k + 1, task)
             row = _task(record, k, p) | {
                 "epochs": len(stage.checks),
                 "trials": stage.checks[-1].trials[p],
+                "validation_accuracy": last.accuracy[p] if last.correct else None,
                 "test_accuracy": None if column is None else accuracy[column],
+                "validation_loss": last.mean_loss[p] if last.correct else None,
                 "test_loss": None if column is None else loss[column],
             }
             row |= {name: table[k][p] for name, table in tables.items() if p < len(table[k])}
@@ -112,7 +122,7 @@ def _stages(record: Record) -> Iterator[Row]:
 def _checks(record: Record) -> Iterator[Row]:
     for k, stage in enumerate(record.observations.stages):
         for epoch, check in enumerate(stage.checks, 1):
-            tally = check.validation
+            tally, test = check.validation, check.test
             for p, (accuracy, loss) in enumerate(zip(tally.accuracy, tally.mean_loss, strict=True)):
                 yield _task(record, k, p) | {
                     "epoch": epoch,
@@ -120,6 +130,8 @@ def _checks(record: Record) -> Iterator[Row]:
                     "accuracy": accuracy,
                     "loss": loss,
                     "auc": tally.auc[p] if tally.auc else None,
+                    "test_accuracy": test.accuracy[p] if test and test.correct else None,
+                    "test_loss": test.mean_loss[p] if test and test.correct else None,
                 }
 
 

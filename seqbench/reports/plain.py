@@ -9,21 +9,17 @@ from matplotlib.figure import Figure
 
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
-from seqbench.reports.drawing import Plot, band, labels, legend, panels
+from seqbench.reports.drawing import Plot, band, by_scenario, labels, legend, panels
 
 _CAPTION = (
     "Test accuracy after each stage, on the stage's own columns and on all so far. Bands are "
     "±1 SEM over runs, and an open point lacks the runs that were censored by then."
 )
-_MOST_LINES = 10
 
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
-    for scenario in dict.fromkeys(group.first.scenario for group in groups):
-        own = [group for group in groups if group.first.scenario == scenario]
-        for start in range(0, len(own), _MOST_LINES):
-            part = own[start : start + _MOST_LINES]
-            yield Plot("accuracy", scenario, _CAPTION, partial(accuracy, part))
+    for subject, own in by_scenario(groups):
+        yield Plot("accuracy", subject, _CAPTION, partial(accuracy, own))
 
 
 def _by_stage(record: Record, n_stages: int) -> np.ndarray:

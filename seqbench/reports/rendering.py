@@ -1,4 +1,4 @@
-"""A figure as the bytes of PNG and PDF files, at the least cost, since a report has many."""
+"""Figures in our style, and as the bytes of files at the least cost, since a report has many."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -29,9 +29,36 @@ _STYLE: Any = {
     "lines.markersize": 3,
     "text.parse_math": False,  # users' names stay text
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "ps.fonttype": 42,
 }
 _FONT, _CUT_FONT = "DejaVu Sans", "DejaVu Sans, cut down"
 _COMMON = [*range(32, 127), *map(ord, "±×−")]
+
+
+class _PrintFigure(Figure):
+    """It keeps our style wherever it is saved, and shows in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        if matplotlib.rcParams["savefig.dpi"] == "figure":
+            options.setdefault("dpi", 2 * _DPI)
+        with matplotlib.rc_context(_STYLE):
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=110)
+        return file.getvalue()
+
+
+def drawn(draw: Callable[[], Figure]) -> Figure:
+    with matplotlib.rc_context(_STYLE):
+        figure = draw()
+        if type(figure) is Figure:  # any family's, however it was made
+            figure.__class__ = _PrintFigure
+        for axes in figure.axes:  # ticks are made on first use, in the style of that moment
+            axes.xaxis.get_major_ticks()
+            axes.yaxis.get_major_ticks()
+        return figure
 
 
 def rendered(draw: Callable[[], Figure], formats: Sequence[str]) -> list[bytes]:

@@ -8,36 +8,44 @@ from pathlib import Path
 from seqbench.files import atomic_write, write_text
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
-from seqbench.reports import plain, tables
+from seqbench.reports import latex, naming, plain, tables
 from seqbench.reports.drawing import Plot, counted
 from seqbench.reports.frames import LEVELS, write_csv
 from seqbench.reports.pages import render
-from seqbench.text import in_latex
+from seqbench.reports.table import Table
 
 
-def plots(groups: list[Group]) -> list[Plot]:
-    found: list[Plot] = []
+def plots_by_family(groups: list[Group]) -> list[list[Plot]]:
+    groups, found = naming.presented(groups), []
     for name in tables.families(groups):
         own = [group for group in groups if group.first.family == name]
         figures = aggregate.family(own[0]).figures(groups)
-        found += plain.plots(own) if figures is None else figures
+        found.append([*(plain.plots(own) if figures is None else figures)])
     return found
 
 
-def write_report(groups: list[Group], out: Path) -> Path:
+def plots(groups: list[Group]) -> list[Plot]:
+    return [each for own in plots_by_family(groups) for each in own]
+
+
+def all_tables(groups: list[Group], bold: bool = False) -> list[Table]:
+    every = tables.methods_by_scenarios(groups, bold)
+    kinds = (tables.validation, tables.activity, tables.diagnostics)
+    for scenario in dict.fromkeys(group.first.scenario for group in groups):
+        every.append(tables.details(scenario, groups, bold))
+        every += filter(None, (make(scenario, groups) for make in kinds))
+    return every
+
+
+def write_report(groups: list[Group], out: Path, bold: bool = False) -> Path:
+    groups = naming.presented(groups)
     records = [record for group in groups for record in group.runs.values()]
     for level in LEVELS:
         write_csv(records, level, out / f"{level}.csv")
 
-    every = tables.methods_by_scenarios(groups)
-    kinds = (tables.details, tables.activity, tables.diagnostics)
-    for scenario in dict.fromkeys(group.first.scenario for group in groups):
-        every += filter(None, (make(scenario, groups) for make in kinds))
+    every = all_tables(groups, bold)
     write_text(out / "tables.md", "\n".join(table.section() for table in every))
-    parts = (
-        f"% {in_latex(table.title)}. {in_latex(table.note)}\n{table.latex()}" for table in every
-    )
-    write_text(out / "tables.tex", "\n".join(["% Needs \\usepackage{booktabs}.\n", *parts]))
+    write_text(out / "tables.tex", latex.document(every))
 
     figures, used = [], Counter[str]()
     for plot in plots(groups):

@@ -1,11 +1,15 @@
 """The score of a run, or of one agent's runs, as a few lines of plain text."""
 
+from itertools import chain, repeat
+
 from seqbench.family import Scores, Summary
 from seqbench.metrics import aggregate
 from seqbench.metrics.scoring import family_of, score
+from seqbench.metrics.validation import validation_estimate
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 from seqbench.reports import tables
+from seqbench.reports.table import Table
 from seqbench.text import aligned, cell, labelled, printable
 
 
@@ -15,6 +19,10 @@ def title(record: Record) -> str:
 
 
 def summary(record: Record) -> str:
+    return as_table(record).text()
+
+
+def as_table(record: Record) -> Table:
     scores = score(record)
     rows, notes = family_of(record).summary(record, scores) or _plain(record, scores)
     total = f"{scores['total_trials']:,} trials in {record.seconds.total:,.0f} s"
@@ -27,8 +35,8 @@ def summary(record: Record) -> str:
     for method, counts in (record.agent.activity or {}).items():
         done = ", ".join(f"{name} {amount:,.10g}" for name, amount in counts.items())
         notes.append(f"{method}: {done}" if any(counts.values()) else f"{method} did nothing")
-    table = aligned([[*map(printable, row)] for row in rows], left=2)
-    return "\n".join([title(record), "", *table, "", status, *map(printable, notes)])
+    header, *body = ([*map(printable, row)] for row in rows)
+    return Table(title(record), "\n".join([status, *map(printable, notes)]), header, body, left=2)
 
 
 def across_seeds(group: Group) -> str:
@@ -42,6 +50,16 @@ def across_seeds(group: Group) -> str:
         for measure in family.measures
     ]
     means += map(list, family.caveats(group).items())
+    means.insert(0, ["metric", "mean (95% t interval)"])
+    if on_validation := family.validation(group.first):
+        cells = [
+            tables.with_interval(validation_estimate(group, m), m.form)
+            if m.key in on_validation
+            else ""
+            for m in family.measures
+        ]
+        column = chain(["on validation"], cells, repeat(""))
+        means = [[*row, more] for row, more in zip(means, column, strict=False)]
     geometric = ", ".join(measure.name for measure in family.measures if measure.geometric)
     notes = [f"The mean is geometric for {geometric}."] if geometric else []
     if group.censored:
@@ -52,7 +70,7 @@ def across_seeds(group: Group) -> str:
             "",
             *aligned([["seed", "status", headline.name], *seeds], left=2),
             "",
-            *aligned([["metric", "mean (95% t interval)"], *means]),
+            *aligned(means),
             *(["", *notes] if notes else []),
         ]
     )

@@ -1,8 +1,7 @@
-"""Tables across runs, and their Markdown and LaTeX."""
+"""Tables across runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -11,33 +10,14 @@ from seqbench.family import Measure
 from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
 from seqbench.metrics.scoring import absence
+from seqbench.metrics.validation import validation_estimate, validation_key
 from seqbench.records.groups import Group
-from seqbench.text import aligned, in_latex, in_markdown, labelled, printable
+from seqbench.reports import naming
+from seqbench.reports.table import Table
+from seqbench.text import labelled, printable
 
 _MOST_MEASURES = 5  # in one table
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    note: str
-    header: list[str]
-    rows: list[list[str]]
-    left: int = 1  # columns of text, before those of numbers
-
-    def markdown(self) -> str:
-        rule = ["---" if i < self.left else "---:" for i in range(len(self.header))]
-        header, *rows = ([*map(in_markdown, row)] for row in (self.header, *self.rows))
-        return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
-
-    def section(self) -> str:
-        return f"## {in_markdown(self.title)}\n\n{in_markdown(self.note)}\n\n{self.markdown()}"
-
-    def latex(self) -> str:
-        columns = "l" * self.left + "r" * (len(self.header) - self.left)
-        header, *rows = (" & ".join(map(in_latex, r)) + r" \\" for r in (self.header, *self.rows))
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+_BOLD = "Bold is the best mean under the same scenario options, whether or not intervals overlap."
 
 
 def with_interval(interval: Interval | None, form: str) -> str:
@@ -68,28 +48,47 @@ def mixes_networks(groups: Sequence[Group]) -> bool:
 
 def marks(group: Group, among: Sequence[Group]) -> str:
     """What a reader must know before putting a difference down to the method."""
-    found = [f"on {group.network or 'an unknown network'}"] if mixes_networks(among) else []
+    found = [f"on {naming.network(group, among)}"] if mixes_networks(among) else []
     found += [f"{name} did nothing" for name in group.idle]
     return printable(f" [{'; '.join(found)}]") if found else ""
 
 
-def _method(group: Group) -> str:
-    """A scenario's options count as part of the method."""
-    return group.agent + group.scenario.removeprefix(group.first.scenario)
-
-
 def methods(groups: Sequence[Group]) -> list[str]:
-    """The labels of one id's groups."""
-    return [_method(group) + marks(group, groups) for group in groups]
+    """The labels of one id's groups. A scenario's options count as part of the method."""
+    labels, _ = naming.told_apart(groups)
+    return [label + marks(group, groups) for group, label in zip(groups, labels, strict=True)]
 
 
 def notices(groups: Sequence[Group]) -> list[str]:
     found = (each for group in groups for each in (group.notice, absence(group.first)))
-    return list(dict.fromkeys(filter(None, found)))
+    return [*dict.fromkeys(filter(None, found)), *naming.keys(groups)]
+
+
+def _note(groups: Sequence[Group], *sentences: str) -> str:
+    return " ".join(filter(None, [*sentences, naming.told_apart(groups)[1], *notices(groups)]))
 
 
 def _of(scenario_id: str, groups: list[Group]) -> list[Group]:
     return [group for group in groups if group.first.scenario == scenario_id]
+
+
+def _ranked(scenario_id: str, groups: list[Group]) -> list[Group]:
+    """In the chosen order, or else the best first."""
+    return sorted(_of(scenario_id, groups), key=lambda g: (naming.place(g), aggregate.rank_key(g)))
+
+
+def _best(groups: Sequence[Group], measure: Measure) -> list[Group]:
+    """Among the methods under each set of rules. Means that print alike are tied."""
+    rivals = defaultdict(list)
+    for group in groups:
+        if not aggregate.is_control(group.first):
+            rivals[group.scenario].append(group)
+    best = []
+    for field in (each for each in rivals.values() if each[1:]):
+        means = {g: found.mean for g in field if (found := aggregate.estimate(g, measure))}
+        top = min(means.values(), key=lambda mean: measure.sign * mean, default=0)
+        best += [g for g in means if format(means[g], measure.form) == format(top, measure.form)]
+    return best
 
 
 def families(groups: list[Group]) -> list[str]:
@@ -99,29 +98,36 @@ def families(groups: list[Group]) -> list[str]:
     return [name for name in dict.fromkeys(known + found) if name in found]
 
 
-def methods_by_scenarios(groups: list[Group]) -> list[Table]:
+def methods_by_scenarios(groups: list[Group], bold: bool = False) -> list[Table]:
     """A table for each family."""
-    tables = []
+    tables, groups = [], naming.presented(groups)
     for family in families(groups):
         own = [group for group in groups if group.first.family == family]
+        labels = dict(zip(own, naming.told_apart(own)[0], strict=True))
         cells = {
-            (_method(g), g.first.scenario): headline_cell(g) + marks(g, _of(g.first.scenario, own))
+            (labels[g], g.first.scenario): headline_cell(g) + marks(g, _of(g.first.scenario, own))
             for g in own
         }
-        names, scenarios = (sorted({key[i] for key in cells}) for i in (0, 1))
+        names = [name for _, name in sorted({(naming.place(g), labels[g]) for g in own})]
+        scenarios = sorted({group.first.scenario for group in own})
         rows = [[name, *(cells.get((name, s), "-") for s in scenarios)] for name in names]
         measure = aggregate.headline(own[0])
+        best = {
+            (names.index(labels[g]), 1 + scenarios.index(g.first.scenario))
+            for g in (_best(own, measure) if bold else ())
+            if not g.censored
+        }
         mean = "Geometric mean" if measure.geometric else "Mean"
         better = "lower" if measure.lower_is_better else "higher"
-        note = f"{mean}, 95% t interval and number of runs; {better} is better."
-        title = f"{family.title()}: {measure.name}"
-        tables.append(Table(title, " ".join([note, *notices(own)]), ["method", *scenarios], rows))
+        about = f"{mean}, 95% t interval and number of runs; {better} is better."
+        title, note = f"{family.title()}: {measure.name}", _note(own, about, _BOLD if best else "")
+        tables.append(Table(title, note, ["method", *scenarios], rows, bold=best))
     return tables
 
 
-def details(scenario_id: str, groups: list[Group]) -> Table:
-    """Every metric of one id's groups, the best first."""
-    own = sorted(_of(scenario_id, groups), key=aggregate.rank_key)
+def details(scenario_id: str, groups: list[Group], bold: bool = False) -> Table:
+    """Every metric of one id's groups."""
+    own = _ranked(scenario_id, groups)
     family = aggregate.family(own[0])
     measures, caveats = family.measures[:_MOST_MEASURES], [*map(family.caveats, own)]
     header = ["method", "runs", "censored", *(measure.name for measure in measures), *caveats[0]]
@@ -129,38 +135,59 @@ def details(scenario_id: str, groups: list[Group]) -> Table:
         [name, str(len(g.runs)), str(g.censored), *(_cell(g, m) for m in measures), *more.values()]
         for g, name, more in zip(own, methods(own), caveats, strict=True)
     ]
+    best = {
+        (own.index(group), column)
+        for column, measure in enumerate(measures if bold else (), 3)
+        for group in _best(own, measure)
+    }
     notes = ["Means with 95% t intervals. A dash is undefined, as where a run is censored."]
-    if family.caveats_note:
-        notes.append(family.caveats_note)
+    notes += [_BOLD if best else "", family.caveats_note]
     if mixes_networks(own):
         notes.append("These rows differ in their network as well as in their method.")
     if family.control:
-        header.append("gap")
+        header.append(family.gap_name)
         control = labelled("", family.control).strip()
-        notes.append(f"The gap is against the same agent and seed with {control}.")
+        notes.append(f"The {family.gap_name} is against the same agent and seed with {control}.")
         for row, group in zip(rows, own, strict=True):
             gap = aggregate.gap(group, groups)
             fewer = f", n = {gap.n}" if gap and gap.n < len(group.runs) else ""
-            row.append(_change(gap, measures[0]) + fewer)
-    return Table(scenario_id, " ".join(notes + notices(own)), header, rows)
+            row.append(change_cell(gap, measures[0]) + fewer)
+    return Table(scenario_id, _note(own, *notes), header, rows, bold=best)
 
 
-def _change(change: Interval | None, measure: Measure) -> str:
+def validation(scenario_id: str, groups: list[Group]) -> Table | None:
+    """Each measure that has a counterpart on the validation split, beside it."""
+    own = _ranked(scenario_id, groups)
+    family = aggregate.family(own[0])
+    measures = [m for m in family.measures if m.key in family.validation(own[0].first)]
+    header, rows = ["method"], [[name] for name in methods(own)]
+    for measure in measures:
+        name = Measure(validation_key(measure.key), measure.lower_is_better).name
+        header += [name, name.replace("validation", "test")]
+        for row, group in zip(rows, own, strict=True):
+            row.append(with_interval(validation_estimate(group, measure), measure.form))
+            row.append(_cell(group, measure))
+    about = "Means with 95% t intervals. Choose settings by validation, and report the test."
+    title = f"{scenario_id}: validation and test"
+    return Table(title, _note(own, about), header, rows) if measures else None
+
+
+def change_cell(change: Interval | None, measure: Measure) -> str:
     if change and measure.geometric:
         return f"× {with_interval(change, '.3f')}"
     return with_interval(change, f"+{measure.form}")
 
 
 def activity(scenario_id: str, groups: list[Group]) -> Table | None:
-    rows = []
-    for group in _of(scenario_id, groups):
+    rows, own = [], _of(scenario_id, groups)
+    for group, label in zip(own, naming.told_apart(own)[0], strict=True):
         amounts = defaultdict(list)
         for record in group.runs.values():
             for method, counts in (record.agent.activity or {}).items():
                 for name, amount in counts.items():
                     amounts[f"{method}: {name}"].append(amount)
-        rows += [[_method(group), name, f"{fmean(each):,.6g}"] for name, each in amounts.items()]
-    note = "How much each method acted, as means over runs."
+        rows += [[label, name, f"{fmean(each):,.6g}"] for name, each in amounts.items()]
+    note = _note(own, "How much each method acted, as means over runs.")
     header = ["method", "count", "amount"]
     return Table(f"{scenario_id}: activity", note, header, rows, left=2) if rows else None
 
@@ -182,29 +209,6 @@ def diagnostics(scenario_id: str, groups: list[Group]) -> Table | None:
         for method, runs in zip(methods([*own]), own.values(), strict=True)
         if any(runs)
     ]
-    note = "The agents' own numbers after the last stage, as means over runs."
+    note = _note([*own], "The agents' own numbers after the last stage, as means over runs.")
     header = ["method", *(name.replace("_", " ") for name in names)]
     return Table(f"{scenario_id}: diagnostics", note, header, rows) if names else None
-
-
-def comparison(a: Group, b: Group) -> str:
-    """As plain text."""
-    seeds, family = a.runs.keys() & b.runs.keys(), aggregate.family(a)
-    lines = [
-        f"{name}: {group}{marks(group, (a, b))}"
-        + (f" ({censoring(group)})" if group.censored else "")
-        for name, group in (("A", a), ("B", b))
-    ]
-    rows = [["metric", "A", "B", "B against A", ""]]
-    for measure in family.measures:
-        change, verdict = aggregate.change(a, b, measure), ""
-        if change and change.low is not None and change.high is not None:
-            side = (change.low > measure.geometric) - (change.high < measure.geometric)
-            verdict = ["", "worse", "better"][side * measure.sign]
-        cells = [with_interval(aggregate.estimate(g, measure, seeds), measure.form) for g in (a, b)]
-        rows.append([measure.name, *cells, _change(change, measure), verdict])
-    paired = f"{len(seeds)} seeds" if len(seeds) > 1 else "1 seed"
-    in_a, in_b = (family.caveats(group.only(seeds)) for group in (a, b))
-    caveats = [f"{name.capitalize()}, {in_a[name]} in A and {in_b[name]} in B." for name in in_a]
-    notes = [f"Paired on {paired}, with 95% t intervals.", *caveats, *notices((a, b))]
-    return "\n".join([*lines, "", *aligned(rows), "", *notes])

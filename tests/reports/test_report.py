@@ -57,7 +57,7 @@ def test_a_figure_draws_geometric_means(staged):
 def test_a_point_that_lacks_a_censored_run_is_marked(staged):
     stalled = named(staged[0].agent.name, tiny(criterion=0.95, max_epochs=9, stages=2), [2])
     figure = mastery.newest({"": grouped(staged + stalled)})
-    assert "Open points" in figure.get_suptitle()
+    assert "Open points" in figure.legends[0].get_title().get_text()
     assert len(figure.axes[0].collections[0].get_offsets()) == 2
 
 
@@ -130,8 +130,8 @@ def test_a_band_is_one_standard_error():
 def test_the_table_shows_censoring_in_place_of_trials(staged):
     stalled = named("stalled", tiny(criterion=0.95, max_epochs=9, stages=2))
     [table] = tables.methods_by_scenarios(grouped(staged + stalled))
-    assert table.rows[0][1] == "2 of 2 censored, 0 stages completed"
-    assert re.fullmatch(r"180 \(0 to [\d,]+\), n = 2", table.rows[1][1])
+    assert table.rows[1] == ["stalled", "2 of 2 censored, 0 stages completed"]
+    assert re.fullmatch(r"180 \(0 to [\d,]+\), n = 2", table.rows[0][1])
 
 
 @pytest.mark.system

@@ -51,6 +51,9 @@ class _OnScenes(Family):
         **{"criterion": 1e-9, "max_epochs": 1, "probe": False, "meta_test": False},
     }
 
+    def validation(self, record: Record) -> dict[str, float | None]:
+        return scores.matrix_validation(record)
+
     def sheet(self, scenario: Scenario) -> Figure | None:
         from seqbench.families.mastery.sheet import scenes
 
@@ -165,6 +168,9 @@ class Simultaneous(_OnScenes):
 
     def score(self, record: Record) -> Scores:
         return scores.simultaneous_scores(record)
+
+    def validation(self, record: Record) -> dict[str, float | None]:
+        return scores.simultaneous_validation(record)
 
     def validate(self, record: Record) -> None:
         scores.require_simultaneous(record)

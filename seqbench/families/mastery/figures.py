@@ -16,23 +16,29 @@ from seqbench.families.mastery.scores import n_stages
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
-from seqbench.reports import drawing
+from seqbench.reports import drawing, naming
 from seqbench.reports.drawing import (
     Floats,
     Plot,
+    Style,
     band,
+    by_scenario,
     carried,
     counted,
     keyed_panels,
     log_axis,
     mark,
+    note,
     panels,
     shades,
 )
 from seqbench.reports.tables import marks
 
 PLAIN = "sequential"
-_OPEN = ". Open points lack the runs censored by then, and so look too good"
+_OPEN = "Without the runs censored by then, they look too good."
+CARRIED = "A run that has ended keeps its last value."
+CRITERION = "The dotted line is the criterion."
+BY_POSITION, BY_TIMES = "viridis", "copper"
 _FLAGS = {  # of the trials and of the accuracy, in that order
     "on_floor": "most runs passed at the first check",
     "fixed_budget_short": "most runs ended before the budget",
@@ -56,9 +62,9 @@ _FORGETTING = (
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
     own = [group for group in groups if group.first.family == "mastery"]
-    for start in range(0, len(own), 10):
-        part = own[start : start + 10]
-        yield Plot("newest", "Mastery", _NEWEST, partial(newest, {str(g): [g] for g in part}))
+    for subject, part in by_scenario(own):
+        lines = {label: [g] for label, g in zip(drawing.labels(part), part, strict=True)}
+        yield Plot("newest", subject, _NEWEST, partial(_newest, part[0].first.scenario, lines))
     for name, pool in pools(own).items():
         yield Plot("trends", name, _TRENDS, partial(trends, name, pool))
         yield Plot("learning", name, _LEARNING, partial(learning, name, pool))
@@ -71,18 +77,18 @@ def plots(groups: list[Group]) -> Iterator[Plot]:
 
 def pools(groups: list[Group]) -> dict[str, list[Group]]:
     """Each group alone, after all dimensions together where a method was run on several."""
-    by_method = defaultdict(list)
+    by_method, groups = defaultdict(list), naming.presented(groups)
     for group in groups:
         known = registrations().get(group.first.scenario)
         if known and (dimension := getattr(known.family, "dimension", None)) in DIMENSIONS:
-            name = known.id.replace(str(dimension), "\0", 1) + group.scenario.removeprefix(known.id)
-            by_method[name, group.agent, group.identity].append((dimension, group))
+            name = naming.title(group).replace(str(dimension), "\0", 1)
+            by_method[name, group.identity].append((dimension, group))
     together = {
-        name.replace("\0", "+".join(each for each, _ in pool)) + f", {agent}": [g for _, g in pool]
-        for (name, agent, _), pool in by_method.items()
+        name.replace("\0", "+".join(each for each, _ in pool)): [group for _, group in pool]
+        for (name, _), pool in by_method.items()
         if len(pool) > 1 and not pool[0][1].first.options.get("order")
     }
-    return together | {str(group): [group] for group in groups}
+    return together | {naming.title(group): [group] for group in groups}
 
 
 def records(pool: list[Group]) -> list[Record]:
@@ -120,18 +126,28 @@ def _mostly(pool: list[Group], flag: str) -> NDArray[np.bool_]:
 
 
 def newest(lines: dict[str, list[Group]]) -> Figure:
+    """A line for each pool of groups, by its name."""
     every = [group for pool in lines.values() for group in pool]
-    caveat = _OPEN if any(group.censored for group in every) else ""
-    figure, axes = panels(f"Trials to master the newest task{caveat}", 1, 1, 7)
-    for name, pool in lines.items():
+    named = {
+        f"{name}{marks(pool[0], every)} ({counted(records(pool))})": pool
+        for name, pool in lines.items()
+    }
+    return _newest("Trials to master the newest task", named)
+
+
+def _note_censoring(figure: Figure) -> None:
+    if "Open points" in figure.get_supxlabel().replace("\n", " "):
+        note(figure, _OPEN)
+
+
+def _newest(title: str, lines: dict[str, list[Group]]) -> Figure:
+    figure, axes = panels(title, 1, 1, 5.5)
+    for label, pool in lines.items():
         trials = cube(pool, "trials_to_criterion").diagonal(0, 1, 2)
-        stages, label = (
-            np.arange(trials.shape[1]) + 1,
-            f"{name}{marks(pool[0], every)} ({counted(records(pool))})",
-        )
-        band(axes, stages, trials, True, marker="o", gid=label)
+        band(axes, np.arange(trials.shape[1]) + 1, trials, True, marker="o", gid=label)
         mark(axes, _mostly(pool, "on_floor").diagonal(), _FLAGS["on_floor"])
-    axes.set(xlabel="stage", ylabel="trials to criterion")
+    _note_censoring(figure)
+    axes.set(xlabel="stage", ylabel="trials to master the newest task")
     axes.locator_params("x", integer=True, nbins=12)
     log_axis(axes.yaxis)
     drawing.legend(figure, axes)
@@ -153,53 +169,55 @@ def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
     labels = "ratio of trials to criterion", "difference in fixed-budget accuracy"
     title = " against ".join(
         f"{label}{marks(side[0], own + plain)} ({counted(records(side))})"
-        for label, side in ((name, own), (PLAIN, plain))
+        for label, side in ((name, own), (naming.method(plain[0]), plain))
     )
     figure, grid = _four_panels(title, tables, labels, [own, plain])
     for row, no_change in zip(grid, (1, 0), strict=True):
         for axes in row:
             axes.axhline(no_change, color="0.3", ls=":", lw=1)
+    note(figure, "Runs are paired by seed, and the dotted line is no change.")
     return figure
 
 
 def _four_panels(
     title: str, tables: list[Floats], labels: tuple[str, str], sides: list[list[Group]]
 ) -> tuple[Figure, Any]:
-    figure, grid = keyed_panels(title + _OPEN if np.isnan(tables[0][:, -1, 0]).any() else title, 2)
+    figure, grid = keyed_panels(title, 2)
     n = tables[0].shape[1]
-    by_position = shades(figure, grid[:, 0], "cool", n, "position in the order")
-    by_times = shades(figure, grid[:, 1], "copper", n, "times trained")
+    by_position = shades(figure, grid[:, 0], BY_POSITION, n, "position in the order")
+    by_times = shades(figure, grid[:, 1], BY_TIMES, n, "times trained")
     for (left, right), table, label, flag in zip(grid, tables, labels, _FLAGS, strict=True):
         is_trials = flag == "on_floor"
         flagged = np.any([_mostly(pool, flag) for pool in sides], 0)
         for i in reversed(range(n)):
             times, stages = np.arange(n - i) + 1, np.arange(i, n) + 1
-            band(left, times, table[:, i:, i], is_trials, color=by_position[i], marker="o")
+            band(left, times, table[:, i:, i], is_trials, **by_position[i])
             mark(left, flagged[i:, i], _FLAGS[flag])
-            band(right, stages, table.diagonal(-i, 1, 2), is_trials, color=by_times[i], marker="o")
+            band(right, stages, table.diagonal(-i, 1, 2), is_trials, **by_times[i])
             mark(right, flagged.diagonal(-i), _FLAGS[flag])
         left.set(xlabel="times trained", ylabel=label)
         right.set(xlabel="stage", xticks=range(1, n + 1))
         log_axis(left.xaxis)
         for axes in (left, right) if is_trials else ():
             log_axis(axes.yaxis)
+    _note_censoring(figure)
     return figure, grid
 
 
-def curve(axes: Axes, runs: list[Record], stage: int, position: int, color: Any) -> None:
+def curve(axes: Axes, runs: list[Record], stage: int, position: int, style: Style) -> None:
     """The task's mean validation accuracy against its own trials in that stage."""
     logs = [r.observations.stages[stage] for r in runs if len(r.observations.stages) > stage]
     if logs:
         trials = max(([check.trials[position] for check in log.checks] for log in logs), key=len)
         curves = [[check.validation.accuracy[position] for check in log.checks] for log in logs]
-        band(axes, trials, carried(curves), color=color, marker="" if trials[1:] else "o")
+        band(axes, trials, carried(curves), **style)
 
 
 def learning(name: str, pool: list[Group]) -> Figure:
     runs, n = records(pool), n_stages(pool[0].first)
     figure, (left, right) = keyed_panels(f"{name} ({counted(runs)})", 1)
-    by_position = shades(figure, left, "cool", n, "position in the order")
-    by_times = shades(figure, right, "copper", n, "times trained")
+    by_position = shades(figure, left, BY_POSITION, n, "position in the order")
+    by_times = shades(figure, right, BY_TIMES, n, "times trained")
     for k in range(n):
         curve(left, runs, k, k, by_position[k])
         curve(right, runs, k, 0, by_times[k])
@@ -208,6 +226,7 @@ def learning(name: str, pool: list[Group]) -> Figure:
         axes.set(title=title, xlabel="the task's trials in the stage")
         log_axis(axes.xaxis)
     left.set_ylabel("validation accuracy")
+    note(figure, f"{CARRIED} {CRITERION}")
     return figure
 
 
@@ -215,15 +234,16 @@ def forgetting(name: str, pool: list[Group]) -> Figure:
     runs, rates = records(pool), cube(pool, "forgetting_rate")
     figure, (left, right) = keyed_panels(f"{name} ({counted(runs)})", 1)
     n = rates.shape[1] - 1
-    by_times = shades(figure, left, "copper", n, "times trained")
-    by_position = shades(figure, right, "cool", n, "position in the order")
+    by_times = shades(figure, left, BY_TIMES, n, "times trained")
+    by_position = shades(figure, right, BY_POSITION, n, "position in the order")
     for k in range(n):
         probes = [log.probe for r in runs for log in r.observations.stages[k + 1 : k + 2]]
         if curves := [[tally.accuracy[0] for tally in probe] for probe in probes if probe]:
             trials = np.arange(max(map(len, curves))) * runs[0].number("probe_step")
-            band(left, trials, carried(curves), color=by_times[k])
-        band(right, np.arange(n - k) + 1, rates[:, k + 1 :, k], color=by_position[k], marker="o")
-    left.set(xlabel="trials of the new task alone", ylabel="accuracy on the first task")
-    right.set(xlabel="times trained", ylabel="forgetting rate per probe step", ylim=(0, None))
+            band(left, trials, carried(curves), **by_times[k])
+        band(right, np.arange(n - k) + 1, rates[:, k + 1 :, k], **by_position[k])
+    left.set(xlabel="trials of the new task alone", title="accuracy on the first task")
+    right.set(xlabel="times trained", title="forgetting rate per probe step", ylim=(0, None))
     right.set_xticks(range(1, n + 1))
+    note(figure, CARRIED)
     return figure

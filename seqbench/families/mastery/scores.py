@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from seqbench.metrics.fits import forgetting_rate, log_log_slope
-from seqbench.records.observations import StageLog
+from seqbench.records.observations import StageLog, Tally
 from seqbench.records.record import Record
 
 
@@ -81,15 +81,33 @@ def _probe_scores(record: Record) -> dict[str, Any]:
     return {"forgetting_rate": rates, "half_life": half_lives}
 
 
+def matrix_validation(record: Record) -> dict[str, float | None]:
+    """From the last check of each completed stage."""
+    stages = record.observations.stages[: len(record.tests)]
+    rows = [stage.checks[-1].validation.accuracy for stage in stages]
+    return {
+        "average_accuracy": fmean(rows[-1]) if rows else None,
+        "learning_accuracy": fmean(row[-1] for row in rows) if rows else None,
+    }
+
+
 def simultaneous_scores(record: Record) -> dict[str, Any]:
     stage = record.observations.stages[0]
     assert stage.test
-    aucs = [auc for auc in stage.test.auc or [] if auc is not None]
-    return criterion_scores(record) | {
-        "trials_per_task": stage.checks[-1].trials[0],
-        "average_accuracy": fmean(stage.test.accuracy),
-        "test_loss": fmean(stage.test.mean_loss),
-        "test_auc": fmean(aucs) if len(aucs) == len(stage.test.correct) else None,
+    trials = {"trials_per_task": stage.checks[-1].trials[0]}
+    return criterion_scores(record) | trials | _means_over_tasks(stage.test)
+
+
+def simultaneous_validation(record: Record) -> dict[str, float | None]:
+    return _means_over_tasks(record.observations.stages[0].checks[-1].validation)
+
+
+def _means_over_tasks(tally: Tally) -> dict[str, float | None]:
+    aucs = [auc for auc in tally.auc or [] if auc is not None]
+    return {
+        "average_accuracy": fmean(tally.accuracy),
+        "test_loss": fmean(tally.mean_loss),
+        "test_auc": fmean(aucs) if len(aucs) == len(tally.correct) else None,
     }
 
 

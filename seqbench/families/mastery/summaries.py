@@ -44,7 +44,7 @@ def mastery(record: Record, scores: Scores) -> Summary:
     if scores["last_over_first"] is not None:
         notes.append(f"the last task took {scores['last_over_first']:.2f} times the first's trials")
     if scores["half_life"] and scores["half_life"][1:]:
-        lives = ", ".join(cell(row[0], ",.0f") for row in scores["half_life"][1:])
+        lives = ", ".join(cell(row[0] if row else None, ",.0f") for row in scores["half_life"][1:])
         notes.append(f"half-life of the first task in trials, from stage 2 on: {lives}")
     return rows, notes + _floor_note(rows)
 

@@ -14,7 +14,20 @@ from seqbench.families.mastery.scores import n_stages
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
-from seqbench.reports.drawing import Plot, band, carried, counted, legend, log_axis, panels, shades
+from seqbench.reports import naming
+from seqbench.reports.drawing import (
+    Plot,
+    band,
+    by_scenario,
+    carried,
+    counted,
+    labels,
+    legend,
+    log_axis,
+    note,
+    panels,
+    shades,
+)
 from seqbench.reports.tables import marks
 
 _CAPACITY = (
@@ -28,22 +41,17 @@ _VERSUS = (
 _RETENTION = "Test accuracy after each stage. Bands are ±1 SEM over runs."
 
 
-def _by_scenario(groups: list[Group], family: str) -> dict[str, list[Group]]:
-    own = [group for group in groups if group.first.family == family]
-    return {g.scenario: [each for each in own if each.scenario == g.scenario] for g in own}
-
-
 def retention_plots(groups: list[Group]) -> Iterator[Plot]:
-    for name, own in _by_scenario(groups, "retention").items():
-        yield Plot("retention", name, _RETENTION, partial(retention, own))
+    for subject, own in by_scenario([g for g in groups if g.first.family == "retention"]):
+        yield Plot("retention", subject, _RETENTION, partial(retention, own))
 
 
 def simultaneous_plots(groups: list[Group]) -> Iterator[Plot]:
-    for name, own in _by_scenario(groups, "simultaneous").items():
-        yield Plot("capacity", name, _CAPACITY, partial(capacity, own))
-        twins = (each for each in groups if _is_sequential_twin(each, own[0]))
-        if twin := next(twins, None):
-            yield from (Plot("versus", str(g), _VERSUS, partial(versus, twin, g)) for g in own)
+    for subject, own in by_scenario([g for g in groups if g.first.family == "simultaneous"]):
+        yield Plot("capacity", subject, _CAPACITY, partial(capacity, own))
+        for group in own:
+            if twin := next((each for each in groups if _is_sequential_twin(each, group)), None):
+                yield Plot("versus", naming.title(group), _VERSUS, partial(versus, twin, group))
 
 
 def _is_sequential_twin(group: Group, simultaneous: Group) -> bool:
@@ -64,31 +72,32 @@ def _mean_task(axes: Axes, group: Group, measure: str, **style: str) -> None:
         for run in checks
     ]
     trials = [check.trials[0] for check in max(checks, key=len)]
-    band(axes, trials, carried(curves), False, marker="" if trials[1:] else "o", **style)
-
-
-def _label(group: Group, among: list[Group]) -> str:
-    return f"{group.agent}{marks(group, among)} ({counted(list(group.runs.values()))})"
+    band(axes, trials, carried(curves), False, **style)
 
 
 def capacity(groups: list[Group]) -> Figure:
-    figure, grid = panels(groups[0].scenario, 1, 2)
-    for axes, measure, label in zip(grid, ("mean_loss", "auc"), ("loss", "AUC"), strict=True):
-        for group in groups:
-            _mean_task(axes, group, measure, gid=_label(group, groups))
-        axes.set(xlabel="trials per task", ylabel=f"validation {label}")
+    figure, grid = panels(groups[0].first.scenario, 1, 2)
+    for axes, measure, name in zip(grid, ("mean_loss", "auc"), ("loss", "AUC"), strict=True):
+        for group, label in zip(groups, labels(groups), strict=True):
+            _mean_task(axes, group, measure, gid=label)
+        axes.set(xlabel="trials per task", ylabel=f"validation {name}")
         log_axis(axes.xaxis)
+    note(figure, mastery.CARRIED)
     legend(figure, grid[0])
     return figure
 
 
 def versus(sequential: Group, simultaneous: Group) -> Figure:
     runs, n = list(sequential.runs.values()), n_stages(sequential.first)
-    figure, axes = panels(f"{sequential} ({counted(runs)})", 1, 1, 6)
-    for k, color in enumerate(shades(figure, axes, "cool", n, "position in the order")):
-        mastery.curve(axes, runs, k, k, color)
-    label = f"{simultaneous.scenario}, {_label(simultaneous, [sequential, simultaneous])}"
-    _mean_task(axes, simultaneous, "accuracy", color="red", gid=label)
+    figure, axes = panels(f"{naming.title(sequential)} ({counted(runs)})", 1, 1, 6)
+    for k, style in enumerate(
+        shades(figure, axes, mastery.BY_POSITION, n, "position in the order")
+    ):
+        mastery.curve(axes, runs, k, k, style)
+    label = naming.title(simultaneous) + marks(simultaneous, [sequential, simultaneous])
+    label += f" ({counted([*simultaneous.runs.values()])})"
+    _mean_task(axes, simultaneous, "accuracy", color="red", linestyle="--", gid=label)
+    note(figure, f"{mastery.CARRIED} {mastery.CRITERION}")
     axes.axhline(sequential.first.number("criterion"), color="0.3", ls=":", lw=1)
     axes.set(xlabel="trials per task", ylabel="validation accuracy")
     log_axis(axes.xaxis)
@@ -97,17 +106,16 @@ def versus(sequential: Group, simultaneous: Group) -> Figure:
 
 
 def retention(groups: list[Group]) -> Figure:
-    figure, (left, right) = panels(groups[0].scenario, 1, 2)
-    for group in groups:
+    figure, (left, right) = panels(groups[0].first.scenario, 1, 2)
+    for group, label in zip(groups, labels(groups), strict=True):
         matrices = [each["accuracy_matrix"] for each in aggregate.scores(group)]
         so_far = carried([[fmean(row[: k + 1]) for k, row in enumerate(R)] for R in matrices])
         new = carried([[row[k] for k, row in enumerate(R)] for R in matrices])
         for axes, values in ((left, so_far), (right, new)):
-            band(
-                axes, np.arange(values.shape[1]) + 1, values, marker="o", gid=_label(group, groups)
-            )
-            axes.set(xlabel="stage", xticks=range(1, values.shape[1] + 1))
-    left.set_ylabel("mean accuracy on the tasks so far")
-    right.set_ylabel("accuracy on the new task")
+            band(axes, np.arange(values.shape[1]) + 1, values, marker="o", gid=label)
+            axes.set_xlabel("stage")
+            axes.locator_params("x", integer=True, nbins=12)
+    left.set_ylabel("test accuracy on the tasks so far")
+    right.set_ylabel("test accuracy on the new task")
     legend(figure, left)
     return figure

@@ -63,6 +63,9 @@ class Paths(Family):
     def score(self, record: Record) -> Scores:
         return scoring.path_scores(record)
 
+    def validation(self, record: Record) -> dict[str, float | None]:
+        return scoring.path_validation(record)
+
     def validate(self, record: Record) -> None:
         scoring.require_path(record)
 

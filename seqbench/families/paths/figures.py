@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,9 +17,9 @@ from seqbench.catalogue import registrations
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.registry import make
-from seqbench.reports.drawing import Floats, Plot, panels
+from seqbench.reports import naming
+from seqbench.reports.drawing import Floats, Plot, note, panels
 from seqbench.reports.tables import marks
-from seqbench.text import labelled
 
 PLAIN = "finetune"
 _CAPTION = (
@@ -32,6 +33,7 @@ _PANELS = {
     "test_accuracy": "test accuracy, clean",
     "source_loss": "test loss, first stage",
 }
+_MOST_COLUMNS = 12
 _ROUTE = ("steps", "second", "diagonal")
 
 Columns = dict[str, Group]
@@ -40,14 +42,8 @@ Columns = dict[str, Group]
 def plots(groups: list[Group]) -> Iterator[Plot]:
     own = [g for g in groups if g.first.family == "path"]
     paths = [g for g in own if not aggregate.is_control(g.first)]
-    shown = set()
-    for kind, name, columns in (*_by_agent(paths), *_by_steps(paths)):
-        shown |= set(columns.values())
+    for kind, name, columns in (*_by_agent(paths or own), *_by_setting(paths), *_by_steps(paths)):
         yield Plot(kind, name, _CAPTION, partial(swarms, name, columns, own))
-    for group in paths or own:
-        if group not in shown:
-            columns = {group.agent: group}
-            yield Plot("path", str(group), _CAPTION, partial(swarms, group.scenario, columns, own))
     yield Plot("sheet", _EXAMPLE, _SHEET, _sheet)
 
 
@@ -64,23 +60,44 @@ def _split(groups: list[Group], key: Callable[[Group], str]) -> dict[str, list[G
     return parts
 
 
+def _ordered(groups: list[Group], key: Callable[[Group], Any]) -> list[Group]:
+    """As the reader chose, and otherwise by the key."""
+    return sorted(groups, key=lambda group: (naming.place(group), key(group)))
+
+
 def _by_agent(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
-    """The agents at their defaults, and each agent's settings, beside plain fine-tuning."""
-    for scenario, groups in _split(paths, lambda group: group.scenario).items():
-        plain = {group.agent: group for group in groups if group.agent == PLAIN}
-        defaults = plain | {g.agent: g for g in groups if not g.first.agent.options}
-        if len(defaults) > 1:
-            yield "agents", scenario, defaults
+    """The methods on each scenario, after plain fine-tuning."""
+    for scenario, groups in _split(paths, naming.scenario).items():
+        if len(groups) > _MOST_COLUMNS and all(g.naming and g.naming.place is None for g in groups):
+            # An agent's defaults stand for it, and its settings have a figure of their own.
+            at_defaults = {g.first.agent.name for g in groups if not g.first.agent.options}
+            groups = [
+                g
+                for g in groups
+                if not (g.first.agent.options and g.first.agent.name in at_defaults)
+            ]
+        groups = _ordered(groups, lambda group: group.agent != PLAIN)
+        yield "agents", scenario, {naming.method(group): group for group in groups}
+
+
+def _by_setting(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
+    """Each agent's settings, beside plain fine-tuning."""
+    for scenario, groups in _split(paths, naming.scenario).items():
+        plain = {naming.method(group): group for group in groups if group.agent == PLAIN}
         for name, own in _split(groups, lambda group: group.first.agent.name).items():
+            keys = sorted({key for group in own for key in group.first.agent.options})
             settings = [group.first.agent.settings for group in own]
-            keys = sorted({key for each in settings for key in each})
             varied = [k for k in keys if any(s.get(k) != settings[0].get(k) for s in settings)]
-            if varied:
-                own.sort(key=lambda g: [_sortable(g.first.agent.settings.get(k)) for k in varied])
-                columns = {
-                    labelled("", {k: g.first.agent.settings.get(k) for k in varied}): g for g in own
-                }
-                yield "settings", f"{scenario}, {name}", ({} if name == PLAIN else plain) | columns
+            if not varied:
+                continue
+            values = {g: {k: g.first.agent.settings.get(k) for k in varied} for g in own}
+            order = {group: [*map(_sortable, each.values())] for group, each in values.items()}
+            own = _ordered(own, order.__getitem__)
+            columns = {" ".join(naming.words(values[group])): group for group in own}
+            if len(columns) < len(own):  # versions of its code differ as well
+                columns = {naming.method(group): group for group in own}
+            agent = naming.namings(own)[0].agent
+            yield "settings", f"{scenario}, {agent}", ({} if name == PLAIN else plain) | columns
 
 
 def _sortable(value: object) -> tuple[float, str]:
@@ -100,16 +117,20 @@ def _by_steps(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
         return group.first.scenario.replace(first, both, 1), way if second else ""
 
     def subject(group: Group) -> str:
-        others = {k: v for k, v in group.first.options.items() if k not in _ROUTE}
-        if (known := registrations().get(group.first.scenario)) and known.source.kind == "own":
-            others["data"] = group.first.data.fingerprint[:8]
-        return f"{labelled(route(group)[0], others)}, {group.agent}"
+        conditions = naming.namings([group])[0].conditions
+        others = [word for word in conditions if word.partition("=")[0] not in _ROUTE]
+        return f"{' '.join([route(group)[0], *others])}, {naming.method(group)}"
 
-    for name, groups in _split(paths, subject).items():
+    def key(group: Group) -> str:
+        known = registrations().get(group.first.scenario)
+        is_own = known and known.source.kind == "own"
+        return subject(group) + (group.first.data.fingerprint if is_own else "")
+
+    for groups in _split(paths, key).values():
         groups.sort(key=lambda g: (route(g)[1], _sortable(g.first.settings.get("steps"))))
         columns = {f"{route(g)[1]} N={g.first.settings.get('steps')}": g for g in groups}
         if len(columns) == len(groups) > 1:
-            yield "steps", name, columns
+            yield "steps", subject(groups[0]), columns
 
 
 def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
@@ -133,6 +154,12 @@ def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
         axes.set_xticklabels([])
     grid[-1].set_xticklabels([label.replace("\0", " ") for label in labels], fontsize=7.5)
     figure.align_ylabels()
+    note(
+        figure,
+        "A dot is a run, with a colour for each seed. Bars are means, and violins densities.",
+    )
+    if any(_control(group, groups) for group in columns.values()):
+        note(figure, f"Dotted lines are means from scratch: of the same agent, else of {PLAIN}.")
     return figure
 
 

@@ -5,9 +5,15 @@ from seqbench.metrics.matrix import matrix_scores
 from seqbench.records.record import Record
 
 
+def _best_check(record: Record) -> int:
+    """Of the clean stage, from 0."""
+    checks = record.observations.stages[-1].checks
+    return min(range(len(checks)), key=lambda epoch: checks[epoch].validation.loss[0])
+
+
 def path_scores(record: Record) -> Scores:
     checks, tests = record.observations.stages[-1].checks, record.tests
-    best = min(range(len(checks)), key=lambda epoch: checks[epoch].validation.loss[0])
+    best = _best_check(record)
     chosen, last = checks[best].test, checks[-1].test
     assert chosen and last
     degraded = len(tests) > 1 and not record.settings.get("control")
@@ -20,6 +26,17 @@ def path_scores(record: Record) -> Scores:
         "validation_loss": checks[best].validation.mean_loss[0],
         "source_loss": tests[0].mean_loss[0] if degraded else None,
         "loss_matrix": [test.mean_loss for test in tests],
+    }
+
+
+def path_validation(record: Record) -> dict[str, float | None]:
+    checks = record.observations.stages[-1].checks
+    chosen, last = checks[_best_check(record)].validation, checks[-1].validation
+    return {
+        "test_loss": chosen.mean_loss[0],
+        "test_accuracy": chosen.accuracy[0],
+        "last_test_loss": last.mean_loss[0],
+        "last_test_accuracy": last.accuracy[0],
     }
 
 

@@ -1,0 +1,130 @@
+"""The runs behind our own boards, which come with the package."""
+
+import lzma
+import os
+import tarfile
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from seqbench.catalogue import registrations
+from seqbench.errors import InputError, unknown
+from seqbench.leaderboard.boards import NOT_ENTRIES
+from seqbench.leaderboard.entry import Entry, Link, content_digest
+from seqbench.metrics.aggregate import controls as controls_of
+from seqbench.metrics.aggregate import is_control
+from seqbench.notices import log
+from seqbench.records.groups import grouped
+from seqbench.records.packs import SUFFIX, read_pack
+from seqbench.records.reading import read_json
+from seqbench.records.record import FILE_NAME, Record, load, parse_record
+
+# A wheel has both folders below _stored (see pyproject.toml), and a checkout has them at its top.
+_PACKAGE = Path(__file__).parents[1]
+ROOT = _PACKAGE / "_stored" if (_PACKAGE / "_stored").is_dir() else _PACKAGE.parent
+_ENTRIES, _PACKS = "leaderboards", "benchmarks/records"
+
+
+def baseline_runs(scenario_id: str, *, controls: bool = False) -> list[Record]:
+    """The stored runs of every method on an id's leaderboard: seeds 0 to 9, on both tracks.
+
+    They come with the package, and need no download.
+
+    Args:
+        controls: add each method's control runs, such as training from scratch. With these, tables
+            show the gap and figures draw the control.
+    """
+    if not isinstance(scenario_id, str) or scenario_id not in registrations():
+        raise unknown("scenario", scenario_id, registrations(), "`seqbench list` has the ids.")
+    if found := _board(scenario_id, controls):
+        return found
+    raise _no_board([scenario_id])
+
+
+def baselines_for(records: Iterable[Record], controls: bool = False) -> list[Record]:
+    """The stored runs of those of the records' ids that have a board."""
+    boards = {each: _board(each, controls) for each in sorted({r.scenario for r in records})}
+    lacking = [each for each, runs in boards.items() if not runs]
+    if len(lacking) == len(boards):
+        raise _no_board(lacking)
+    for each in lacking:
+        log.warning("No baselines are stored for %s.", each)
+    return [record for runs in boards.values() for record in runs]
+
+
+def with_baselines(records: list[Record]) -> list[Record]:
+    """Where the records have a method of the board, they replace its stored runs."""
+
+    def method(record: Record) -> str:
+        return repr((record.scenario, record.options, record.agent.name, record.agent.options))
+
+    own = {*map(method, records)}
+    return records + [each for each in baselines_for(records, True) if method(each) not in own]
+
+
+def _no_board(ids: list[str]) -> InputError:
+    known = {_id_of(each) for entry in _entries(ROOT) for each in entry.records} - {None}
+    return InputError(
+        f"No baselines are stored for {', '.join(ids)}. Run those that you need, or choose an id "
+        f"that has some: {', '.join(sorted(map(str, known)))}."
+    )
+
+
+@cache
+def _entries(root: Path) -> list[Entry]:
+    files = sorted((root / _ENTRIES).glob("*.json"))
+    return [Entry.model_validate(read_json(file)) for file in files if file.name not in NOT_ENTRIES]
+
+
+def _id_of(stored: Record | Link) -> str | None:
+    """As far as it can be told without reading a linked run."""
+    if isinstance(stored, Record):
+        return stored.scenario
+    folders = (part.partition(",")[0] for part in PurePosixPath(stored.folder).parts)
+    return next((each for each in folders if each in registrations()), None)
+
+
+def _board(scenario_id: str, with_controls: bool) -> list[Record]:
+    def likeness(pack: Path) -> list[bool]:
+        return [a == b for a, b in zip(_first_name(pack), scenario_id, strict=False)]
+
+    # Only the packs that are needed get unpacked, if the likely ones are tried first.
+    packs = sorted(sorted((ROOT / _PACKS).glob(f"*{SUFFIX}")), key=likeness, reverse=True)
+    found = []
+    for entry in _entries(ROOT):
+        near = [each for each in entry.records if _id_of(each) in (scenario_id, None)]
+        wanted = entry.records if near and with_controls else near  # a control may be of another id
+        records = [_follow(each, packs) for each in wanted]
+        ranked = [r for r in records if r.scenario == scenario_id and not is_control(r)]
+        found += ranked
+        if ranked and with_controls:
+            own = controls_of(grouped(ranked)[0], grouped(records))
+            found += [record for group in own[:1] for record in group.runs.values()]
+    return found
+
+
+def _first_name(pack: Path) -> str:
+    try:
+        with tarfile.open(pack, "r:xz") as archive:
+            return next((member.name for member in archive), "")
+    except (OSError, EOFError, lzma.LZMAError, tarfile.TarError):
+        return ""  # reading the pack says what is wrong with it
+
+
+def _follow(stored: Record | Link, packs: list[Path]) -> Record:
+    if isinstance(stored, Record):
+        return stored.model_copy(deep=True)
+    file = Path(os.path.normpath(ROOT / _ENTRIES / stored.folder / FILE_NAME))
+    for record in _stored_as(file, packs):
+        if content_digest(record) == stored.sha256:
+            return record
+    raise InputError(f"The stored run {file.parent} is missing or changed. Install seqbench again.")
+
+
+def _stored_as(file: Path, packs: list[Path]) -> Iterator[Record]:
+    if file.is_file():
+        yield load(file)
+    name = Path(os.path.relpath(file, ROOT / _PACKS)).as_posix()
+    for pack in packs:
+        if content := read_pack(pack).get(name):
+            yield parse_record(content, pack / name)

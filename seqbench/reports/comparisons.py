@@ -1,0 +1,129 @@
+"""A comparison of runs as data, and as tables for a terminal or a notebook."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from seqbench.family import Measure
+from seqbench.metrics import aggregate
+from seqbench.metrics.comparison import Pair, describe, pairs
+from seqbench.metrics.intervals import Interval
+from seqbench.records.groups import Group, Runs
+from seqbench.reports import naming
+from seqbench.reports.notebooks import html
+from seqbench.reports.table import Table
+from seqbench.reports.tables import censoring, change_cell, marks, notices, with_interval
+
+
+class Comparison(list[dict[str, Any]]):
+    """A dict for each pair of methods. It prints as tables, and shows as tables in a notebook."""
+
+    def __init__(self, matched: Sequence[Pair] = ()) -> None:
+        super().__init__(describe(*pair) for pair in matched)
+        self._matched = matched
+
+    def __str__(self) -> str:
+        return as_text(self._matched)
+
+    def _repr_html_(self) -> str:
+        return html(_tables(self._matched, ()))
+
+
+def compare(a: Runs, b: Runs, *, every_pair: bool = False) -> Comparison:
+    """Compare the runs of b with those of a, paired by seed.
+
+    An agent that both sides have is set against itself. Where the sides share no agent, each
+    method of b is set against each of a on the same scenario, so a side may hold many.
+
+    Args:
+        a: the reference: a record, a pack, a folder with runs below it, or a list of those.
+        b: the candidate, likewise.
+        every_pair: set each method against each even where the sides share an agent, and only
+            under the same options and data.
+
+    Returns:
+        A list with a dict for each pair, with the keys `family`, `seeds`, `a`, `b` and `metrics`.
+        It prints as tables.
+    """
+    return Comparison(pairs(a, b, whole=False, every=every_pair))
+
+
+def as_text(matched: Sequence[Pair], metrics: Sequence[str] = ()) -> str:
+    return "\n\n\n".join(table.text() for table in _tables(matched, metrics))
+
+
+def _tables(matched: Sequence[Pair], metrics: Sequence[str]) -> list[Table]:
+    """A lone pair has a row for each metric, and many against one have a row for each pair."""
+    groups = [*dict.fromkeys(group for pair in matched for group in pair)]
+    named = dict(zip(groups, naming.presented(groups), strict=True))
+    counts = Counter(group for pair in matched for group in pair)
+    blocks: dict[tuple[int, Group], list[Pair]] = defaultdict(list)
+    for a, b in matched:
+        # A row for each a under its b, unless only b varies.
+        side = 0 if counts[a] > counts[b] == 1 else 1
+        blocks[side, (a, b)[side]].append((named[a], named[b]))
+    tables = []
+    for (side, one), block in blocks.items():
+        measures = [aggregate.find_measure(one, key) for key in metrics]
+        if block[1:]:
+            tables += [_many(block, side, each) for each in measures or [aggregate.headline(one)]]
+        else:
+            tables.append(_pair(*block[0]))
+    return tables
+
+
+def _verdict(change: Interval | None, measure: Measure) -> str:
+    """Of B, where the interval excludes no change."""
+    if not change or change.low is None or change.high is None:
+        return ""
+    side = (change.low > measure.geometric) - (change.high < measure.geometric)
+    return ["", "worse", "better"][side * measure.sign]
+
+
+def _cells(a: Group, b: Group, measure: Measure) -> list[str]:
+    seeds, change = a.runs.keys() & b.runs.keys(), aggregate.change(a, b, measure)
+    means = [with_interval(aggregate.estimate(g, measure, seeds), measure.form) for g in (a, b)]
+    return [*means, change_cell(change, measure), _verdict(change, measure)]
+
+
+def _caveats(group: Group, among: Sequence[Group]) -> str:
+    return marks(group, among) + (f" ({censoring(group)})" if group.censored else "")
+
+
+def _pair(a: Group, b: Group) -> Table:
+    seeds, family = a.runs.keys() & b.runs.keys(), aggregate.family(a)
+    sides = [f"{n}: {naming.title(g)}{_caveats(g, (a, b))}" for n, g in (("A", a), ("B", b))]
+    rows = [[measure.name, *_cells(a, b, measure)] for measure in family.measures]
+    paired = f"{len(seeds)} seeds" if len(seeds) > 1 else "1 seed"
+    in_a, in_b = (family.caveats(group.only(seeds)) for group in (a, b))
+    caveats = [f"{name.capitalize()}, {in_a[name]} in A and {in_b[name]} in B." for name in in_a]
+    notes = [f"Paired on {paired}, with 95% t intervals.", *caveats, *notices((a, b))]
+    return Table("\n".join(sides), "\n".join(notes), ["metric", "A", "B", "B against A", ""], rows)
+
+
+def _many(block: list[Pair], side: int, measure: Measure) -> Table:
+    """The group on this side is the same in every pair."""
+    one = block[0][side]
+
+    def rank(pair: Pair) -> tuple[float, ...]:
+        return aggregate.rank_key(pair[1 - side].only(pair[0].runs.keys() & pair[1].runs))
+
+    block = sorted(block, key=rank)
+    others = [pair[1 - side] for pair in block]
+    every, rows = [one, *others], []
+    for (a, b), other in zip(block, others, strict=True):
+        alike = other.scenario == one.scenario
+        label = (naming.method if alike else naming.title)(other) + _caveats(other, every)
+        rows.append([label, str(len(a.runs.keys() & b.runs.keys())), *_cells(a, b, measure)])
+    better = "lower" if measure.lower_is_better else "higher"
+    title = (
+        f"{'AB'[side]}: {naming.title(one)}{_caveats(one, every)}\n"
+        f"{measure.name[0].upper()}{measure.name[1:]}; {better} is better"
+    )
+    notes = [
+        "Each row is paired on the seeds that both sides have. The 95% t intervals are not "
+        "corrected for the number of rows.",
+        *notices(every),
+    ]
+    header = [f"method {'BA'[side]}", "seeds", "A", "B", "B against A", "B is"]
+    return Table(title, "\n".join(notes), header, rows)
