@@ -1,6 +1,7 @@
 """surface.txt is what programs may rely on. A release may add to it, and never take away."""
 
 import inspect
+import runpy
 from pathlib import Path
 
 from typer.main import get_command
@@ -18,7 +19,7 @@ MEMBERS = {
     seqbench.Scenario: "id options settings rules data",
     seqbench.Data: "splits classes tasks fingerprint",
     seqbench.Family: "name options measures by_task control open_track shrunk caveats_note plan "
-    "score validate control_key accuracy_before summary caveats figures panel sheet",
+    "score validation validate control_key accuracy_before summary caveats figures panel sheet",
     seqbench.Plan: "stages with_auc epoch order most_epochs outcome transform checked column "
     "tests tests_at_checks probe support",
     seqbench.KeyedRandom: "integers permutations seed",
@@ -66,3 +67,11 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert [*surface()] == Path(__file__).with_name("surface.txt").read_text().splitlines()
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    generator = runpy.run_path(str(Path(__file__).parents[1] / "docs/reference.py"))
+    text = generator["PAGE"].read_text("utf-8")
+    assert generator["page"]() == text, "Run `python docs/reference.py`."
+    assert "- `period=100`: Steps between two looks." in text
+    assert "`redo`: recycles" in text
