@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from seqbench import Batch, InputError, Reference, Shown, Spec, Stage, diagnose
 from seqbench_baselines import networks, optimisers
-from seqbench_baselines.mechanism import Context, Mechanism, Step, overrides
+from seqbench_baselines.mechanism import STEP_HOOKS, Context, Mechanism, Step, overrides
 from seqbench_baselines.mechanism_state import States
 from seqbench_baselines.networks.base import Architecture, Network
 from seqbench_baselines.networks.fast import backend
@@ -21,7 +21,6 @@ from seqbench_baselines.networks.units import watching
 from seqbench_baselines.ranges import NonNegative, Positive, Precision, Share
 
 _PIXELS_AT_ONCE = 2**18  # at a check; more would not stay in the processor's cache
-_HOOKS = ("change_batch", "see_units", "penalty", "before_step", "after_step")
 
 
 class Learner:
@@ -35,8 +34,8 @@ class Learner:
         momentum: SGD's, or Adam's β1. By default 0.9.
         restart: give each stage a new optimiser.
         precision: auto is bf16 at Paper size where the processor has it natively, else fp32. At
-            Small size bf16 gains too little to be worth results that depend on the processor's
-            kind. Weights and the optimiser stay in fp32.
+            Small size, and in the plain networks, bf16 gains too little to be worth results that
+            depend on the processor's kind. Weights and the optimiser stay in fp32.
     """
 
     rule = "authors"
@@ -73,20 +72,30 @@ class Learner:
         reference = spec.reference or Reference()
         settings = replace(reference, **chosen | {k: v for k, v in given.items() if v is not None})
 
-        gains = spec.size == "paper" and backend.has_native_bf16(spec.device)
+        self._kind = reference.network if network in (None, "reference") else network
+        is_large = spec.size == "paper" and self._kind not in networks.TOO_SMALL_FOR_BF16
+        gains = is_large and backend.has_native_bf16(spec.device)
         self.precision = ("bf16" if gains else "fp32") if precision == "auto" else precision
         backend.keep_freed_memory()
         context = Context(spec, reference, self._random, self._fresh, self._built, ())
         self._options = [dict(vars(each)) for each in self.mechanisms]
         for each in self.mechanisms:
             each._attach(context, is_salted=self.rule == "authors")
-        self._kind = reference.network if network in (None, "reference") else network
+            if each.needs_boundaries and not spec.announced:
+                raise InputError(
+                    f"{getattr(each, '_label', type(each).__name__)} acts when a task begins or "
+                    "ends, and this scenario never says when. Choose a method that acts at every "
+                    "step, or an announced scenario."
+                )
         self.network = self._built()
         self.optimiser = self._make_optimiser(settings, momentum, is_chosen=optimiser is not None)
 
         self._step = _only([m for m in self.mechanisms if isinstance(m, Step)], "replace the step")
-        self._acting = {h: [m for m in self.mechanisms if overrides(m, h)] for h in _HOOKS}
+        self._acting = {h: [m for m in self.mechanisms if overrides(m, h)] for h in STEP_HOOKS}
         self._watched = self.network.units if self._acting["see_units"] else []
+        is_plain = not (self._step or self._watched or self._acting["change_batch"])
+        self._keeps_answers = is_plain and not self.network.has_modes and spec.device.type == "cpu"
+        self._answered: tuple[Tensor, Tensor, Tensor] | None = None
         for each in self.mechanisms:
             each.setup(self.network, self.optimiser)
         rates = degraded_lr or settings.lr, clean_lr or settings.lr
@@ -141,8 +150,15 @@ class Learner:
     @torch.no_grad()
     def begin_stage(self, stage: Stage) -> None:
         self.schedule.begin_stage(stage)
+        self._answered = None
+        self._enter(stage)
         for each in self.mechanisms:
             each.begin_stage(self.network, self.optimiser, stage)
+            self._enter(stage)  # it may have loaded a network that is set to another task
+
+    def _enter(self, stage: Stage) -> None:
+        for weight in self.network.begin_stage(stage):
+            self.optimiser.state.pop(weight, None)
 
     def learn(self, batch: Batch) -> None:
         self.schedule.advance(len(batch))
@@ -155,7 +171,7 @@ class Learner:
 
     def _train_on(self, batch: Batch) -> None:
         network, acting = self.network, self._acting
-        if not network.training:
+        if network.has_modes and not network.training:
             network.train()
         for each in acting["change_batch"]:
             batch = each.change_batch(batch)
@@ -167,7 +183,7 @@ class Learner:
             with torch.no_grad():
                 for each in acting["before_step"]:
                     each.before_step(network)
-                self.optimiser.step()
+                optimisers.step(self.optimiser)
                 self._set_steps(self.steps + 1)
                 for each in acting["after_step"]:
                     each.after_step(network, self.optimiser)
@@ -180,8 +196,10 @@ class Learner:
                 self._step.backward(network, batch, self.autocast)
             else:
                 with self.autocast():
-                    logits = network(batch.distinct_images, batch.tasks)
+                    logits = self._logits(batch)
                     terms.append(F.cross_entropy(logits, batch.labels))
+                for each in self.mechanisms:
+                    each._context.loss = terms[0].detach()
         for each in self._acting["penalty"]:
             with self.autocast():
                 penalty = each.penalty(network, batch)
@@ -190,6 +208,17 @@ class Learner:
                 terms.append(penalty)
         if terms:
             sum(terms[1:], terms[0]).backward()
+
+    def _logits(self, batch: Batch) -> Tensor:
+        """An online run has just asked about the batch, and that forward pass can serve again."""
+        answered, self._answered = self._answered, None
+        if answered:
+            images, task, logits = answered
+            if torch.equal(images, batch.images) and torch.equal(
+                task.expand(len(batch)), batch.tasks
+            ):
+                return logits
+        return self.network(batch.distinct_images, batch.tasks)
 
     def _see(self, layer: int, outputs: Tensor) -> None:
         for each in self._acting["see_units"]:
@@ -201,15 +230,21 @@ class Learner:
             each._context.steps = steps
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
+        self._answered = None
         for each in self.mechanisms:
             each.end_stage(self.network, stage, shown)
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
-        return self.answer(self.network, images, tasks)
+        if not (self._keeps_answers and len(tasks) == 1):
+            return self.answer(self.network, images, tasks)
+        with torch.enable_grad(), backend.steady(self.spec.device, self.precision), self.autocast():
+            logits = self.network.every_task(images, tasks)
+        self._answered = images.clone(), tasks.clone(), logits[:, 0]
+        return logits.detach().clone()
 
     @torch.no_grad()
     def answer(self, network: Network, images: Tensor, tasks: Tensor) -> Tensor:
-        if network.training:
+        if network.has_modes and network.training:
             network.eval()
         at_once = max(1, _PIXELS_AT_ONCE // images[0, 0].numel()) if images.is_cpu else len(images)
         with backend.steady(self.spec.device, self.precision), self.autocast():
@@ -240,6 +275,7 @@ class Learner:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._answered = None
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.schedule.load_state_dict(state["schedule"])

@@ -14,6 +14,8 @@ from torch.optim import Optimizer
 from seqbench import Batch, Reference, Shown, Spec, Stage
 from seqbench_baselines.networks.base import Network
 
+STEP_HOOKS = ("change_batch", "see_units", "penalty", "before_step", "after_step")
+
 
 @dataclasses.dataclass
 class Context:
@@ -26,6 +28,7 @@ class Context:
     initial: Callable[[], Network]
     salt: tuple[int, ...]
     steps: int = 0
+    loss: Tensor | None = None
 
 
 @dataclass_transform(eq_default=False)
@@ -43,6 +46,12 @@ class Mechanism:
     """The learner's options that belong to the method, in place of the reference learner's."""
     resets_step_counts: ClassVar[bool] = False
     """Have Adam count the steps of each weight, so that a replaced unit's begin again."""
+
+    @property
+    def needs_boundaries(self) -> bool:
+        """Whether an unannounced stream refuses it. By default, if it acts only between stages."""
+        at_steps = any(overrides(self, hook) for hook in STEP_HOOKS)
+        return not at_steps and (overrides(self, "begin_stage") or overrides(self, "end_stage"))
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         return super().__new__(as_dataclass(cls))
@@ -91,6 +100,11 @@ class Mechanism:
     def steps(self) -> int:
         """Of the optimiser, since the run began."""
         return self._context.steps
+
+    @property
+    def loss(self) -> Tensor | None:
+        """The cross-entropy of this step's batch, from `penalty` on. None where a `Step` acts."""
+        return self._context.loss
 
     def random(self, *key: int) -> np.random.Generator:
         """A generator that depends on the seed, this mechanism and the key, such as `steps`."""

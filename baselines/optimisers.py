@@ -11,16 +11,50 @@ from torch.optim import Optimizer
 
 from seqbench import Stage
 
+_ADAM_KERNELS: dict[type, Any] = {
+    torch.optim.Adam: torch._fused_adam_,
+    torch.optim.AdamW: torch._fused_adamw_,
+}
+_ADAM_STATE = ("exp_avg", "exp_avg_sq", "step")
+
 
 def make(
     name: str, weights: list[Tensor], lr: float, decay: float, momentum: float, own_counts: bool
 ) -> Optimizer:
     if name == "sgd":
-        return torch.optim.SGD(weights, lr, momentum, weight_decay=decay, fused=True)
+        # The fused form fails on a weight that gets its first gradient later than the others.
+        return torch.optim.SGD(weights, lr, momentum, weight_decay=decay, foreach=True)
     if own_counts:
         return CountingAdam(weights, lr, (momentum, 0.999), decay, decoupled=name == "adamw")
     kind = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
     return kind(weights, lr, (momentum, 0.999), weight_decay=decay, fused=True)
+
+
+def step(optimiser: Optimizer) -> None:
+    """`optimiser.step()`, or for the Adam of `make` its kernel alone, where that does the same.
+
+    The bookkeeping around the kernel takes longer than a small network's update.
+    """
+    kind, (group, *others), state = type(optimiser), optimiser.param_groups, optimiser.state
+    weights = [weight for weight in group["params"] if weight.grad is not None]
+    kernel = _ADAM_KERNELS.get(kind)
+    is_hooked = optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks
+    states = [state.get(weight) for weight in weights] if _is_as_made(group) else []
+    if not (kernel and states and all(states)) or others or is_hooked or "step" in vars(optimiser):
+        optimiser.step()
+        return
+    means, squares, counts = ([each[key] for each in states if each] for key in _ADAM_STATE)
+    torch._foreach_add_(counts, 1)
+    kernel(
+        *(weights, [weight.grad for weight in weights], means, squares, [], counts),
+        **{key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")},
+        beta1=group["betas"][0],
+        beta2=group["betas"][1],
+    )
+
+
+def _is_as_made(group: dict[str, Any]) -> bool:
+    return bool(group.get("fused")) and not (group.get("amsgrad") or group.get("capturable"))
 
 
 class CountingAdam(Optimizer):

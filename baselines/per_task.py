@@ -36,6 +36,7 @@ class PerTaskLearner:
         each = stage.n_trials and -(-stage.n_trials // len(stage.tasks))
         for task in stage.tasks:
             self._learner(task).begin_stage(replace(stage, tasks=(task,), n_trials=each))
+        self._latest = stage.tasks[-1]
 
     def learn(self, batch: Batch) -> None:
         for task in batch.tasks.unique().tolist():

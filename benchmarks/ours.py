@@ -40,6 +40,10 @@ def path_run() -> float:
     return seqbench.run(loads.path(), "finetune").seconds.total
 
 
+def stream_run() -> float:
+    return seqbench.run(loads.stream(), "sequential").seconds.total
+
+
 def harness_share() -> float:
     with tempfile.TemporaryDirectory() as out:
         scenario = seqbench.make("Mastery-Color-Small-v0", stages=3)

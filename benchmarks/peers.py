@@ -48,9 +48,8 @@ def _experience(dataset: Any, n: int) -> Any:
     from seqbench.avalanche.streams import experience, stream
 
     images = torch.stack([dataset.image(row) for row in range(n)])
-    return stream(
-        "train", [experience(0, images.__getitem__, dataset.targets[:n], dataset.tasks[:n])]
-    )[0]
+    made = experience(0, images.__getitem__, dataset.targets[:n], dataset.tasks[:n])
+    return stream("train", [made], n_classes=2)[0]
 
 
 @cache
@@ -146,4 +145,24 @@ def path_run() -> float:
             if not blurred:
                 score("test", False)
         score("test", True, False)
+    return time.perf_counter() - started
+
+
+def stream_run() -> float:
+    """Each task permutes all its images at once, and has no test or diagnostics."""
+    train, rules = loads.stream().data.splits["train"], loads.stream().rules
+    images, labels = torch.tensor(train.pixels).flatten(1) / 127.5 - 1, torch.tensor(train.labels)
+    started, correct = time.perf_counter(), 0
+    hidden = [nn.Linear(784, 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU()]
+    network = nn.Sequential(*hidden, nn.Linear(100, 10))
+    optimiser = torch.optim.Adam(network.parameters())
+    for _ in range(rules.tasks):
+        order = torch.randperm(len(images))
+        task = images[order][:, torch.randperm(784)], labels[order, 0].long()
+        for x, y in zip(*(each.split(rules.batch_size) for each in task), strict=True):
+            with torch.no_grad():
+                correct += int((network(x).argmax(1) == y).sum())
+            optimiser.zero_grad()
+            F.cross_entropy(network(x), y).backward()
+            optimiser.step()
     return time.perf_counter() - started

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.claims import CLAIMS, SCRATCH, mastery, path
+from benchmarks.claims.v0 import CLAIMS, SCRATCH, mastery, path
 from benchmarks.verdicts import Finding, find, overall
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.families.mastery.figures import newest

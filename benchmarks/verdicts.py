@@ -1,4 +1,4 @@
-"""The rule that turns runs into a verdict. It was fixed before any run on seeds 0 to 9."""
+"""The rule that turns runs into a verdict. It was fixed before the runs that it judges."""
 
 import math
 from collections.abc import Callable
@@ -16,13 +16,19 @@ Score = dict[str, Any]
 
 @dataclass(frozen=True)
 class Expected:
-    """Where a claim puts a statistic: between two bounds, or outside them."""
+    """Where a claim puts a statistic: between two bounds, or outside them.
+
+    An interval inside `negligible` is no effect, on whichever side of a bound it lies.
+    """
 
     low: float = -math.inf
     high: float = math.inf
     outside: bool = False
+    negligible: tuple[float, float] | None = None
 
     def verdict(self, low: float, high: float) -> str:
+        if self.negligible and self.negligible[0] < low and high < self.negligible[1]:
+            return "no effect"
         within, beyond = self.low < low and high < self.high, high < self.low or low > self.high
         if not (within or beyond):
             return "inconclusive"
@@ -42,6 +48,7 @@ class Statistic:
         pools: lists of conditions, which are named as `str(group)`. `value` gets one score of each
             condition in a list, all of one seed. The values of several lists are pooled.
         expected: None for a figure that is reported and decides nothing.
+        decides: if not, it gets a verdict of its own, and the claim's does not depend on it.
         at_cap_too: `value` is sound for a censored run as well.
     """
 
@@ -52,6 +59,7 @@ class Statistic:
     expected: Expected | None = None
     geometric: bool = False
     at_cap_too: bool = False
+    decides: bool = True
 
 
 @dataclass(frozen=True)
@@ -98,11 +106,11 @@ def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
 
 
 def overall(findings: list[Finding]) -> str:
-    """A claim holds if all its statistics do, and is reversed if any is."""
-    deciding = [finding for finding in findings if finding.verdict]
+    """A claim holds, or has no effect, if all its statistics say so. It is reversed if any is."""
+    deciding = [each for each in findings if each.verdict and each.statistic.decides]
     verdicts = {finding.verdict for finding in deciding}
     if "not run" in verdicts:
         return "not run" if verdicts == {"not run"} else "partly run"
     verdict = "reversed" if "reversed" in verdicts else "inconclusive"
-    verdict = "holds" if verdicts == {"holds"} else verdict
+    verdict = min(map(str, verdicts)) if len(verdicts) == 1 else verdict
     return verdict + " so far" * any(finding.n < finding.planned for finding in deciding)

@@ -18,7 +18,7 @@ from seqbench.data.splits import Data, Split
 from seqbench.engine.plan import Column, Plan, Trials
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
-from seqbench.families import allocate
+from seqbench.families import ShortStream, Stream, StreamOptions, StreamTask, TaskRequest, allocate
 from seqbench.families import register_ours as _register_ours
 from seqbench.family import Family, Measure
 from seqbench.metrics.comparison import assert_no_regression
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from seqbench.reports.plotting import plot
     from seqbench.runner.contract import check
     from seqbench.runner.harness import run
+    from seqbench.runner.tensorboard import TensorBoard
+    from seqbench.runner.updates import Update
 
 __all__ = [
     "Batch",
@@ -57,13 +59,20 @@ __all__ = [
     "Record",
     "Reference",
     "Scenario",
+    "ShortStream",
     "Shown",
     "Source",
     "Spec",
     "Split",
     "Stage",
+    "Stream",
+    "StreamOptions",
+    "StreamTask",
     "TaskNetwork",
+    "TaskRequest",
+    "TensorBoard",
     "Trials",
+    "Update",
     "allocate",
     "assert_no_regression",
     "baseline_runs",
@@ -88,6 +97,8 @@ _SLOW_TO_IMPORT = {
     "Shown": "seqbench.engine.shown",
     "TaskNetwork": "seqbench.adapters.networks",
     "baseline_runs": "seqbench.leaderboard.stored",
+    "TensorBoard": "seqbench.runner.tensorboard",
+    "Update": "seqbench.runner.updates",
     "check": "seqbench.runner.contract",
     "diagnose": "seqbench.adapters.diagnostics",
     "plot": "seqbench.reports.plotting",

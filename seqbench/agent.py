@@ -47,6 +47,7 @@ class Spec:
     device: torch.device
     size: Literal["small", "paper"] = "small"
     reference: Reference | None = None  # None in a spec that no scenario made
+    announced: bool = True  # if not, the task changes within a stage, and nothing says when
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Batch:
     distinct_images: Tensor  # [M, C, H, W], float32 in 0..1; each serves N / M trials in a row
     tasks: Tensor  # [N]
     labels: Tensor  # [N]
-    ids: Tensor  # [N], the number of each trial's image in the training split
+    ids: Tensor  # [N], each image's row of the training split; in a stream, the trial's number
 
     def __len__(self) -> int:
         return len(self.tasks)

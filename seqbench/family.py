@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from seqbench.data.splits import DataFacts
     from seqbench.engine.plan import Plan
     from seqbench.engine.scenario import Scenario
     from seqbench.records.groups import Group
@@ -76,10 +77,16 @@ class Family(ABC):
     """What tables say of the `caveats`."""
     gap_name: ClassVar[str] = "gap"
     """What tables call the difference from the control."""
+    announced: bool = True
+    """What agents are told as `spec.announced`."""
 
     @abstractmethod
     def plan(self, scenario: Scenario, seed: int) -> Plan:
         """The rules of one run. `scenario.rules` has the options, and `scenario.data` the data."""
+
+    def relabelled(self, facts: DataFacts, rules: Any) -> DataFacts:
+        """With the names of the tasks and classes, where the plan makes its own labels."""
+        return facts
 
     def score(self, record: Record) -> Scores:
         """The family's own metrics, as plain JSON values."""
@@ -99,7 +106,7 @@ class Family(ABC):
         others = {k: v for k, v in record.options.items() if k not in (self.control or {})}
         return record.scenario, others
 
-    def accuracy_before(self, scores: Scores) -> float:
+    def accuracy_before(self, scores: Scores) -> float | None:
         """What a board shows of the test before training."""
         return fmean(scores["accuracy_before"])
 
@@ -113,6 +120,10 @@ class Family(ABC):
 
     def figures(self, groups: list[Group]) -> Iterable[Plot] | None:
         """The figures of a report. `groups` has the runs of every family in it."""
+        return None
+
+    def curves(self, record: Record) -> Figure | None:
+        """What `seqbench run` draws. By default the learning curves, with `panel` beside them."""
         return None
 
     def panel(self, axes: Axes, record: Record, colors: list[Any]) -> bool:

@@ -1,10 +1,16 @@
 """The options that every scenario has. A family and a source each add their own."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Amount = Annotated[int, Field(ge=1, le=10**8)]
+
+
+def word(value: Any) -> Any:
+    """A name as people type it, in any case; "none" for no value."""
+    plain = value.strip().lower() if isinstance(value, str) else value
+    return None if plain == "none" else plain
 
 
 class Options(BaseModel):

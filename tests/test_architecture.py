@@ -64,11 +64,11 @@ def misplaced(source, package):
 def families_named(source):
     """In names and in strings. A docstring or a comment may give an example."""
     names = {each.family.name for each in registrations().values() if not each.package}
-    words = "|".join(names - {"path"})  # which is a common word, and counts as a whole string only
+    words = "|".join(names - {"path", "stream"})  # common words, which count as whole strings only
     prefixes = {
         name.partition("-")[0] for name, each in registrations().items() if not each.package
     }
-    pattern = re.compile(rf"(?i:{words})|^path$|\b({'|'.join(prefixes)})-")
+    pattern = re.compile(rf"(?i:{words})|^(path|stream)$|\b({'|'.join(prefixes)})-")
     tree = ast.parse(source)
     prose = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     for node in ast.walk(tree):

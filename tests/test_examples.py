@@ -1,5 +1,9 @@
 import re
 import runpy
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -22,3 +26,12 @@ def test_an_example_learns(capsys, script, measure, holds):
 
 def test_the_example_agent_is_under_40_lines():
     assert len((ROOT / "examples/own_agent.py").read_text().splitlines()) < 40
+
+
+@pytest.mark.system
+def test_the_wandb_example_logs_each_update(monkeypatch):
+    run = MagicMock()
+    monkeypatch.setitem(sys.modules, "wandb", SimpleNamespace(init=lambda **_: nullcontext(run)))
+    runpy.run_path(ROOT / "examples/wandb_callback.py")
+    logged = [call for call in run.log.call_args_list if "online accuracy" in call.args[0]]
+    assert [call.kwargs["step"] for call in logged] == [2048 * k for k in range(1, 11)]

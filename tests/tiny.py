@@ -14,6 +14,11 @@ MASTERY = "Mastery-Color-Small-v0"
 RETENTION = "Retention-Color-Small-v0"
 SIMULTANEOUS = "Simultaneous-Color-Small-v0"
 PATH = "Path-Blur-Textures-Small-v0"
+NOVEL, UNANNOUNCED = "Stream-Novel-Patterns-Small-v0", "Stream-Unannounced-Patterns-Small-v0"
+PERMUTED, RANDOM_LABEL, WARM_START, SPLIT = (
+    f"Stream-{kind}-Shapes-Small-v0" for kind in ("Permuted", "RandomLabel", "WarmStart", "Split")
+)
+STREAMS = [NOVEL, UNANNOUNCED, PERMUTED, RANDOM_LABEL, WARM_START, SPLIT]
 FAMILIES = [MASTERY, RETENTION, SIMULTANEOUS, PATH]
 RELEASED_IDS = [
     name
@@ -31,6 +36,9 @@ _SHRUNK = {
 
 def shrunk(scenario_id, **options):
     known = seqbench.make(scenario_id).settings
+    if "tasks" in known:
+        own = {"tasks": min(known["tasks"], 5), "trials": known["trials"] and 60}
+        options = own | options
     return {key: value for key, value in _SHRUNK.items() if key in known} | options
 
 

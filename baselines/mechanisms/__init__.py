@@ -5,6 +5,7 @@ from seqbench_baselines.mechanisms.continual_backprop import ContinualBackprop
 from seqbench_baselines.mechanisms.ewc import Ewc
 from seqbench_baselines.mechanisms.fire import Fire
 from seqbench_baselines.mechanisms.head_reset import HeadReset
+from seqbench_baselines.mechanisms.jump_reset import JumpReset
 from seqbench_baselines.mechanisms.l2 import L2
 from seqbench_baselines.mechanisms.l2_init import L2Init
 from seqbench_baselines.mechanisms.lwf import Lwf
@@ -24,6 +25,7 @@ __all__ = [
     "Ewc",
     "Fire",
     "HeadReset",
+    "JumpReset",
     "L2Init",
     "Lwf",
     "Maml",

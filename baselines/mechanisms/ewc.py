@@ -23,6 +23,7 @@ class Ewc(Mechanism):
     """Trials from which the diagonal of the Fisher information is estimated."""
 
     counts = ("summed penalty",)
+    needs_boundaries = True
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
         self.anchor: list[Tensor] = []

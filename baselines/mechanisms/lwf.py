@@ -18,6 +18,7 @@ class Lwf(Mechanism):
     temperature: Positive = 2.0
 
     counts = ("summed penalty",)
+    needs_boundaries = True
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
         spec = self.spec

@@ -1,7 +1,7 @@
 """`shrink-perturb`: at each change of stage, θ ← 0.4 θ + 0.1 θ_fresh (Ash and Adams, 2020).
 
 With `step_shrink` or `step_noise` it acts after every step instead, and needs no boundary (Dohare
-and others, 2024).
+and others, 2024). On an unannounced stream it always does.
 """
 
 import torch
@@ -13,6 +13,8 @@ from seqbench_baselines.mechanism import Mechanism
 from seqbench_baselines.networks.base import Network
 from seqbench_baselines.ranges import NonNegative, Share
 
+_UNANNOUNCED = 1e-4, 1e-3  # the shrink and the noise of a step, if neither is given
+
 
 class ShrinkPerturb(Mechanism):
     shrink: NonNegative = 0.4
@@ -23,6 +25,10 @@ class ShrinkPerturb(Mechanism):
     """The standard deviation of the Gaussian noise that every step adds."""
 
     counts = ("times applied",)
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        if not (self.spec.announced or self.is_per_step):
+            self.step_shrink, self.step_noise = _UNANNOUNCED
 
     @property
     def is_per_step(self) -> bool:

@@ -11,6 +11,7 @@ import torch
 from seqbench import InputError, Spec
 from seqbench_baselines.networks import mastery, resnet
 from seqbench_baselines.networks.base import PLAIN, Architecture, Network
+from seqbench_baselines.networks.heads import ConvNetHeads
 from seqbench_baselines.networks.modulated import Modulated
 from seqbench_baselines.networks.own import Own
 from seqbench_baselines.networks.plain import ConvNet, Mlp
@@ -20,7 +21,9 @@ NETWORKS: dict[str, Callable[..., Network]] = {
     **{name: partial(resnet.ResNet, name=name) for name in resnet.LAYOUTS},
     "mlp": Mlp,
     "convnet": ConvNet,
+    "convnet-heads": ConvNetHeads,
 }
+TOO_SMALL_FOR_BF16 = ("mlp", "convnet", "convnet-heads")
 KINDS = {"mastery": mastery.name_for, "resnet": resnet.name_for}  # in the id's own size
 
 

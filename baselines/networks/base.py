@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seqbench import Spec
+from seqbench import Spec, Stage
 from seqbench_baselines.networks.fast import backend
 from seqbench_baselines.networks.units import Units
 
@@ -50,6 +50,8 @@ class Network(nn.Module):
     """A torch module that answers tasks, and tells mechanisms its parts."""
 
     network_name: str
+    has_modes: bool = True
+    """Whether it computes differently in training and in evaluation, as batch norm does."""
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
         """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
@@ -58,6 +60,10 @@ class Network(nn.Module):
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
         """Logits [N, T, classes] for all tasks [T]."""
         raise NotImplementedError
+
+    def begin_stage(self, stage: Stage) -> list[Tensor]:
+        """Make ready for the stage's tasks, and give the weights that now serve another task."""
+        return []
 
     def find_head(self) -> nn.Module:
         """The last layer."""
@@ -131,4 +137,5 @@ class MultiHead(Standardised):
         return logits.view(len(images), -1, self.n_classes).gather(1, chosen).flatten(0, 1)
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
-        return self.head(self.features(images)).view(len(images), -1, self.n_classes)[:, tasks]
+        logits = self.head(self.features(images)).view(len(images), -1, self.n_classes)
+        return logits if self.n_tasks == len(tasks) == 1 else logits[:, tasks]

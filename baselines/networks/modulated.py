@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from seqbench import InputError, Spec
+from seqbench import InputError, Spec, Stage
 from seqbench_baselines.networks.base import Network
 from seqbench_baselines.networks.units import Units
 
@@ -33,6 +33,9 @@ class Modulated(Network):
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
         return torch.stack([self(images, task.repeat(len(images))) for task in tasks], 1)
+
+    def begin_stage(self, stage: Stage) -> list[Tensor]:
+        return self.inner.begin_stage(stage)
 
     def find_head(self) -> nn.Module:
         self._tasks = self._tasks.new_zeros(1, dtype=torch.int64)

@@ -1,6 +1,7 @@
 """Two networks without normalisation, as the papers on lost plasticity have them."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 from torch import Tensor, nn
@@ -15,21 +16,20 @@ class _Layer(nn.Module):
     def __init__(self, linear: nn.Linear | nn.Conv2d, form: Architecture) -> None:
         super().__init__()
         self.linear, self.norm = linear, form.norm(len(linear.weight))
-        self.activation, self._dropout = form.activation(), form.dropout
+        self.activation, self.is_dense = form.activation(), isinstance(linear, nn.Linear)
+        self.dropout = form.dropout if self.is_dense else 0
         self.n_outputs = form.outputs(len(linear.weight))
 
     def forward(self, x: Tensor) -> Tensor:
-        if isinstance(self.linear, nn.Conv2d):
-            x = self.linear(x)
-            return self.activation(x if self.norm is None else self.norm(x))
-        x = self.linear(x.permute(0, 2, 3, 1).flatten(1) if x.ndim == 4 else x)
+        x = self.linear(x.permute(0, 2, 3, 1).flatten(1) if self.is_dense and x.ndim == 4 else x)
         x = self.activation(x if self.norm is None else self.norm(x))
-        return nn.functional.dropout(x, self._dropout) if self._dropout and self.training else x
+        return nn.functional.dropout(x, self.dropout) if self.dropout and self.training else x
 
 
 class _Chain(MultiHead):
     def add_layers(self, layers: list[_Layer]) -> None:
         self.layers = nn.Sequential(*layers)
+        self.has_modes = any(layer.dropout for layer in layers)
         self.add_head(layers[-1].n_outputs)
 
     def features(self, images: Tensor) -> Tensor:
@@ -45,10 +45,11 @@ class _Chain(MultiHead):
 
 
 class Mlp(_Chain):
-    """Two hidden layers of 100 units."""
+    """Two hidden layers of 100 units, on pixels scaled to −1..1 as Kumar and others have them."""
 
     def __init__(self, spec: Spec, form: Architecture = PLAIN) -> None:
-        super().__init__(spec, "mlp")
+        half = (0.5,) * spec.image_shape[0]
+        super().__init__(replace(spec, mean=half, std=half), "mlp")
         width = form.narrowed(100)
         inputs = math.prod(spec.image_shape), form.outputs(width)
         self.add_layers([_Layer(nn.Linear(n, width), form) for n in inputs])
@@ -57,8 +58,8 @@ class Mlp(_Chain):
 class ConvNet(_Chain):
     """Three 4x4 convolutions of stride 2 with 16, 16 and 32 filters, and a hidden layer of 64."""
 
-    def __init__(self, spec: Spec, form: Architecture = PLAIN) -> None:
-        super().__init__(spec, "convnet")
+    def __init__(self, spec: Spec, form: Architecture = PLAIN, name: str = "convnet") -> None:
+        super().__init__(spec, name)
         channels, height, width = spec.image_shape
         if min(height, width) < 8:
             raise InputError("The convnet needs images of at least 8x8 pixels. Use network=mlp.")

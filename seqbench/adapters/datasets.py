@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from seqbench.data.splits import SPLITS
 from seqbench.engine.batches import BatchMaker
-from seqbench.engine.plan import Plan, Transform, Trials, column_rows
+from seqbench.engine.plan import Plan, Transform, Trials, column_rows, spans
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError, require_known
 from seqbench.registry import as_scenario
@@ -29,7 +29,7 @@ class StageDataset(Dataset[tuple[Tensor, int, int]]):
     ) -> None:
         self._scenario, self._split = scenario, split
         self._trials, self._transforms = trials, transforms  # the latter by task
-        labels = scenario.data.splits[split].labels[trials.ids[:, None], trials.tasks]
+        labels = trials.labelled(scenario.data.splits[split].labels)
         self.targets: list[int] = labels.ravel().tolist()
         self.tasks: list[int] = trials.tasks.ravel().tolist()
 
@@ -62,29 +62,39 @@ def stage_dataset(
 
     "train" has the stage's first epochs in the order of a run, as many as it takes to show the
     training split's number of images. "validation" and "test" have the images on which the stage
-    scores each task that it adds, under the stage's transformation.
+    scores each task that it adds, under the stage's transformation. An unannounced stream is one
+    stage, with the held-out images of its last task.
     """
     scenario = as_scenario(scenario)
-    plan = scenario.plan(seed)
+    return dataset_of(scenario, scenario.plan(seed), stage, split)
+
+
+def dataset_of(scenario: Scenario, plan: Plan, stage: int, split: str) -> StageDataset:
     require_known("split", split, SPLITS)
-    if not isinstance(stage, Integral) or not 1 <= stage <= len(plan.stages):
-        raise InputError(f"The stages of this scenario are 1 to {len(plan.stages)}, not {stage!r}.")
-    n = len(scenario.data.splits[split])
+    told = spans(plan)
+    if not isinstance(stage, Integral) or not 1 <= stage <= len(told):
+        raise InputError(f"The stages of this scenario are 1 to {len(told)}, not {stage!r}.")
+    n, span = len(scenario.data.splits[split]), told[stage - 1]
+    last = span[-1]
     if split == "train":
-        transforms = dict.fromkeys(plan.stages[stage - 1].tasks, plan.transform(stage))
-        return StageDataset(scenario, split, _first_epochs(plan, stage, n), transforms)
-    columns, parts = [plan.column(split, stage, task) for task in plan.added(stage)], []
+        transforms = dict.fromkeys(plan.stages[last - 1].tasks, plan.transform(last))
+        trials = Trials.join([plan.dataset(number, n) for number in span])
+        return StageDataset(scenario, split, trials, transforms)
+    if not has_images(plan, split):
+        raise InputError(f"The tasks of {scenario.id} have no {split} images.")
+    columns, parts = [plan.column(split, last, task) for task in plan.added(last)], []
     for column in columns:
         rows = column_rows(column, n, split)
-        tasks = np.full(len(rows), column.task)
-        parts.append(Trials(rows, tasks, None if column.draws is None else column.draws[rows]))
+        draws, labels = (
+            None if each is None else each[rows] for each in (column.draws, column.labels)
+        )
+        parts.append(Trials(rows, np.full(len(rows), column.task), draws, labels))
     trials = Trials.join(parts)
     by_image = trials.take(np.argsort(trials.ids, kind="stable"))
     return StageDataset(scenario, split, by_image, {each.task: each.transform for each in columns})
 
 
-def _first_epochs(plan: Plan, stage: int, n_images: int) -> Trials:
-    needed = -(-n_images // len(plan.epoch(stage, 1).ids))
-    return Trials.join(
-        [plan.epoch(stage, e + 1) for e in range(min(needed, plan.most_epochs(stage)))]
-    )
+def has_images(plan: Plan, split: str) -> bool:
+    if split == "test":
+        return bool(plan.tests())
+    return split == "train" or plan.validates

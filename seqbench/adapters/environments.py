@@ -19,7 +19,7 @@ from seqbench.engine import events as on
 from seqbench.engine.answers import checked_logits
 from seqbench.engine.batches import BatchMaker
 from seqbench.engine.machine import Run
-from seqbench.engine.plan import batch_slices
+from seqbench.engine.plan import Plan, batch_slices, spans
 from seqbench.engine.scenario import Scenario, checked_seed
 from seqbench.errors import InputError, require_known, unknown
 from seqbench.records.record import AgentInfo, Seconds
@@ -40,6 +40,11 @@ def _survive_forks() -> None:
     """An asynchronous vector environment forks, and torch's threads would hang the child."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
+def _most_asked(plan: Plan) -> int:
+    """The tasks of one question. An online plan asks for one at a time."""
+    return 1 if plan.online else len(plan.order)
 
 
 class _Env(gymnasium.Env[Observation, Any]):
@@ -64,22 +69,25 @@ class BatchEnv(_Env):
     """A step answers one batch. An episode is a whole run, and ends with its record."""
 
     def __init__(self, scenario: Scenario, render_mode: str | None, agent_name: str) -> None:
-        for option, is_set in (("probe", scenario.probes), ("meta_test", scenario.asks_to_adapt)):
+        plan = scenario.plan(0)
+        needs = {"probe": scenario.probes, "meta_test": scenario.asks_to_adapt}
+        for option, is_set in (needs | {"control": plan.restarts}).items():
             if is_set:
                 raise InputError(
                     f"{option} needs a copy of the agent, which an environment cannot make. "
                     "Use seqbench.run, or drop the option."
                 )
         super().__init__(scenario, render_mode)
-        spec, plan = self.agent_spec, scenario.plan(0)
+        spec = self.agent_spec
         rows = min(scenario.chunk_size, max(map(len, scenario.data.splits.values())))
-        self._grid = (rows, len(plan.order))
+        rows = scenario.chunk_size if plan.online else rows  # whose batches may repeat an image
+        self._grid = (rows, _most_asked(plan))
         self.observation_space = spaces.Dict(
             images=spaces.Box(0, 1, (rows, *spec.image_shape), np.float32),
             tasks=spaces.Box(-1, spec.n_tasks - 1, self._grid[1:], np.int64),
             mask=spaces.MultiBinary(self._grid),
             training=spaces.Discrete(2),
-            stage=spaces.Discrete(len(plan.stages) + 1),
+            stage=spaces.Discrete(len(spans(plan)) + 1),
             stage_trials=spaces.Box(-1, 2**62, (1,), np.int64),
             last_stage=spaces.Discrete(2),
         )
@@ -94,7 +102,7 @@ class BatchEnv(_Env):
     ) -> tuple[Observation, Info]:
         self._started, self._outside = time.perf_counter(), 0.0
         self._run = Run(self.scenario, self._run_seed(seed, options), _CPU)
-        if len(self._run.plan.order) > self._grid[1]:
+        if _most_asked(self._run.plan) > self._grid[1]:
             raise InputError("An environment needs as many tasks on every seed as on seed 0.")
         self._events, self._stage = self._run.events(), Stage(0, (), None, False)
         return self._advance(), self._info()
@@ -107,8 +115,7 @@ class BatchEnv(_Env):
         reward, info = 0.0, self._info()
         if isinstance(self._event, on.Ask):
             self._event.logits = logits[: len(self._event.images), : len(self._event.tasks)]
-        else:
-            batch = self._event.batch
+        if batch := self._event.batch:
             info["labels"][self._places] = labels = batch.labels.numpy()
             info["ids"][batch.image_index.numpy()] = batch.ids.numpy()
             reward = float((logits[self._places].argmax(-1) == labels).mean())
@@ -126,21 +133,23 @@ class BatchEnv(_Env):
         return {"labels": labels, "ids": ids, "seed": self._run.seed}
 
     def _advance(self) -> Observation:
-        self._event = None
+        # In an online run the question before a batch is the batch's step.
+        self._event, is_online = None, self._run.plan.online
         for event in self._events:
             if isinstance(event, on.BeginStage):
                 self._stage = event.stage
-            elif isinstance(event, on.Train | on.Ask):
+            elif isinstance(event, on.Ask) or (isinstance(event, on.Train) and not is_online):
                 self._event = event
                 break
         self._asked = np.zeros(self._grid, bool)
         tasks, images = np.full(self._grid[1], -1, np.int64), self._images[:0]
-        if isinstance(self._event, on.Ask):
+        batch = self._event.batch if self._event else None
+        if isinstance(self._event, on.Ask) and batch is None:
             images, columns = self._event.images.numpy(), self._event.tasks.numpy()
             tasks[: len(columns)] = columns
             self._asked[: len(images), : len(columns)] = True
-        elif isinstance(self._event, on.Train):
-            batch, images = self._event.batch, self._event.batch.distinct_images.numpy()
+        elif batch is not None:
+            images = batch.distinct_images.numpy()
             tasks[: len(self._stage.tasks)] = self._stage.tasks
             own = (batch.tasks.numpy()[:, None] == tasks).argmax(1)
             self._places = batch.image_index.numpy(), own  # each trial's row and column
@@ -152,7 +161,7 @@ class BatchEnv(_Env):
             "images": images,
             "tasks": tasks,
             "mask": self._asked.astype(np.int8),
-            "training": np.int64(isinstance(self._event, on.Train)),
+            "training": np.int64(batch is not None),
             "stage": np.int64(self._stage.number),
             "stage_trials": np.array([self._stage.n_trials or -1], np.int64),
             "last_stage": np.int64(self._stage.is_last),
@@ -171,6 +180,8 @@ class TrialEnv(_Env):
     """A step answers one training trial. There are no checks, and so there is no record."""
 
     def __init__(self, scenario: Scenario, render_mode: str | None) -> None:
+        if scenario.plan(0).restarts:
+            raise InputError("control needs a new agent, which an environment cannot make.")
         if any(stage.n_trials is None for stage in scenario.plan(0).stages):
             raise InputError(
                 f"The stages of {scenario.id} end at checks, which the one-trial view lacks. "
@@ -196,7 +207,7 @@ class TrialEnv(_Env):
                     for n, (task, label) in enumerate(
                         zip(batch.tasks.tolist(), batch.labels.tolist(), strict=True)
                     ):
-                        yield images[n], task, label, stage
+                        yield images[n], task, label, stage if plan.announced else 1
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -9,9 +9,12 @@ from typing import Any
 
 import torch
 from avalanche.benchmarks.utils.data_loader import ReplayDataLoader
+from avalanche.core import BaseSGDPlugin
 from avalanche.models import PNN, MultiTaskModule
 from avalanche.models.packnet import PackNetPlugin
-from avalanche.training.plugins import MIRPlugin
+from avalanche.training.plugins import EvaluationPlugin, MIRPlugin
+from avalanche.training.plugins.clock import Clock
+from avalanche.training.templates.base_sgd import PeriodicEval
 from torch import Tensor
 from torch.utils.data import default_collate
 
@@ -50,6 +53,12 @@ def _refusing(method: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
+def _acts_between_experiences(plugin: Any) -> bool:
+    hook = getattr(type(plugin), "after_training_exp", BaseSGDPlugin.after_training_exp)
+    is_bookkeeping = isinstance(plugin, Clock | EvaluationPlugin | PeriodicEval)
+    return hook is not BaseSGDPlugin.after_training_exp and not is_bookkeeping
+
+
 class StrategyAgent:
     """A stage is one experience of one epoch, and each of the scenario's batches one iteration.
 
@@ -64,6 +73,12 @@ class StrategyAgent:
                 raise InputError(f"{self._name} chooses its own data in {method}(). {_ADVICE}")
         if any(isinstance(plugin, PackNetPlugin) for plugin in strategy.plugins):
             raise InputError(f"PackNet prunes between epochs, and a stage is one epoch. {_ADVICE}")
+        for plugin in () if spec.announced else strategy.plugins:
+            if _acts_between_experiences(plugin):
+                raise InputError(
+                    f"{type(plugin).__name__} acts when an experience ends, and this scenario "
+                    "never says when a task does. Use an announced one."
+                )
         if spec.n_tasks > 1 and not isinstance(strategy.model, MultiTaskModule):
             raise InputError(
                 "Avalanche gives a plain module no task ids. Wrap a network of (images, tasks) in "
@@ -184,7 +199,7 @@ class StrategyAgent:
 
     def _enter(self, stage: Stage, image: Any, *targets_and_tasks: list[int]) -> None:
         made = experience(stage.number - 1, image, *targets_and_tasks)
-        made.origin_stream = stream("train", [made], self._spec.n_classes)
+        made = stream("train", [made], self._spec.n_classes)[0]
         made.current_experience = stage.number - 1
         self.strategy.experience = made
 

@@ -1,10 +1,11 @@
 """A scenario as an Avalanche benchmark. Results on these streams are not ranked."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import torch
-from avalanche.benchmarks.scenarios import CLScenario, DatasetExperience, EagerCLStream
+from avalanche.benchmarks.scenarios import CLScenario, DatasetExperience, SequenceCLStream
 from avalanche.benchmarks.utils import DataAttribute
 from avalanche.benchmarks.utils.classification_dataset import (
     TaskAwareSupervisedClassificationDataset,
@@ -13,9 +14,10 @@ from avalanche.benchmarks.utils.flat_data import ConstantSequence
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from seqbench.adapters.datasets import StageDataset, stage_dataset
+from seqbench.adapters.datasets import dataset_of, has_images
 from seqbench.engine.batches import BatchMaker
-from seqbench.engine.scenario import Scenario
+from seqbench.engine.plan import spans
+from seqbench.engine.scenario import Scenario, checked_seed
 from seqbench.registry import as_scenario
 
 
@@ -53,57 +55,97 @@ def experience(
     return made
 
 
-def stream(name: str, experiences: list[Any], n_classes: int | None = None) -> Any:
-    """With `n_classes`, the stream is that of a benchmark of its own."""
-    every = {label for each in experiences for label in each.classes_in_this_experience}
-    seen: set[int] = set()
-    for each in experiences:
-        each.previous_classes = sorted(seen)
-        seen |= set(each.classes_in_this_experience)
-        each.classes_seen_so_far, each.future_classes = sorted(seen), sorted(every - seen)
-    made = EagerCLStream(name, experiences)
-    if n_classes:
-        _joined([made], n_classes)
-    return made
+class _Stream(SequenceCLStream[Any]):
+    """Makes an experience when it is asked for, so that a benchmark may have thousands."""
+
+    def __init__(self, name: str, benchmark: "_Benchmark", make: Callable[[int], Any]) -> None:
+        super().__init__(name, benchmark, set_stream_info=True)
+        self._make = make
+
+    def _full_length(self) -> int:
+        return self.benchmark.n_experiences
+
+    def _make_experience(self, index: int) -> Any:
+        made, benchmark = self._make(index), self.benchmark
+        made.benchmark, made.previous_classes = benchmark, sorted(benchmark.classes_before(index))
+        seen = {*made.previous_classes, *made.classes_in_this_experience}
+        made.classes_seen_so_far = sorted(seen)
+        made.future_classes = sorted(benchmark.classes_before(benchmark.n_experiences) - seen)
+        return made
 
 
-def _joined(streams: list[Any], n_classes: int) -> Any:
-    """A benchmark with what strategies and metrics look for on Avalanche's own."""
-    made, first = CLScenario(streams), list(streams[0])
-    made.n_experiences, made.n_classes = len(first), n_classes
-    made.task_labels = [each.task_labels for each in first]
-    made.classes_in_experience = {
-        own.name: [set(each.classes_in_this_experience) for each in own] for own in streams
-    }
-    made.n_classes_per_exp = [len(each.classes_in_this_experience) for each in first]
-    made.classes_order = [label for each in first for label in each.classes_in_this_experience]
-    for own in streams:
-        own.benchmark = made
-        for each in own:
-            each.benchmark = made
-    return made
+class _Benchmark(CLScenario[_Stream]):
+    """With what strategies and metrics look for on Avalanche's own."""
+
+    def __init__(
+        self, makers: dict[str, Callable[[int], Any]], n_experiences: int, n_classes: int
+    ) -> None:
+        self.n_experiences, self.n_classes, self._makers = n_experiences, n_classes, makers
+        self._first = next(iter(makers))
+        self._seen: list[set[int]] = [set()]
+        super().__init__([_Stream(name, self, make) for name, make in makers.items()])
+
+    def classes_before(self, index: int) -> set[int]:
+        while len(self._seen) <= index and len(self._seen[-1]) < self.n_classes:
+            added = self._makers[self._first](len(self._seen) - 1).classes_in_this_experience
+            self._seen.append(self._seen[-1] | set(added))
+        return self._seen[min(index, len(self._seen) - 1)]
+
+    def _of_each(self, name: str, attribute: str) -> list[Any]:
+        return [getattr(self._makers[name](k), attribute) for k in range(self.n_experiences)]
+
+    @cached_property
+    def task_labels(self) -> list[list[int]]:
+        return self._of_each(self._first, "task_labels")
+
+    @cached_property
+    def classes_in_experience(self) -> dict[str, list[set[int]]]:
+        return {
+            name: [*map(set, self._of_each(name, "classes_in_this_experience"))]
+            for name in self._makers
+        }
+
+    @cached_property
+    def n_classes_per_exp(self) -> list[int]:
+        return [*map(len, self.classes_in_experience[self._first])]
+
+    @cached_property
+    def classes_order(self) -> list[int]:
+        return [label for each in self.classes_in_experience[self._first] for label in sorted(each)]
+
+
+def stream(name: str, experiences: list[Any], n_classes: int) -> Any:
+    """The only stream of a benchmark."""
+    return _Benchmark({name: experiences.__getitem__}, len(experiences), n_classes).streams[name]
+
+
+def _of_stage(scenario: Scenario, seed: int, tasks_in_order: bool, split: str, index: int) -> Any:
+    plan = _plan(scenario, seed)
+    data = dataset_of(scenario, plan, index + 1, split)
+    places = {task: plan.order.index(task) if tasks_in_order else task for task in set(data.tasks)}
+    return experience(index, data.image, data.targets, [places[task] for task in data.tasks])
+
+
+_plan = lru_cache(2)(Scenario.plan)
 
 
 def benchmark(scenario: Scenario | str, seed: int = 0, *, tasks_in_order: bool = False) -> Any:
     """A benchmark with `train_stream`, `valid_stream` and `test_stream`, and the agents' `spec`.
 
-    Each stream has one experience per stage, which holds that stage's `seqbench.stage_dataset`.
+    Each stream has one experience per stage, which holds that stage's `seqbench.stage_dataset` and
+    is made when it is asked for. A split on which the tasks have no images has no stream.
 
     Args:
         tasks_in_order: label the tasks 0, 1, 2, … as they are met, in place of their ids. PackNet
             and progressive networks need that.
     """
     scenario = as_scenario(scenario)
-    plan = scenario.plan(seed)
-    labels = {task: place if tasks_in_order else task for place, task in enumerate(plan.order)}
-
-    def of(stage: int, split: str) -> Any:
-        data: StageDataset = stage_dataset(scenario, stage + 1, split, seed)
-        return experience(stage, data.image, data.targets, [labels[task] for task in data.tasks])
-
-    splits = {"train": "train", "valid": "validation", "test": "test"}
-    stages = range(len(plan.stages))
-    streams = [stream(name, [of(k, split) for k in stages]) for name, split in splits.items()]
-    made = _joined(streams, len(scenario.data.classes))
+    plan = _plan(scenario, checked_seed(seed))
+    makers: dict[str, Any] = {
+        name: partial(_of_stage, scenario, seed, tasks_in_order, split)
+        for name, split in {"train": "train", "valid": "validation", "test": "test"}.items()
+        if has_images(plan, split)
+    }
+    made = _Benchmark(makers, len(spans(plan)), len(scenario.loaded_facts.classes))
     made.spec = BatchMaker(scenario, torch.device("cpu")).spec
     return made

@@ -105,6 +105,12 @@ def run(
         ),
     ] = None,
     workers: Workers = None,
+    tensorboard: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Write the curves there for TensorBoard, a folder a seed."
+        ),
+    ] = None,
     import_: Import = None,
 ) -> None:
     """Run an agent through a scenario. The same command resumes an unfinished run."""
@@ -114,10 +120,13 @@ def run(
     from seqbench.runner.threads import default_threads
     from seqbench.studies import file, jobs, local
 
+    callbacks = [seqbench.TensorBoard(user_path(tensorboard).absolute())] if tensorboard else []
     if single is None:
         grid = file.Grid.of_one(scenario, rules, agent, options, seed)
         threads = threads or default_threads(made, at_paper_size=1)
-        run_seeds(jobs.plan_seeds(grid, out and user_path(out), threads), device, workers)
+        run_seeds(
+            jobs.plan_seeds(grid, out and user_path(out), threads, callbacks), device, workers
+        )
         return
     threads = threads or default_threads(made, at_paper_size=local.usable_cores())
     if out is None:
@@ -134,6 +143,7 @@ def run(
             out=out,
             progress=True,
             threads=threads,
+            callbacks=callbacks,
         )
     print(summary(record))
     from seqbench.reports.curves import save_curves

@@ -54,7 +54,7 @@ def _store(path: Path, size: int, make: Callable[[], Iterable[NDArray[np.uint8]]
         )
     checksum = 0
     with atomic_write(path, _ADVICE) as file:
-        for block in make():
+        for block in map(np.ascontiguousarray, make()):
             file.write(block.data)
             checksum = zlib.crc32(block.data, checksum)
         file.write(checksum.to_bytes(4, "little"))

@@ -13,19 +13,20 @@ def checked_logits(
     answer: Any, shape: tuple[int, ...], asked: NDArray[np.bool_] | slice = slice(None)
 ) -> NDArray[np.float32]:
     """A copy of the answer as an array [images, tasks, classes], finite wherever it was asked."""
-    wanted = f"logits of shape [images, tasks, classes] = {list(shape)}"
     try:
         if isinstance(answer, torch.Tensor):
-            answer = answer.detach().float().cpu().numpy()
-        with np.errstate(over="ignore"):
-            logits = np.array(answer, np.float32)
+            logits = answer.float().numpy(force=True).copy()
+        else:
+            with np.errstate(over="ignore"):
+                logits = np.array(answer, np.float32)
     except (TypeError, ValueError, RuntimeError):
         logits = None
-    if answer is None or logits is None:
-        raise InputError(f"The agent predicted a {type(answer).__name__}. Return {wanted}.")
-    if logits.shape != shape:
+    if answer is None or logits is None or logits.shape != shape:
+        found = f"The agent predicted a {type(answer).__name__}"
+        if answer is not None and logits is not None:
+            found = f"The agent's predictions have shape {list(logits.shape)}"
         raise InputError(
-            f"The agent's predictions have shape {list(logits.shape)}. Return {wanted}."
+            f"{found}. Return logits of shape [images, tasks, classes] = {list(shape)}."
         )
     if not np.isfinite(logits[asked]).all():
         raise InputError(

@@ -16,7 +16,7 @@ class BatchMaker:
     """Keeps the images as bytes: mapped on the CPU, copied once to any other device."""
 
     def __init__(self, scenario: Scenario, device: torch.device) -> None:
-        self.data, self._device = scenario.data, device
+        self.data, self._device, facts = scenario.data, device, scenario.loaded_facts
         try:
             self._pixels = {name: self._put(each.pixels) for name, each in self.data.splits.items()}
         except torch.OutOfMemoryError:
@@ -24,13 +24,14 @@ class BatchMaker:
                 f"The images do not fit on {device}. Lower train_size, or use another device."
             ) from None
         self.spec = Spec(
-            self.data.facts.image_shape,
-            len(self.data.tasks),
-            len(self.data.classes),
+            facts.image_shape,
+            len(facts.tasks),
+            len(facts.classes),
             *self.data.moments,
             device,
             scenario.registration.size,
             scenario.registration.reference,
+            scenario.family.announced,
         )
 
     def _put(self, array: np.ndarray) -> Tensor:
@@ -52,21 +53,35 @@ class BatchMaker:
         return changed.float()
 
     def batches(
-        self, trials: Trials, parts: list[slice], transform: Transform | None, split: str = "train"
+        self,
+        trials: Trials,
+        parts: list[slice],
+        transform: Transform | None,
+        split: str = "train",
+        together: int = 1,
     ) -> Iterator[Batch]:
-        """All indices go to the device first, so that no batch waits for the host."""
-        labels = self.data.splits[split].labels[trials.ids[:, None], trials.tasks]
+        """All indices go to the device first, so that no batch waits for the host.
+
+        The images of `together` neighbouring batches are made at once.
+        """
+        labels = trials.labelled(self.data.splits[split].labels)
         # Support images are numbered after the training images, never as one of them.
         first = 0 if split == "train" else len(self._pixels["train"])
-        numbers = np.broadcast_to(trials.ids[:, None] + first, labels.shape)
+        numbers = trials.ids + first if trials.numbers is None else trials.numbers
+        numbers = np.broadcast_to(numbers[:, None], labels.shape)
         ids, about = self._put(trials.ids), self._put(np.stack([trials.tasks, labels, numbers]))
         draws = None if trials.draws is None else self._put(trials.draws)
-        for part in parts:
-            images = self._images(
-                split, ids[part], transform, None if draws is None else draws[part]
-            )
+        for block in (parts[n : n + together] for n in range(0, len(parts), together)):
+            whole = slice(block[0].start, block[-1].stop)
+            own_draws = None if draws is None else draws[whole]
+            images, facts = self._images(split, ids[whole], transform, own_draws), about[:, whole]
             # Copies: a view would hand the agent the rest of the epoch, and keep it in memory.
-            yield Batch(images, *(each.clone() for each in about[:, part].flatten(1)))
+            if together == 1:
+                yield Batch(images, *(each.clone() for each in facts.flatten(1)))
+                continue
+            sizes = [part.stop - part.start for part in block]
+            for own, part in zip(images.split(sizes), facts.split(sizes, 1), strict=True):
+                yield Batch(own.clone(), *part.flatten(1).clone().unbind())
 
     def batch(self, trials: Trials, transform: Transform | None, split: str = "train") -> Batch:
         return next(self.batches(trials, [slice(None)], transform, split))

@@ -15,6 +15,10 @@ class BeginStage:
     stage: Stage
 
 
+class Restart:
+    """From now on, every event is for a new agent."""
+
+
 @dataclass
 class EndStage:
     stage: Stage
@@ -32,12 +36,16 @@ class BeforeCheck:
 
 @dataclass
 class Ask:
-    """The adapter sets `logits` [N, T, classes] for these images [N, C, H, W] and tasks [T]."""
+    """The adapter sets `logits` [N, T, classes] for these images [N, C, H, W] and tasks [T].
+
+    In an online run, a question about the training split is followed by its batch.
+    """
 
     images: Tensor
     tasks: Tensor
     split: str
     logits: Any = None
+    batch: Batch | None = None  # that follows. It is for the adapter, and not yet for the agent
 
 
 @dataclass
@@ -61,7 +69,7 @@ class EndProbe:
 
 @dataclass
 class Diagnose:
-    """The adapter may set `numbers` about the agent on these clean images."""
+    """The adapter may set `numbers` about the agent on these images."""
 
     images: Tensor
     numbers: dict[str, float | None] | None = None
@@ -84,6 +92,7 @@ class Pause:
 
 Event = (
     BeginStage
+    | Restart
     | EndStage
     | Train
     | BeforeCheck

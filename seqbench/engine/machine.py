@@ -1,5 +1,6 @@
 """The state machine that plays a plan for every adapter, and writes the observations."""
 
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from typing import TypeVar
 
@@ -8,21 +9,30 @@ import torch
 
 from seqbench.agent import Stage
 from seqbench.engine import events as on
-from seqbench.engine.answers import PROBABILITIES, looks_like_probabilities
+from seqbench.engine.answers import PROBABILITIES, checked_logits, looks_like_probabilities, mark
 from seqbench.engine.batches import BatchMaker
-from seqbench.engine.plan import Column, Plan, Trials, batch_slices
+from seqbench.engine.plan import (
+    DIAGNOSTIC_IMAGES,
+    Column,
+    Plan,
+    Trials,
+    batch_slices,
+    described,
+    spans,
+    told,
+)
 from seqbench.engine.scenario import Scenario, checked_seed
 from seqbench.engine.scoring import score_columns
 from seqbench.engine.shown import Shown
 from seqbench.errors import InputError
 from seqbench.notices import log as notices
-from seqbench.records.observations import Check, ColumnInfo, Observations, StageLog, Tally
+from seqbench.records.observations import Check, Observations, Online, StageLog, Tally
 from seqbench.records.record import Status
 
 T = TypeVar("T")
 Playing = Generator[on.Event, None, T]
 
-_DIAGNOSTIC_IMAGES = 256
+_IMAGES_AT_ONCE = 128  # of an online run
 
 
 class Run:
@@ -40,8 +50,11 @@ class Run:
         self.spec = self._batches.spec
         self._tests = self.plan.tests()
         _require_tasks(self.plan, self._tests, self.spec.n_tasks)
-        columns = [ColumnInfo(task=int(each.task), stage=each.stage) for each in self._tests]
-        self.observations = Observations(order=list(self.plan.order), columns=columns)
+        self.observations = Observations(
+            order=list(self.plan.order),
+            columns=described(self._tests),
+            online=Online() if self.plan.online else None,
+        )
         self.batches_done = 0  # of the current epoch
         self.warns_of_probabilities = True
 
@@ -55,33 +68,45 @@ class Run:
         logs = self.observations.stages
         if self.observations.before is None:
             self.observations.before = yield from self._score("test", self._tests)
-        for stage in self.plan.stages:
-            if len(logs) < stage.number:
-                probe = yield from self._probe(stage)
-                logs.append(StageLog(tasks=list(self.plan.checked(stage.number)), probe=probe))
-                yield on.BeginStage(stage)
-            log = logs[stage.number - 1]
-            while (outcome := self.plan.outcome(stage.number, log.checks)) == "continue":
-                yield from self._epoch(stage, log)
-            if log.test is None:
-                yield from self._end(stage, log)
-            if outcome == "censored":
-                return
+        for span in spans(self.plan):
+            for stage in (self.plan.stages[number - 1] for number in span):
+                if len(logs) < stage.number:
+                    yield from self._begin(stage, span)
+                log = logs[stage.number - 1]
+                while (outcome := self.plan.outcome(stage.number, log.checks)) == "continue":
+                    yield from self._epoch(stage, log)
+                if log.test is None:
+                    yield from self._end(stage, span, log)
+                if outcome == "censored":
+                    return
+
+    def _begin(self, stage: Stage, span: range) -> Playing[None]:
+        probe = yield from self._probe(stage)
+        tasks = list(self.plan.checked(stage.number))
+        self.observations.stages.append(StageLog(tasks=tasks, probe=probe))
+        if self.plan.restarts and stage.number > 1:
+            yield on.Restart()
+        if stage.number == span[0]:
+            yield on.BeginStage(told(self.plan, span))
 
     def _epoch(self, stage: Stage, log: StageLog) -> Playing[None]:
         epoch, transform = len(log.checks) + 1, self.plan.transform(stage.number)
         trials = self.plan.epoch(stage.number, epoch)
-        _require_trials(trials, stage, len(self.scenario.data.splits["train"]))
-        parts = batch_slices(len(trials.ids), self._batch_size)
-        for batch in self._batches.batches(trials, parts[self.batches_done :], transform):
-            yield on.Train(batch)
-            self.batches_done += 1
-            yield on.Pause(stage_ended=False)
+        _require_trials(trials, stage, len(self.scenario.data.splits["train"]), self.spec.n_classes)
+        parts = batch_slices(len(trials.ids), self._batch_size)[self.batches_done :]
+        if self.plan.online:
+            yield from self._answer_and_train(stage, trials, parts, log.trials)
+        else:
+            for batch in self._batches.batches(trials, parts, transform):
+                yield on.Train(batch)
+                self.batches_done += 1
+                yield on.Pause(stage_ended=False)
         yield on.BeforeCheck()
 
         spent = trials.added_to(log.checks[-1].trials if log.checks else None, log.tasks)
         support = self.plan.support(stage.tasks, "check", stage.number, epoch)
-        validation = yield from self._check("validation", stage, log.tasks, support)
+        checked = log.tasks if self.plan.validates else []
+        validation = yield from self._check("validation", stage, checked, support)
         check = Check(trials=spent, validation=validation)
         if self.plan.tests_at_checks(stage.number):
             check.test = yield from self._check("test", stage, log.tasks)
@@ -89,22 +114,66 @@ class Run:
         self.batches_done = 0
         yield on.Checked(stage, log)
 
-    def _end(self, stage: Stage, log: StageLog) -> Playing[None]:
+    def _answer_and_train(
+        self, stage: Stage, trials: Trials, parts: list[slice], earlier: int
+    ) -> Playing[None]:
+        """A few batches are made and marked together, since they are so small that calls count."""
+        together, online = max(1, _IMAGES_AT_ONCE // self._batch_size), self.observations.online
+        transform = self.plan.transform(stage.number)
+        batches = self._batches.batches(trials, parts, transform, "train", together)
+        labels = trials.labelled(self.scenario.data.splits["train"].labels)[:, 0]
+        assert online
+        for block in (parts[n : n + together] for n in range(0, len(parts), together)):
+            answers = defaultdict(list)
+            for part, batch in zip(block, batches, strict=False):
+                images, tasks = batch.distinct_images.clone(), batch.tasks[:1].clone()
+                ask = on.Ask(images, tasks, "train", batch=batch)
+                yield ask
+                logits = checked_logits(
+                    ask.logits, (part.stop - part.start, 1, self.spec.n_classes)
+                )
+                segment = self.plan.segment(stage.number, earlier + part.start)
+                answers[segment].append((logits[:, 0], labels[part]))
+                yield on.Train(batch)
+            for segment, pairs in answers.items():
+                if segment < 1 or segment - len(online.trials) not in (0, 1):
+                    raise InputError(f"The plan's segments must count up from 1, not to {segment}.")
+                logits, right = map(np.concatenate, zip(*pairs, strict=True))
+                online.add(segment, len(right), *mark(logits, right, with_auc=False)[:2])
+            self.batches_done += len(block)
+            yield on.Pause(stage_ended=False)
+
+    def _end(self, stage: Stage, span: range, log: StageLog) -> Playing[None]:
         if stage.n_trials not in (None, log.trials):
             raise InputError(
                 f"Stage {stage.number} of {self.scenario.id} told the agent of {stage.n_trials} "
                 f"trials, and showed {log.trials}. Correct n_trials in the plan, or make it None."
             )
-        shown = Shown(self.plan, self._batches, stage.number, log, self._batch_size)
-        yield on.EndStage(stage, shown)
-        shown.close()
+        if stage.number == span[-1]:
+            logs = {number: self.observations.stages[number - 1] for number in span}
+            shown = Shown(self.plan, self._batches, logs, self._batch_size)
+            yield on.EndStage(told(self.plan, span), shown)
+            shown.close()
         support = self.plan.support(stage.tasks, "test", stage.number)
-        log.test = yield from self._score("test", self._tests, support)
-        first = np.arange(min(_DIAGNOSTIC_IMAGES, len(self.scenario.data.splits["validation"])))
-        diagnose = on.Diagnose(self._batches.images("validation", first))
-        yield diagnose
-        log.diagnostics = diagnose.numbers
+        own = self.plan.tests_after(stage.number)
+        log.test = yield from self._score("test", self._tests if own is None else own, support)
+        log.columns = None if own is None else described(own)
+        log.diagnostics = yield from self._diagnose(stage)
         yield on.Pause(stage_ended=True)
+
+    def _diagnose(self, stage: Stage) -> Playing[dict[str, float | None] | None]:
+        if (trials := self.plan.diagnosed(stage.number)) is None:
+            first = np.arange(min(DIAGNOSTIC_IMAGES, len(self.scenario.data.splits["validation"])))
+            images = self._batches.images("validation", first)
+        else:
+            transform = self.plan.transform(stage.number)
+            images = self._batches.images("train", trials.ids, transform, trials.draws)
+        diagnose = on.Diagnose(images)
+        yield diagnose
+        if not (diagnose.numbers and self.plan.online):
+            return diagnose.numbers
+        # Over hundreds of stages, the other digits would be most of the record.
+        return {name: value and float(f"{value:.4g}") for name, value in diagnose.numbers.items()}
 
     def _probe(self, stage: Stage) -> Playing[list[Tally] | None]:
         steps = self.plan.probe(stage.number)
@@ -150,19 +219,24 @@ class Run:
 
 
 def _require_tasks(plan: Plan, tests: list[Column], n_tasks: int) -> None:
+    order = set(plan.order)
     for stage in plan.stages:
         checked = plan.checked(stage.number)
         if not stage.tasks or len(set(checked)) < len(checked) or set(stage.tasks) - set(checked):
             raise InputError(f"Stage {stage.number} must train a task, and check each one once.")
-        if set(checked) - set(plan.order):
+        if not order.issuperset(checked):
             raise InputError(f"Stage {stage.number} has a task that the plan's order lacks.")
-    if not tests or {column.task for column in tests} - set(plan.order):
+        if plan.online and len(checked) > 1:
+            raise InputError(f"Stage {stage.number} has several tasks. An online plan's have one.")
+    if not (plan.validates or plan.online):
+        raise InputError("Only an online plan can do without validation.")
+    if not (tests or plan.online) or {column.task for column in tests} - order:
         raise InputError("A plan's tests need columns, each with a task of the plan's order.")
     if not 0 <= min(plan.order) <= max(plan.order) < n_tasks:
         raise InputError(f"The plan has a task that the data lacks. Its ids are below {n_tasks}.")
 
 
-def _require_trials(trials: Trials, stage: Stage, n_images: int) -> None:
+def _require_trials(trials: Trials, stage: Stage, n_images: int, n_classes: int) -> None:
     where = f"An epoch of stage {stage.number}"
     if not isinstance(trials, Trials):
         raise InputError(f"{where} is a {type(trials).__name__}. Return seqbench.Trials.")
@@ -172,3 +246,8 @@ def _require_trials(trials: Trials, stage: Stage, n_images: int) -> None:
         raise InputError(f"{where} has ids that are not from 0 to {n_images - 1}.")
     if not np.isin(trials.tasks, stage.tasks).all():
         raise InputError(f"{where} has trials of a task that is not among its {stage.tasks}.")
+    if (
+        trials.labels is not None
+        and not 0 <= trials.labels.min() <= trials.labels.max() < n_classes
+    ):
+        raise InputError(f"{where} has labels that are not from 0 to {n_classes - 1}.")

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from seqbench.agent import Stage
 from seqbench.errors import InputError
-from seqbench.records.observations import Check
+from seqbench.records.observations import Check, ColumnInfo
 
 Ints = NDArray[np.int64]
 Outcome = Literal["continue", "done", "censored"]
 Transform = Callable[..., Any]
 """Of images [N, C, H, W] in 0..1, and of their `draws` where there are any. It must be hashable."""
+
+DIAGNOSTIC_IMAGES = 256
 
 
 @dataclass(frozen=True)
@@ -30,29 +32,41 @@ class Trials:
         ids: [M], rows of the training split.
         tasks: [M, K]; or [M], or one task for all.
         draws: [M, ...] whole numbers for the stage's transformation, such as each image's shift.
+        labels: [M, K] or [M], in place of the split's.
+        numbers: [M], what the agent gets as `ids`, in place of the rows.
     """
 
     ids: Ints
-    tasks: Ints = 0  # type: ignore[assignment]
+    tasks: Any = 0
     draws: Ints | None = None
+    labels: Ints | None = None
+    numbers: Ints | None = None
 
     def __post_init__(self) -> None:
         ids, tasks = np.ascontiguousarray(self.ids), np.asarray(self.tasks)
         if tasks.ndim < 2:
             tasks = np.broadcast_to(tasks, ids.shape)[:, None].copy()
-        for name, values in (("ids", ids), ("tasks", tasks)):
+        given = {"ids": ids, "tasks": tasks}
+        if self.labels is not None:
+            given["labels"] = np.asarray(self.labels).reshape(tasks.shape)
+        for name, values in given.items():
             if values.size and values.dtype.kind not in "iu":
                 raise TypeError(f"Trials.{name} must be whole numbers, not {values.dtype}.")
             object.__setattr__(self, name, np.ascontiguousarray(values, np.int64))
 
     def take(self, rows: Ints | slice) -> "Trials":
-        draws = None if self.draws is None else self.draws[rows]
-        return Trials(self.ids[rows], self.tasks[rows], draws)
+        parts: Any = (None if each is None else each[rows] for each in vars(self).values())
+        return Trials(*parts)
 
     def singles(self, positions: Ints) -> "Trials":
         """The trials at these positions of all M times K, each with an image of its own."""
         rows, columns = np.divmod(positions, self.tasks.shape[1])
-        return replace(self.take(rows), tasks=self.tasks[rows, columns, None])
+        labels = None if self.labels is None else self.labels[rows, columns, None]
+        return replace(self.take(rows), tasks=self.tasks[rows, columns, None], labels=labels)
+
+    def labelled(self, split_labels: NDArray[np.integer]) -> NDArray[np.integer]:
+        """[M, K], the label of each trial."""
+        return split_labels[self.ids[:, None], self.tasks] if self.labels is None else self.labels
 
     def added_to(self, spent: list[int] | None, tasks: list[int]) -> list[int]:
         """Each task's count of trials, once these have been shown."""
@@ -61,12 +75,10 @@ class Trials:
 
     @staticmethod
     def join(parts: list["Trials"]) -> "Trials":
-        draws = [part.draws for part in parts if part.draws is not None]
-        return Trials(
-            np.concatenate([part.ids for part in parts]),
-            np.concatenate([part.tasks for part in parts]),
-            np.concatenate(draws) if draws else None,
-        )
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        given = ([each for each in field if each is not None] for field in fields)
+        joined: Any = (np.concatenate(each) if each else None for each in given)
+        return Trials(*joined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +89,7 @@ class Column:
         rows: of the split. By default all.
         draws: for the transformation, a row for each image of the whole split.
         stage: the stage whose data these are, where the task alone does not say so.
+        labels: in place of the split's, one for each of its images.
     """
 
     task: int = 0
@@ -84,6 +97,11 @@ class Column:
     transform: Transform | None = None
     draws: Ints | None = field(default=None, repr=False)
     stage: int | None = None
+    labels: Ints | None = field(default=None, repr=False)
+
+
+def described(columns: Sequence[Column]) -> list[ColumnInfo]:
+    return [ColumnInfo(task=int(column.task), stage=column.stage) for column in columns]
 
 
 def column_rows(column: Column, n_images: int, split: str) -> Ints:
@@ -127,6 +145,15 @@ class Plan(ABC):
 
     stages: Sequence[Stage]
     with_auc = False
+    online = False
+    """The agent answers each training batch before it gets the labels. A stage has one task."""
+    validates = True
+    """Checks score the validation split. Only an online plan can do without."""
+    announced = True
+    """The agent is told of every stage. Otherwise they are one long stage to it, and share their
+    task and their transformation."""
+    restarts = False
+    """Each stage is played by a new agent, as if it were a whole run."""
 
     @abstractmethod
     def epoch(self, stage: int, epoch: int) -> Trials:
@@ -170,6 +197,23 @@ class Plan(ABC):
             for task in self.added(stage.number)
         ]
 
+    def tests_after(self, stage: int) -> list[Column] | None:
+        """The columns of the test that ends the stage, where they are not those of `tests`."""
+        return None
+
+    def segment(self, stage: int, trial: int) -> int:
+        """Under which number, from 1, the online answers to the batch at this trial are counted."""
+        return stage
+
+    def diagnosed(self, stage: int) -> Trials | None:
+        """The training images that diagnostics get. By default clean validation images."""
+        return None
+
+    def dataset(self, stage: int, n_images: int) -> Trials:
+        """The stage as a Dataset: its first epochs, until they show as many images as the split."""
+        needed = min(-(-n_images // len(self.epoch(stage, 1).ids)), self.most_epochs(stage))
+        return Trials.join([self.epoch(stage, epoch + 1) for epoch in range(needed)])
+
     def tests_at_checks(self, stage: int) -> bool:
         """Whether the stage's checks also score their columns on the test split."""
         return False
@@ -181,3 +225,18 @@ class Plan(ABC):
     def support(self, tasks: tuple[int, ...], *moment: int | str) -> Trials | None:
         """Trials from the support split for the agent to adapt to, if the run is meta-tested."""
         return None
+
+
+def spans(plan: Plan) -> list[range]:
+    """For each stage that the agent is told of, the numbers of the plan's stages within it."""
+    n = len(plan.stages)
+    if plan.announced or plan.restarts:
+        return [range(number, number + 1) for number in range(1, n + 1)]
+    return [range(1, n + 1)]
+
+
+def told(plan: Plan, span: range) -> Stage:
+    stage = plan.stages[span[0] - 1]
+    if plan.announced and not plan.restarts:
+        return stage
+    return Stage(1, stage.tasks, sum(plan.stages[k - 1].n_trials or 0 for k in span) or None, True)

@@ -6,6 +6,8 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import JsonValue, ValidationError
 
 from seqbench.catalogue import Registration
@@ -84,10 +86,24 @@ class Scenario:
         return data
 
     @cached_property
-    def facts(self) -> DataFacts:
+    def source_facts(self) -> DataFacts:
         """Without the pixels, where the source can tell so."""
         describe = self.registration.source.describe
         return describe(self.rules) if describe else self.data.facts
+
+    @cached_property
+    def facts(self) -> DataFacts:
+        """As the agent and the record know the data."""
+        return self.family.relabelled(self.source_facts, self.rules)
+
+    @cached_property
+    def loaded_facts(self) -> DataFacts:
+        """The same, for a caller that needs the pixels anyway."""
+        return self.family.relabelled(self.data.facts, self.rules)
+
+    def labels(self, split: str) -> NDArray[np.integer]:
+        """[N, tasks]"""
+        return self.data.splits[split].labels
 
     def plan(self, seed: int) -> Plan:
         plan = self.family.plan(self, checked_seed(seed))

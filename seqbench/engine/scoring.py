@@ -26,6 +26,8 @@ def score_columns(
     Every task is then asked about all their images, so that a question shows nothing of a label.
     `watch` is given the logits of each set of questions.
     """
+    if not columns:
+        return Tally(n=0, correct=[], loss=[])
     labels, spec = batches.data.splits[split].labels, batches.spec
     rows = [column_rows(column, len(labels), split) for column in columns]
     alike, marked = defaultdict(list), {}
@@ -48,7 +50,9 @@ def score_columns(
             watch(logits)
         for n in numbers:
             own = logits[np.searchsorted(asked, rows[n]), tasks.index(columns[n].task)]
-            marked[n] = mark(own, labels[rows[n], columns[n].task], with_auc)
+            given = columns[n].labels
+            right = labels[:, columns[n].task] if given is None else given
+            marked[n] = mark(own, right[rows[n]], with_auc)
 
     correct, loss, auc = zip(*(marked[n] for n in range(len(columns))), strict=True)
     counts = [len(each) for each in rows]

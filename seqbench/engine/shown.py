@@ -1,7 +1,7 @@
 """A stage's trials, for the agent to look at again when the stage ends."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from seqbench.engine.plan import Ints, Plan, Trials, batch_slices
 from seqbench.errors import InputError
 from seqbench.records.observations import StageLog
 
+_EPOCHS_KEPT = 256  # for an agent that takes one trial at a time
+
 
 class Shown:
     """Iterating gives the stage's batches again, in their order. The record counts every trial
@@ -18,19 +20,23 @@ class Shown:
     """
 
     def __init__(
-        self, plan: Plan, batches: BatchMaker, stage: int, log: StageLog, batch_size: int
+        self, plan: Plan, batches: BatchMaker, logs: dict[int, StageLog], batch_size: int
     ) -> None:
-        self._plan, self._batches, self._stage, self._log = plan, batches, stage, log
+        """`logs` has the plan's stages that the agent knows as one, by their numbers."""
+        self._plan, self._batches, self._logs = plan, batches, logs
         self._batch_size, self._open = batch_size, True
+        self._transform, self._log = plan.transform(max(logs)), logs[max(logs)]
+        self._epoch = lru_cache(_EPOCHS_KEPT)(plan.epoch)
 
     @property
     def n_trials(self) -> int:
-        return self._log.trials
+        return int(self._starts[-1])
 
     def __iter__(self) -> Iterator[Batch]:
-        for trials in self._epochs():
+        for stage, epoch in self._epochs:
+            trials = self._plan.epoch(stage, epoch)
             parts = batch_slices(len(trials.ids), self._batch_size)
-            for batch in self._batches.batches(trials, parts, self._plan.transform(self._stage)):
+            for batch in self._batches.batches(trials, parts, self._transform):
                 yield self._counted(batch)
 
     def take(self, positions: Sequence[int] | Ints) -> Batch:
@@ -38,18 +44,25 @@ class Shown:
         at = np.asarray(positions, np.int64).reshape(-1)
         if not len(at) or at.min() < 0 or at.max() >= self.n_trials:
             raise InputError(f"`shown.take` needs positions from 0 to {self.n_trials - 1}.")
-        trials = self._all.singles(at)
-        return self._counted(self._batches.batch(trials, self._plan.transform(self._stage)))
+        epochs = np.searchsorted(self._starts, at, "right") - 1
+        parts = [
+            self._epoch(*self._epochs[e]).singles(at[epochs == e] - self._starts[e])
+            for e in np.unique(epochs)
+        ]
+        trials = Trials.join(parts).take(np.argsort(np.argsort(epochs, kind="stable")))
+        return self._counted(self._batches.batch(trials, self._transform))
 
     def close(self) -> None:
         self._open = False
 
-    def _epochs(self) -> Iterator[Trials]:
-        return (self._plan.epoch(self._stage, e + 1) for e in range(len(self._log.checks)))
+    @cached_property
+    def _epochs(self) -> list[tuple[int, int]]:
+        return [(k, e + 1) for k, log in self._logs.items() for e in range(len(log.checks))]
 
     @cached_property
-    def _all(self) -> Trials:
-        return Trials.join(list(self._epochs()))
+    def _starts(self) -> Ints:
+        so_far = ([0, *(sum(check.trials) for check in log.checks)] for log in self._logs.values())
+        return np.cumsum([0, *(n for each in so_far for n in np.diff(each))])
 
     def _counted(self, batch: Batch) -> Batch:
         if not self._open:

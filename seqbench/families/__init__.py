@@ -1,9 +1,19 @@
 """Our own families. Each folder has its options, plans, scores, figures and ids."""
 
-from seqbench.families import mastery, paths
+from seqbench.families import mastery, paths, streams
 from seqbench.families.mastery.curricula import allocate
+from seqbench.families.streams import ShortStream, Stream, StreamOptions, StreamTask, TaskRequest
 
-__all__ = ["FIRST_ID", "allocate", "register_ours"]
+__all__ = [
+    "FIRST_ID",
+    "ShortStream",
+    "Stream",
+    "StreamOptions",
+    "StreamTask",
+    "TaskRequest",
+    "allocate",
+    "register_ours",
+]
 
 FIRST_ID = "Mastery-Color-Small-v0"
 """Where an id may be left out."""
@@ -12,3 +22,4 @@ FIRST_ID = "Mastery-Color-Small-v0"
 def register_ours() -> None:
     mastery.register_ids()
     paths.register_ids()
+    streams.register_ids()

@@ -87,7 +87,8 @@ def _results(
     faster = (
         aggregate.change(group, reference, measure) if reference and measure.geometric else None
     )
-    before = map(aggregate.family(group).accuracy_before, aggregate.scores(group))
+    found = map(aggregate.family(group).accuracy_before, aggregate.scores(group))
+    before = [each for each in found if each is not None]
     states = [max(run.agent.state_bytes or [-1]) for run in runs]
     return {
         "score": _plain(aggregate.estimate(group, measure)),
@@ -96,7 +97,7 @@ def _results(
         "tied_with_leader": group is not leader and _includes(behind, measure.geometric),
         "speed_up": _plain(faster),
         "gap": _plain(aggregate.gap(group, opened.groups)),
-        "accuracy_before": _rounded(fmean(before)),
+        "accuracy_before": _rounded(fmean(before)) if before else None,
         "state_bytes": max(states) if min(states) >= 0 else None,
         "seconds": _rounded(fmean(run.seconds.agent for run in runs)),
         "hardware": sorted(

@@ -2,14 +2,16 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from seqbench.catalogue import Registration, registrations
-from seqbench.engine.plan import Column, Plan, column_rows
+from seqbench.engine.plan import Column, Plan, batch_slices, column_rows, described
 from seqbench.engine.scenario import Scenario
-from seqbench.records.observations import StageLog, Tally
+from seqbench.records.observations import Online, StageLog, Tally
 from seqbench.records.record import DataInfo, Record
 from seqbench.registry import make
 
@@ -59,7 +61,7 @@ def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
     if tuple(seen.order) != plan.order:
         yield f"the task order is not that of seed {record.seed}"
     tests = plan.tests()
-    if [(c.task, c.stage) for c in seen.columns] != [(c.task, c.stage) for c in tests]:
+    if seen.columns != described(tests):
         yield "the tests' columns are not those of the scenario"
     n_stages = len(seen.stages)
     if n_stages > len(plan.stages) or (record.status == "complete" and n_stages < len(plan.stages)):
@@ -68,9 +70,11 @@ def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
     for number, stage in enumerate(seen.stages, 1):
         ending = "censored" if (number, record.status) == (n_stages, "censored") else "done"
         yield from _stage(plan, number, stage, ending, data.sizes)
-        yield from _tally(
-            stage.test, tests, "test", data.sizes, plan, f"the test of stage {number}"
-        )
+        own, what = plan.tests_after(number), f"the test of stage {number}"
+        if stage.columns != (None if own is None else described(own)):
+            yield f"{what} has other columns than the scenario's"
+        yield from _tally(stage.test, tests if own is None else own, "test", data.sizes, plan, what)
+    yield from _online(seen.online, plan, scenario.rules.batch_size)
 
     if record.agent.state_bytes is not None and len(record.agent.state_bytes) != n_stages:
         yield "the agent's state was not measured once in each stage"
@@ -83,8 +87,10 @@ def _stage(
 ) -> Iterator[str]:
     if log.tasks != list(plan.checked(number)):
         yield f"stage {number} checks other tasks than the rules do"
+    scored = {"validation": plan.validates, "test": plan.tests_at_checks(number)}
     columns = {
-        s: [plan.column(s, number, task) for task in log.tasks] for s in ("validation", "test")
+        split: [plan.column(split, number, task) for task in log.tasks if is_scored]
+        for split, is_scored in scored.items()
     }
     if (log.probe is not None) != bool(plan.probe(number)):
         yield f"stage {number} has a probe where its options ask for none, or the reverse"
@@ -116,10 +122,35 @@ def _tally(
 ) -> Iterator[str]:
     n = sizes[split]
     counts = [n if each.rows is None else len(column_rows(each, n, split)) for each in columns]
-    if tally is None or tally.sizes != counts or (tally.auc is not None) != plan.with_auc:
-        yield f"{what} does not score the split's {max(counts)} images"
+    with_auc = plan.with_auc and bool(columns)
+    if tally is None or tally.sizes != counts or (tally.auc is not None) != with_auc:
+        yield f"{what} does not score the split's {max(counts, default=0)} images"
         return
-    # A wrong answer gave the right class at most one half.
+    yield from _losses(tally, counts, what)
+
+
+def _online(online: Online | None, plan: Plan, batch_size: int) -> Iterator[str]:
+    counts = _segments(plan, batch_size) if plan.online else None
+    if (online and online.trials) != counts:
+        yield "its online answers are not to the trials of the scenario's tasks"
+    elif online:
+        yield from _losses(online, online.trials, "the online accuracy")
+
+
+@lru_cache(1000)
+def _segments(plan: Plan, batch_size: int) -> list[int]:
+    """The trials of each segment."""
+    counts = Counter[int]()
+    for stage in range(1, len(plan.stages) + 1):
+        ends = (sum(_spent(plan, stage, e + 1)) for e in range(plan.most_epochs(stage)))
+        for start, end in pairwise([0, *ends]):
+            for part in batch_slices(end - start, batch_size):
+                counts[plan.segment(stage, start + part.start)] += part.stop - part.start
+    return [*counts.values()]
+
+
+def _losses(tally: Tally | Online, counts: list[int], what: str) -> Iterator[str]:
+    """A wrong answer gave the right class at most one half."""
     for right, loss, count in zip(tally.correct, tally.loss, counts, strict=True):
-        if loss < (count - right) * math.log(2) - _ROUNDING:
+        if loss < (count - right) * math.log(2) * (1 - _ROUNDING) - _ROUNDING:
             yield f"{what} is impossible: {count - right} wrong answers cost more loss than {loss}"

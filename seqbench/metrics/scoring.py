@@ -48,6 +48,7 @@ def score(record: Record) -> Scores:
         raise InputError(f"score takes a record, not a {type(record).__name__}. Use load(folder).")
     seen, stages = record.observations, record.observations.stages
     assert seen.before
+    is_matrix = all(stage.columns is None for stage in stages)
     scores = {
         "scenario": record.scenario,
         "options": record.options,
@@ -60,7 +61,7 @@ def score(record: Record) -> Scores:
         "revisits": sum(stage.revisits for stage in stages),
         "order": list(seen.order),
         "accuracy_before": seen.before.accuracy,
-        "accuracy_matrix": [test.accuracy for test in record.tests],
+        "accuracy_matrix": [test.accuracy for test in record.tests] if is_matrix else None,
         "diagnostics": [stage.diagnostics for stage in stages],
     }
     family = family_of(record)

@@ -13,11 +13,14 @@ class Model(BaseModel):
 
 
 class Tally(Model):
-    """The marked answers of a check or test, with an entry for each column."""
+    """The marked answers of a check or test, with an entry for each column.
 
-    n: Positive  # the images of the largest column
+    In an online run it may have no column, as where a task has no held-out images.
+    """
+
+    n: Count  # the images of the largest column
     counts: list[Positive] | None = None  # those of each, if they differ
-    correct: list[Count] = Field(min_length=1)
+    correct: list[Count]
     loss: list[Annotated[float, Field(ge=0)]]  # sums of cross-entropy, in nats
     auc: list[Annotated[float, Field(ge=0, le=1)] | None] | None = None
 
@@ -26,7 +29,7 @@ class Tally(Model):
         lists = (self.loss, self.auc, self.counts)
         if any(each is not None and len(each) != len(self.correct) for each in lists):
             raise ValueError("columns of unequal number")
-        if max(self.sizes) != self.n:
+        if max(self.sizes, default=0) != self.n or 0 in self.sizes:
             raise ValueError("n is not the count of the largest column")
         if any(right > n for right, n in zip(self.correct, self.sizes, strict=True)):
             raise ValueError("more right answers than images")
@@ -57,19 +60,6 @@ class Check(Model):
     test: Tally | None = None  # where the plan asks for one
 
 
-class StageLog(Model):
-    tasks: list[Count]  # those checked, oldest first
-    probe: list[Tally] | None = None  # the older tasks, before the first probe step and after each
-    checks: list[Check] = []
-    revisits: Count = 0  # trials that the agent looked at again in `end_stage`
-    test: Tally | None = None  # None until the stage has ended
-    diagnostics: dict[str, float | None] | None = None
-
-    @property
-    def trials(self) -> int:
-        return sum(self.checks[-1].trials) if self.checks else 0
-
-
 class ColumnInfo(Model):
     """A column of the tests."""
 
@@ -77,14 +67,67 @@ class ColumnInfo(Model):
     stage: Positive | None = None  # whose data it scores, where the task alone does not say so
 
 
+class StageLog(Model):
+    tasks: list[Count]  # those checked, oldest first
+    probe: list[Tally] | None = None  # the older tasks, before the first probe step and after each
+    checks: list[Check] = []
+    revisits: Count = 0  # trials that the agent looked at again in `end_stage`
+    test: Tally | None = None  # None until the stage has ended
+    columns: list[ColumnInfo] | None = None  # of its test, where they are not the run's
+    diagnostics: dict[str, float | None] | None = None
+
+    @property
+    def trials(self) -> int:
+        return sum(self.checks[-1].trials) if self.checks else 0
+
+
+class Online(Model):
+    """The answers given to training trials before their labels, with an entry for each segment."""
+
+    trials: list[Positive] = []
+    correct: list[Count] = []
+    loss: list[Annotated[float, Field(ge=0)]] = []  # sums of cross-entropy, in nats
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if not len(self.trials) == len(self.correct) == len(self.loss):
+            raise ValueError("segments of unequal number")
+        if any(right > n for right, n in zip(self.correct, self.trials, strict=True)):
+            raise ValueError("more right answers than trials")
+        return self
+
+    @property
+    def accuracy(self) -> list[float]:
+        return [right / n for right, n in zip(self.correct, self.trials, strict=True)]
+
+    def add(self, segment: int, trials: int, correct: int, loss: float) -> None:
+        """To the last segment, or to the next. They count from 1."""
+        if segment > len(self.trials):
+            self.trials.append(0)
+            self.correct.append(0)
+            self.loss.append(0.0)
+        self.trials[-1] += trials
+        self.correct[-1] += correct
+        self.loss[-1] = round(self.loss[-1] + loss, 6)
+
+
 class Observations(Model):
     order: list[Count]
-    columns: list[ColumnInfo] = Field(min_length=1)
+    columns: list[ColumnInfo]
     before: Tally | None = None  # the test before any training
     stages: list[StageLog] = []
+    online: Online | None = None  # if the agent answers each batch before it learns from it
+
+    def tested(self, stage: int) -> list[ColumnInfo]:
+        """The columns of the test after this stage, from 1."""
+        own = self.stages[stage - 1].columns if stage <= len(self.stages) else None
+        return self.columns if own is None else own
 
     def column(self, stage: int, task: int) -> int | None:
-        """The column of the tests that is nearest to a task as this stage, from 1, knew it."""
-        own = [n for n, column in enumerate(self.columns) if column.task == task]
-        so_far = [n for n in own if (self.columns[n].stage or 0) <= stage]
+        """The column of this stage's test that is nearest to a task as the stage knew it."""
+        columns = self.tested(stage)
+        own = [n for n, column in enumerate(columns) if column.task == task]
+        if self.online:  # whose tests end with the task in progress
+            return own[-1] if own else None
+        so_far = [n for n in own if (columns[n].stage or 0) <= stage]
         return so_far[-1] if so_far else next(iter(own), None)

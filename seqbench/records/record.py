@@ -105,17 +105,26 @@ class Record(Model):
     @model_validator(mode="after")
     def _can_be_scored(self) -> Self:
         seen = self.observations
-        tests = [seen.before, *(stage.test for stage in seen.stages)]
-        if not seen.stages or any(not t or len(t.correct) != len(seen.columns) for t in tests):
+        tests = [(seen.before, seen.columns)]
+        tests += [(stage.test, seen.tested(k)) for k, stage in enumerate(seen.stages, 1)]
+        if not seen.stages or any(
+            test is None or len(test.correct) != len(columns) or not (columns or seen.online)
+            for test, columns in tests
+        ):
             raise ValueError("a test is missing or has the wrong number of columns")
         if any(task >= len(self.data.tasks) for task in seen.order):
             raise ValueError("a task of the order has no name")
-        if {column.task for column in seen.columns} - set(seen.order):
+        order = set(seen.order)
+        if {column.task for _, columns in tests for column in columns} - order:
             raise ValueError("a column's task is not in the order")
         for number, stage in enumerate(seen.stages, 1):
-            widths = {len(part) for c in stage.checks for part in (c.trials, c.validation.correct)}
-            if widths != {len(stage.tasks)} or set(stage.tasks) - set(seen.order):
+            widths = {len(check.trials) for check in stage.checks}
+            widths |= {len(c.validation.correct) for c in stage.checks if c.validation.n}
+            lacks = not seen.online and any(not check.validation.n for check in stage.checks)
+            if lacks or widths != {len(stage.tasks)} or not order.issuperset(stage.tasks):
                 raise ValueError(f"the checks of stage {number} do not match its tasks")
+        if seen.online and sum(seen.online.trials) != sum(stage.trials for stage in seen.stages):
+            raise ValueError("the online answers are not one for each trial")
         if family := own_family(self):
             family.validate(self)
         return self

@@ -22,9 +22,15 @@ _MOST_NAMED = 30  # tasks in the legend
 
 @rc_context({"text.parse_math": False})  # users' names stay text
 def save_curves(record: Record, path: Path) -> None:
-    figure = Figure(figsize=(12, 4.4), layout="constrained")
+    figure = family_of(record).curves(record) or _learning_curves(record)
     heading = title(record) + (" (censored)" if record.is_censored else "")
-    figure.suptitle(textwrap.fill(heading, 130))
+    figure.suptitle(textwrap.fill(heading, int(11 * figure.get_figwidth())))
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=130)
+
+
+def _learning_curves(record: Record) -> Figure:
+    figure = Figure(figsize=(12, 4.4), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(2, 1))
     colors = _colors(record)
     _over_trials(left, record, "accuracy", colors)
@@ -37,8 +43,7 @@ def save_curves(record: Record, path: Path) -> None:
         figure.legend(left.lines[: len(names)], names, loc=where, ncols=columns, frameon=False)
     for axes in (left, right):
         axes.spines[["top", "right"]].set_visible(False)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=130)
+    return figure
 
 
 def _colors(record: Record) -> dict[int, Any]:
@@ -59,7 +64,7 @@ def _over_trials(axes: Axes, record: Record, measure: str, colors: dict[int, Any
     points: dict[int, list[tuple[int, float]]] = {task: [] for task in colors}
     for start, stage in zip(starts, stages, strict=False):
         for check in stage.checks:
-            for task, value in zip(stage.tasks, getattr(check.validation, measure), strict=True):
+            for task, value in zip(stage.tasks, getattr(check.validation, measure), strict=False):
                 points[task].append((start + sum(check.trials), value))
     for task, color in colors.items():
         axes.plot(*zip(*points[task], strict=True), ".-", lw=1.1, ms=2.5, color=color)

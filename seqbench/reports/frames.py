@@ -6,7 +6,7 @@ import codecs
 import csv
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -101,6 +101,9 @@ def _task(record: Record, stage: int, position: int) -> Row:
 def _stages(record: Record) -> Iterator[Row]:
     scores, seen = score(record), record.observations
     tables = {name: scores[name] for name in family_of(record).by_task if scores.get(name)}
+    online = (
+        seen.online.accuracy if seen.online and len(seen.online.trials) == len(seen.stages) else []
+    )
     for k, stage in enumerate(seen.stages):
         assert stage.test
         accuracy, loss = stage.test.accuracy, stage.test.mean_loss
@@ -115,6 +118,7 @@ def _stages(record: Record) -> Iterator[Row]:
                 "validation_loss": last.mean_loss[p] if last.correct else None,
                 "test_loss": None if column is None else loss[column],
             }
+            row |= {"online_accuracy": online[k]} if online else {}
             row |= {name: table[k][p] for name, table in tables.items() if p < len(table[k])}
             yield row | {f"diagnostic_{n}": v for n, v in (stage.diagnostics or {}).items()}
 
@@ -123,7 +127,9 @@ def _checks(record: Record) -> Iterator[Row]:
     for k, stage in enumerate(record.observations.stages):
         for epoch, check in enumerate(stage.checks, 1):
             tally, test = check.validation, check.test
-            for p, (accuracy, loss) in enumerate(zip(tally.accuracy, tally.mean_loss, strict=True)):
+            for p, (_, accuracy, loss) in enumerate(
+                zip_longest(stage.tasks, tally.accuracy, tally.mean_loss)
+            ):
                 yield _task(record, k, p) | {
                     "epoch": epoch,
                     "trials": check.trials[p],

@@ -57,6 +57,8 @@ class Driver:
         match event:
             case on.Train(batch):
                 self._learner.learn(batch)
+            case on.Ask(images, tasks, "train"):  # part of training, and too frequent to shield
+                event.logits = self._predictor.predict(images, tasks)
             case on.Ask(images, tasks):
                 with self.generators.shielded():
                     started = time.perf_counter()
@@ -67,12 +69,10 @@ class Driver:
                 self._learner.before_check()
             case on.BeginStage(stage) if hasattr(self._learner, "begin_stage"):
                 self._learner.begin_stage(stage)
-            case on.EndStage(stage, shown):
-                if hasattr(self.agent, "end_stage"):
-                    self.agent.end_stage(stage, shown)
-                if has_state(self.agent):
-                    with self.generators.shielded():
-                        self.state_bytes.append(count_bytes(self.agent.state_dict()))
+            case on.EndStage(stage, shown) if hasattr(self.agent, "end_stage"):
+                self.agent.end_stage(stage, shown)
+            case on.Restart():
+                self.use(self.twin())
             case on.Adapt(support):
                 with self.generators.shielded():
                     self._predictor = self._learner.adapted(support)
@@ -87,9 +87,12 @@ class Driver:
             case on.EndProbe():
                 self.use(self.agent)
                 self.generators.restore(self._before_probe)
-            case on.Diagnose(images) if hasattr(self.agent, "diagnostics"):
+            case on.Diagnose(images):
                 with self.generators.shielded():
-                    event.numbers = _numbers(self.agent.diagnostics(images))
+                    if has_state(self.agent):
+                        self.state_bytes.append(count_bytes(self.agent.state_dict()))
+                    if hasattr(self.agent, "diagnostics"):
+                        event.numbers = _numbers(self.agent.diagnostics(images))
         self._clock(started, wait=not isinstance(event, on.Train))
 
     def catch_up(self) -> None:

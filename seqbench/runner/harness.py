@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,6 +15,7 @@ from seqbench.data.generators import Generators
 from seqbench.engine import events as on
 from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
+from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import log
 from seqbench.records.observations import Observations
@@ -28,8 +29,10 @@ from seqbench.runner.progress import Progress
 from seqbench.runner.recording import describe_platform, make_record
 from seqbench.runner.state import count_parameters, has_state, moved_like, network_name
 from seqbench.runner.threads import on_threads
+from seqbench.runner.updates import Callback, Update, Updates
 
 CHECKPOINT_SECONDS = 60.0
+_CHECKPOINTS_AT_STAGES = 20  # at most, so that many short stages do not each pay for one
 
 stop = threading.Event()
 """Once set, a run takes a checkpoint after its next batch and raises `KeyboardInterrupt`."""
@@ -47,6 +50,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
     threads: int | None = None,
+    callbacks: Iterable[Callback] = (),
 ) -> Record:
     """Run an agent through a scenario.
 
@@ -61,10 +65,14 @@ def run(
         progress: show the stage and each task's accuracy on standard error.
         threads: of torch, which change the rounding. By default 1 at Small size, as in a study;
             at Paper size, or if OMP_NUM_THREADS is set, as many as torch has.
+        callbacks: functions that get an `Update` after each check and each stage.
 
     The caller's global random generators and number of threads are left as they were.
     """
     scenario, place = as_scenario(scenario), require_working(find_device(device))
+    listed = [*callbacks] if isinstance(callbacks, Iterable) else None
+    if listed is None or not all(map(callable, listed)):
+        raise InputError("callbacks must be a list of functions, each of which takes an Update.")
     with ExitStack() as stack:
         stack.enter_context(Generators(place).shielded())
         stack.enter_context(repeatable(place))
@@ -82,7 +90,7 @@ def run(
                 log.warning("%s holds this run, finished. Delete it to run again.", folder.path)
                 return finished
             session.resume(folder)
-        return session.play(stack.enter_context(Progress(machine)) if progress else None)
+        return session.play([stack.enter_context(Progress()), *listed] if progress else listed)
 
 
 class _Session:
@@ -133,19 +141,24 @@ class _Session:
                 "unbroken one bit for bit."
             )
 
-    def play(self, progress: Progress | None) -> Record:
-        driver = self._driver
+    def play(self, callbacks: list[Callback]) -> Record:
+        driver, logs = self._driver, self._machine.observations.stages
+        every = -(-len(self._machine.plan.stages) // _CHECKPOINTS_AT_STAGES)
+        updates = Updates(self._machine)
         for event in self._machine.events():
             if isinstance(event, on.Pause):
+                if event.stage_ended and callbacks:
+                    self._tell(callbacks, updates.after_stage())
                 stopping, since = stop.is_set(), time.perf_counter() - self._saved_at
-                if event.stage_ended or stopping or since >= CHECKPOINT_SECONDS:
+                is_due = event.stage_ended and len(logs) % every == 0
+                if is_due or stopping or since >= CHECKPOINT_SECONDS:
                     self._checkpoint()
                 if stopping:
                     raise KeyboardInterrupt
             elif not isinstance(event, on.Checked):
                 driver.handle(event)
-            elif progress:
-                progress.show(event.stage, event.log)
+            elif callbacks:
+                self._tell(callbacks, updates.after_check())
         identity, facts = self.identity.agent, self._facts()
         agent = AgentInfo(
             name=identity.name,
@@ -164,6 +177,11 @@ class _Session:
         if self._folder:
             self._folder.finish(record)
         return record
+
+    def _tell(self, callbacks: list[Callback], update: Update) -> None:
+        with self._driver.generators.shielded():
+            for callback in callbacks:
+                callback(update)
 
     def _checkpoint(self) -> None:
         driver = self._driver

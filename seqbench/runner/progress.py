@@ -9,18 +9,19 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from seqbench.agent import Stage
-from seqbench.engine.machine import Run
-from seqbench.records.observations import StageLog
+from seqbench.runner.updates import Update
 from seqbench.text import printable
 
 _SECONDS_BETWEEN_LINES = 15
+_MOST_STAGES = 10  # that each get a line
 
 
 class Progress:
-    def __init__(self, run: Run) -> None:
-        self._run, self._printed_at = run, time.monotonic()
-        self._console = Console(stderr=True, highlight=False)
+    """A callback."""
+
+    def __init__(self) -> None:
+        self._printed_at, self._scores = time.monotonic(), dict[str, float]()
+        self._console = Console(stderr=True, highlight=False, force_jupyter=False)
         self._live = Live(
             "Testing before training…",
             console=self._console,
@@ -37,24 +38,25 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def show(self, stage: Stage, log: StageLog) -> None:
-        plan = self._run.plan
-        trials = sum(each.trials for each in self._run.observations.stages)
-        where = (
-            f"stage {stage.number}/{len(plan.stages)}, epoch {len(log.checks)}, {trials:,} trials"
-        )
-        tasks = self._run.scenario.data.tasks
-        names = [printable(tasks[task]) if tasks[1:] else "accuracy" for task in log.tasks]
-        scores = list(zip(names, log.checks[-1].validation.accuracy, strict=True))
-
-        ended = plan.outcome(stage.number, log.checks) != "continue"
+    def __call__(self, update: Update) -> None:
+        if update.after == "check":
+            self._scores = {
+                printable(name.partition("/")[2] or name.removeprefix("validation ")): value
+                for name, value in update.values.items()
+                if name.partition("/")[0].endswith("accuracy")
+            }
+        where = f"stage {update.stage}/{update.n_stages}, epoch {update.epoch}"
+        where += f", {update.trials:,} trials"
+        every = -(-update.n_stages // _MOST_STAGES)
+        ended = update.after == "stage" and update.stage % every == 0
         if self._console.is_interactive:
             table = Table.grid(padding=(0, 1))
-            for name, accuracy in scores:
+            for name, accuracy in self._scores.items():
                 table.add_row(Text(name), ProgressBar(1, accuracy, width=30), f"{accuracy:6.1%}")
             self._live.update(Group(where, table), refresh=True)
             if ended:
                 self._console.print(where)
         elif ended or time.monotonic() - self._printed_at > _SECONDS_BETWEEN_LINES:
-            self._console.out(f"{where}: " + ", ".join(f"{n} {a:.1%}" for n, a in scores))
+            scores = ", ".join(f"{name} {share:.1%}" for name, share in self._scores.items())
+            self._console.out(f"{where}: {scores}")
             self._printed_at = time.monotonic()

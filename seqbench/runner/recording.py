@@ -38,7 +38,7 @@ def describe_platform(adapter: str, device: torch.device, precision: object = No
 
 def make_record(run: Run, agent: AgentInfo, where: Platform, seconds: Seconds) -> Record:
     scenario = run.scenario
-    facts = scenario.data.facts
+    facts = scenario.loaded_facts
     return Record(
         format=FORMAT,
         scenario=scenario.id,

@@ -11,13 +11,15 @@ from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 
 MOST_THREADS = 256
+_SHORT_STEP = 32  # images
 
 
 def default_threads(scenario: Scenario, at_paper_size: int) -> int:
-    """A Small step is too short to gain from a second thread, and a busy core stalls it."""
+    """A step at Small size, or on a small batch, is too short to gain from a second thread."""
     if os.environ.get("OMP_NUM_THREADS"):
         return torch.get_num_threads()
-    return 1 if scenario.registration.size == "small" else at_paper_size
+    is_short = scenario.registration.size == "small" or scenario.rules.batch_size <= _SHORT_STEP
+    return 1 if is_short else at_paper_size
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """One run of a study, as a worker is given it, and a study file's list of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -36,6 +36,7 @@ class Job:
     planned: tuple[AgentIdentity, dict[str, Any]] | None = None  # the agent and the options then
     imports: tuple[Path, ...] = field(default_factory=registering_files)
     environment: dict[str, str] = field(default_factory=dict)
+    callbacks: tuple[Any, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.label}, seed {self.seed}"
@@ -63,6 +64,7 @@ class Job:
                 out=self.folder,
                 progress=True,
                 threads=self.threads,
+                callbacks=self.callbacks,
             )
 
 
@@ -93,13 +95,16 @@ def plan_study(path: Path, out: Path, threads: int = 1) -> list[Planned]:
     return sorted(planned.values(), key=lambda each: each.job.seed)
 
 
-def plan_seeds(grid: Grid, out: Path | None, threads: int) -> list[Planned]:
+def plan_seeds(
+    grid: Grid, out: Path | None, threads: int, callbacks: Sequence[Any] = ()
+) -> list[Planned]:
     """The runs of one scenario and agent: in `out`, or else where a study below runs/ has them."""
     if grid.size() > MOST_RUNS:
         raise InputError(f"These are {grid.size():,} seeds, and the limit is {MOST_RUNS:,}.")
     planned, finished = dict[Path, Planned](), Finished(out or Path("runs"))
     for job, scenario, maker in _jobs(grid, Path(), Path("runs"), threads, set()):
-        job = replace(job, folder=out / job.folder.name) if out else job
+        folder = out / job.folder.name if out else job.folder
+        job = replace(job, folder=folder, callbacks=tuple(callbacks))
         _require_new(job, planned)
         planned[job.folder] = Planned(job, finished.find(job.folder, scenario, maker, job.seed))
     return list(planned.values())

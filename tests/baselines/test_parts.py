@@ -12,7 +12,7 @@ from seqbench.runner.agents import registered
 from seqbench_baselines import Learner, Mechanism
 from seqbench_baselines.networks import NETWORKS
 from tests.baselines.test_every_baseline import BUSY
-from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, ROOT, flags, learner, spec, tiny
+from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, ROOT, SPLIT, flags, learner, spec, tiny
 
 CLIP = f"{ROOT}/examples/own_mechanism.py:Clip"
 METHODS = [
@@ -28,6 +28,7 @@ def least(scenario_id, **options):
     sizes = {"train_size": 20, "validation_size": 16, "test_size": 6, "batch_size": 5}
     sizes |= {
         "stages": 2,
+        "tasks": 2,
         "epochs": 1,
         "epoch_size": 20,
         "criterion": 1e-9,
@@ -38,10 +39,14 @@ def least(scenario_id, **options):
     return tiny(scenario_id, **{k: v for k, v in sizes.items() if k in known} | options)
 
 
-@pytest.mark.parametrize("scenario_id", FAMILIES)
 @pytest.mark.parametrize(
-    "network",
-    [n if n in ("mlp", "convnet") else pytest.param(n, marks=pytest.mark.system) for n in NETWORKS],
+    ("network", "scenario_id"),
+    [
+        pytest.param(network, name, marks=() if network == "convnet" else pytest.mark.system)
+        for network in NETWORKS
+        for name in (*FAMILIES, SPLIT)
+        if network != "convnet-heads" or name in (PATH, RETENTION, SPLIT)  # one task at a time
+    ],
 )
 def test_every_method_on_every_network_in_every_family(network, scenario_id):
     scenario = least(scenario_id)

@@ -1,6 +1,7 @@
 import pytest
 
-from benchmarks import claims, results
+from benchmarks import results
+from benchmarks.claims import v0 as claims
 from benchmarks.verdicts import Expected, Finding, Statistic, overall
 from seqbench.metrics.intervals import Interval
 from seqbench.studies.jobs import plan_study

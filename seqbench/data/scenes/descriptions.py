@@ -1,17 +1,18 @@
 """Scene descriptions: what stands where. Integers only, so they are the same on every machine."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqbench.data.keyed import KeyedRandom
-from seqbench.data.scenes.features import FEATURES, PER_DIMENSION
+from seqbench.data.scenes.features import FEATURES, PER_DIMENSION, TEXTURES
 
 # Lengths are in layout units, which the renderer scales to any resolution.
 SCENE_FRAME = (256, 192)  # width, height
 SINGLE_FRAME = (120, 120)
+SOLID_FRAME = (80, 80)  # which a solid fills
 RADIUS = 38  # about half an object's width
 MARGIN = 41  # least distance from an object's centre to the frame's edge
 SPACING = (78, 56)  # half-axes of the ellipse around an object that no other centre enters
@@ -68,6 +69,15 @@ def describe_singles(n: int, data_seed: int, part: int) -> Scenes:
     """
     streams = (KeyedRandom("singles", data_seed, part, b) for b in range(-(-n // _BLOCK)))
     return _join([_single_block(stream, part) for stream in streams])[:n]
+
+
+def describe_solids(n: int, data_seed: int, part: int) -> Scenes:
+    """Scenes of one plain object close up, at one of nine places around the middle."""
+    singles = describe_singles(n, data_seed, part)
+    features = singles.features.copy()
+    features[..., 2] = TEXTURES.index("rubber")
+    centres = SOLID_FRAME[0] // 2 + 5 * (singles.centres % 3 - 1)
+    return replace(singles, frame=SOLID_FRAME, features=features, centres=centres)
 
 
 def _join(blocks: list[Scenes]) -> Scenes:

@@ -41,14 +41,26 @@ class Renderer:
     def draw(self, scenes: Scenes) -> NDArray[np.uint8]:
         """[N, 3, H, W]"""
         pictures = np.empty((len(scenes), 3, self.height, self.width), np.uint8)
-        places = np.rint((self._origin + scenes.centres * self._scale) * self._phases).astype(int)
-        pixels, phases = np.divmod(places, self._phases)
-        objects = np.concatenate([scenes.features, pixels, phases], -1)
+        objects = np.concatenate([scenes.features, *self.placed(scenes)], -1)
         for n, picture in enumerate(pictures):
             far_to_near = np.argsort(scenes.centres[n, : scenes.count[n], 1], kind="stable")
             canvas = self._compose(objects[n, far_to_near].tolist(), int(scenes.light[n]))
             picture[:] = np.minimum(canvas * np.float32(scenes.exposure[n] / 100) + 0.5, 255)
         return pictures
+
+    def placed(self, scenes: Scenes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """[N, K, 2]: each object's pixel, and its place within the pixel."""
+        places = np.rint((self._origin + scenes.centres * self._scale) * self._phases).astype(int)
+        return np.divmod(places, self._phases)
+
+    def surface(self, shape: int) -> Floats:
+        """[3, s, s]: a solid's pattern coordinates u and v, and its coverage, around its centre."""
+        surface = self._surface(shape)
+        fine = np.zeros((3, *surface.mask.shape), np.float32)
+        fine[:2, surface.mask], fine[2] = surface.pattern.T, surface.mask
+        maps = self._shrink(fine)[0, 0]
+        maps[:2] /= maps[2].clip(1e-6)
+        return maps
 
     def _compose(self, objects: list[list[int]], light: int) -> Floats:
         pad, body = self._pad, self._body

@@ -76,6 +76,7 @@ SOURCES = {
     **{
         name: Source(partial(_call, "rendered", "single_data", name=name)) for name in RENDERED_SETS
     },
+    "Solids": Source(partial(_call, "rendered", "solid_data")),
     **{name: public(name) for name in PUBLIC_SETS},
     "Custom": own(),
     "Attributes": Source(partial(_call, "own_data", "own_attributes"), OwnOptions, "own"),

@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqbench.data.cache import cached_pixels
-from seqbench.data.scenes.descriptions import Scenes, describe_scenes, describe_singles
+from seqbench.data.scenes.descriptions import (
+    Scenes,
+    describe_scenes,
+    describe_singles,
+    describe_solids,
+)
 from seqbench.data.scenes.features import FEATURES, SCENE_CLASSES, SHAPES, TEXTURES
 from seqbench.data.scenes.render import Renderer
 from seqbench.data.sources import SceneOptions
@@ -56,6 +61,17 @@ def single_data(options: Options, name: str) -> Data:
     }
     labels = {split: each.features[:, :, column].astype(np.uint8) for split, each in scenes.items()}
     return _render(scenes, labels, classes, ONE_TASK, SINGLE_SIDE, SINGLE_SIDE)
+
+
+def solid_data(options: Options) -> Data:
+    """One plain solid a picture, labelled by its shape, for patterns to be painted on."""
+    _require_room(options)
+    scenes = {
+        split: describe_solids(options.sizes[split], options.data_seed, part)
+        for part, split in enumerate(SPLITS)
+    }
+    labels = {split: each.features[:, :, 1].astype(np.uint8) for split, each in scenes.items()}
+    return _render(scenes, labels, SHAPES, ONE_TASK, SINGLE_SIDE, SINGLE_SIDE)
 
 
 def _render(

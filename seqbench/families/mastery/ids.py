@@ -27,6 +27,7 @@ _V0: dict[Size, Reference] = {
 }
 _V1 = Reference("mastery-small-v1", lr=2e-3, weight_decay=1e-4)
 _SMALL_V1 = {"batch_size": 500, "epoch_size": 4_000, "fixed_budget": 2_000, "probe_step": 500}
+_TOGETHER_V1 = {"batch_size": 500, "epoch_size": 2_000, "max_epochs": 500}
 _OWN = {"batch_size": 250, "epoch_size": 4_000, "validation_size": 2_000, "test_size": 4_000}
 
 
@@ -51,4 +52,11 @@ def register_ids() -> None:
     for dimension in (*DIMENSIONS, "Mixed"):
         name = f"Mastery-{dimension}-Small-v1"
         register(name, Mastery(dimension), "Scenes", defaults=_SMALL_V1, reference=_V1)
+    for dimension in DIMENSIONS:
+        name, defaults = f"Simultaneous-{dimension}-Small-v1", _TOGETHER_V1
+        register(name, Simultaneous(dimension), "Scenes", defaults=defaults, reference=_V1)
+    defaults = _TOGETHER_V1 | {"epoch_size": 4_000, "max_epochs": 250}
+    register(
+        "Simultaneous-All-Small-v1", Simultaneous("All"), "Scenes", defaults=defaults, reference=_V1
+    )
     register("Mastery-Custom-Small-v1", OwnMastery(), "Attributes", defaults=_OWN, reference=_V1)

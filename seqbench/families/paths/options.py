@@ -5,19 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from seqbench.families.paths.own_transform import OwnTransform
-from seqbench.options import Amount, Options
-
-
-def _word(value: Any) -> Any:
-    """A name as people type it, in any case; "none" for no value."""
-    word = value.strip().lower() if isinstance(value, str) else value
-    return None if word == "none" else word
+from seqbench.options import Amount, Options, word
 
 
 def _own(value: Any) -> OwnTransform | None:
     if isinstance(value, OwnTransform):
         return value
-    return None if _word(value) is None else OwnTransform.of(value)
+    return None if word(value) is None else OwnTransform.of(value)
 
 
 Own = Annotated[
@@ -34,9 +28,9 @@ class PathOptions(Options):
     """Epochs that the stages before the clean one share. By default `epochs`."""
     full_budget: bool = False
     """Give each earlier stage all those epochs, and not a share."""
-    control: Annotated[Literal["scratch", "equal"] | None, BeforeValidator(_word)] = None
+    control: Annotated[Literal["scratch", "equal"] | None, BeforeValidator(word)] = None
     """scratch: the clean stage alone. equal: every stage, but on clean images."""
-    second: Annotated[Literal["blur", "contrast", "shift"] | None, BeforeValidator(_word)] = None
+    second: Annotated[Literal["blur", "contrast", "shift"] | None, BeforeValidator(word)] = None
     """A second transformation, which fades after the id's own."""
     diagonal: bool = False
     """Fade both transformations together."""

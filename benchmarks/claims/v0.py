@@ -1,4 +1,4 @@
-"""The published claims, and the statistics that test each. Fixed before any run on seeds 0 to 9."""
+"""The two papers' claims on the v0 ids. Fixed before any run of those on seeds 0 to 9."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

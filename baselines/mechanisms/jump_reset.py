@@ -1,0 +1,49 @@
+"""`jump-reset`: takes a jump in the loss for a new task, and then starts its outputs afresh."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+from torch.optim import Optimizer
+
+from seqbench import InputError
+from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines.networks.base import Network
+from seqbench_baselines.ranges import Count, Share
+
+
+class JumpReset(Mechanism):
+    ratio: Annotated[float, Field(gt=1)] = 1.5
+    """A jump is a loss above this many times its running mean, and above that of guessing."""
+    decay: Share = 0.9
+    """Of the running mean."""
+    patience: Count = 10
+    """Steps after a reset in which no jump counts."""
+    part: Literal["head", "network"] = "head"
+    """The head is set to zero. With network, the rest also gets its initial weights."""
+
+    counts = ("resets",)
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        self.head = network.find_head()
+        self.usual, self.last_reset = math.log(self.spec.n_classes), 0
+
+    def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        if self.loss is None:
+            raise InputError("jump-reset needs the plain training step. Leave out maml.")
+        loss, guessing = float(self.loss), math.log(self.spec.n_classes)
+        is_jump = loss > max(self.ratio * self.usual, guessing)
+        self.usual += (1 - self.decay) * (loss - self.usual)
+        if not is_jump or self.steps - self.last_reset <= self.patience:
+            return
+        if self.part == "network":
+            for weight, first in zip(
+                network.weights(), self._context.initial().weights(), strict=True
+            ):
+                weight.copy_(first)
+            optimiser.state.clear()
+        for weight in self.head.parameters():
+            weight.zero_()
+            optimiser.state.pop(weight, None)
+        self.usual, self.last_reset = guessing, self.steps
+        self.count("resets")

@@ -1,0 +1,73 @@
+"""The published findings on long streams. Fixed before any run of those on seeds 0 to 9."""
+
+from statistics import fmean
+
+from benchmarks.claims.v0 import Claim
+from benchmarks.verdicts import Expected, Score, Statistic
+
+NEGLIGIBLE = (-0.005, 0.005)  # of an accuracy
+LOWER, HIGHER = Expected(high=0, negligible=NEGLIGIBLE), Expected(low=0, negligible=NEGLIGIBLE)
+PERMUTED, RANDOM_LABEL = (f"Stream-{kind}-MNIST-Paper-v0" for kind in ("Permuted", "RandomLabel"))
+WARM_START, SPLIT = (f"Stream-{kind}-CIFAR10-Small-v0" for kind in ("WarmStart", "Split"))
+L2, L2_INIT = "l2 strength=0.01", "l2-init"
+CURES = (L2, L2_INIT, "continual-backprop", "redo period=625 threshold=0.0")
+RESETS = ("redo", "continual-backprop")
+
+
+def level(name: str, condition: str, key: str, seeds: int, expected: Expected | None) -> Statistic:
+    return Statistic(name, [[condition]], lambda score: score[key], seeds, expected)
+
+
+def change(name: str, a: str, b: str, key: str, seeds: int, expected: Expected) -> Statistic:
+    return Statistic(name, [[a, b]], lambda a, b: a[key] - b[key], seeds, expected)
+
+
+def last_tenth(score: Score) -> float:
+    by_task = score["online_accuracy_by_task"]
+    return fmean(by_task[-len(by_task) // 10 :])
+
+
+WARM = f"{WARM_START}, sequential"
+
+# fmt: off
+CLAIMS = [
+    Claim("S1", "On permuted MNIST a plain network learns later tasks worse",
+          "93% to 88% in 110 longer tasks", [
+        level("trend", f"{PERMUTED}, sequential", "trend", 3, LOWER),
+    ]),
+    Claim("S2", "L2, L2 Init, continual backprop and ReDo lessen that loss", "qualitative", [
+        change(f"trend minus the plain one, {each.split()[0]}", f"{PERMUTED}, {each}",
+               f"{PERMUTED}, sequential", "trend", 3, HIGHER)
+        for each in CURES
+    ]),
+    Claim("S3", "On random labels a plain network all but stops learning, and L2 Init beats L2",
+          "online accuracy: plain 0.16, L2 0.71, L2 Init 0.86, continual backprop 0.92", [
+        Statistic("plain, last tenth", [[f"{RANDOM_LABEL}, sequential"]], last_tenth, 3,
+                  Expected(high=0.2)),
+        change("L2 Init minus L2", f"{RANDOM_LABEL}, {L2_INIT}", f"{RANDOM_LABEL}, {L2}",
+               "online_accuracy", 3, HIGHER),
+        *(level(each.split()[0], f"{RANDOM_LABEL}, {each}", "online_accuracy", 3, None)
+          for each in ("sequential", *CURES[:3])),
+    ]),
+    Claim("S4", "A warm start ends below training from scratch", "74.4% against 78.0%", [
+        change("final accuracy, warm minus scratch", WARM,
+               f"{WARM_START} control=scratch, sequential", "final_accuracy", 8, LOWER),
+    ]),
+    Claim("S5", "Shrink and perturb narrows that gap, and resetting units does not",
+          "80.5% and about 78%, against 77.8% warm", [
+        change("shrink-perturb minus plain", f"{WARM_START}, shrink-perturb", WARM,
+               "final_accuracy", 8, HIGHER),
+        *(change(f"{each} minus plain", f"{WARM_START}, {each}", WARM, "final_accuracy", 8,
+                 Expected(high=0.02))
+          for each in RESETS),
+    ]),
+    Claim("S6", "Without task ids, plain training and EWC keep only the last classes, and replay "
+          "keeps far more", "20% at most", [
+        *(level(f"accuracy on earlier classes, {each}", f"{SPLIT}, {each}", "retained_accuracy", 5,
+                Expected(high=0.05))
+          for each in ("sequential", "ewc")),
+        change("final accuracy, replay minus plain", f"{SPLIT}, replay", f"{SPLIT}, sequential",
+               "final_accuracy", 5, Expected(low=0.1)),
+    ]),
+]
+# fmt: on

@@ -1,0 +1,215 @@
+"""The plan of a stream.
+
+A stage is a task. In an unannounced stream it is a tick of a clock of trials instead, so that
+tests, diagnostics and checkpoints show nothing of where the tasks change.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqbench.agent import Stage
+from seqbench.data.keyed import KeyedRandom
+from seqbench.engine.plan import DIAGNOSTIC_IMAGES, Column, Ints, Plan, Trials, apportion
+from seqbench.engine.scenario import Scenario
+from seqbench.errors import InputError
+from seqbench.families.streams.tasks import Examples, TaskRequest, examples
+from seqbench.memory import require_memory
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from seqbench.families.streams.family import Stream
+
+POINTS = 10  # of a run, at which older tasks are tested
+_BYTES_PER_TRIAL = 200  # while a task's trials are dealt
+
+
+@dataclass(frozen=True)
+class _ByTask:
+    """Gives each image the transformation of the task that its first draw names.
+
+    `column` keeps the questions of two columns apart, even where they are about one task.
+    """
+
+    plan: StreamPlan
+    split: str
+    column: int = 0
+
+    def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
+        first, *others = set(draws[:, 0].tolist())
+        if not others:
+            return self._of(first, images, draws)
+        for number in (first, *others):
+            own = draws[:, 0] == number
+            images[own] = self._of(number, images[own], draws[own])
+        return images
+
+    def _of(self, number: int, images: Tensor, draws: Tensor) -> Tensor:
+        task = self.plan.task(number, self.split)
+        if task is None or task.transform is None:
+            return images
+        return task.transform(images, *([draws[:, 1:]] if draws.shape[1] > 1 else []))
+
+
+class StreamPlan(Plan):
+    online = True
+
+    def __init__(self, family: Stream, scenario: Scenario, seed: int) -> None:
+        self._family, self._scenario, self._rules, self._seed = (
+            family,
+            scenario,
+            scenario.rules,
+            seed,
+        )
+        self._keep_recent()
+        self.announced, self.validates = family.announced, family.validates
+        self.restarts = self._rules.control == "scratch"
+        if self._rules.vary and self.announced:
+            raise InputError(f"vary is for unannounced streams, and {scenario.id} is announced.")
+
+        lengths = self._announced_lengths() if self.announced else self._hidden_lengths()
+        require_memory(
+            max(lengths) * _BYTES_PER_TRIAL, "A task's trials", "Lower epochs or trials."
+        )
+        self._starts = [0, *accumulate(lengths)]  # of the tasks, in trials since the run began
+        n, total = len(lengths), self._starts[-1]
+        on_clock = not (self.announced or self.restarts)
+        self._ticks = range(0, total + 1, total // n) if on_clock else self._starts
+        self.stages = [
+            Stage(k, (self._id(k),), end - start, k == n)
+            for k, (start, end) in enumerate(pairwise(self._ticks), 1)
+        ]
+        self._points = sorted({-(-n * j // POINTS) for j in range(1, POINTS + 1)})
+
+    def _keep_recent(self) -> None:
+        self.task = lru_cache(POINTS + 4)(self._task)
+        self._dealt = lru_cache(4)(self._deal)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key not in ("task", "_dealt")}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._keep_recent()
+
+    def _task(self, number: int, split: str) -> Examples | None:
+        labels, facts = self._scenario.labels(split), self._scenario.source_facts
+        about = (labels[:, 0].astype(np.int64), len(facts.classes), facts.image_shape, self._rules)
+        request = TaskRequest(self._seed, number, split, *about)
+        return examples(self._family.kind, request, len(self._scenario.facts.classes))
+
+    def _trained(self, number: int) -> Examples:
+        task = self.task(number, "train")
+        assert task
+        return task
+
+    def _id(self, number: int) -> int:
+        return number - 1 if self._family.own_outputs else 0
+
+    def _length(self, number: int) -> int:
+        return self._rules.trials or self._rules.epochs * len(self._trained(number).rows)
+
+    def _announced_lengths(self) -> list[int]:
+        return [self._length(number) for number in range(1, self._rules.tasks + 1)]
+
+    def _hidden_lengths(self) -> list[int]:
+        """Whole batches, whose number in all does not depend on the seed's boundaries."""
+        n, size = self._rules.tasks, self._rules.batch_size
+        batches, reach = -(-self._length(1) // size), round(1000 * self._rules.vary)
+        weights = KeyedRandom(self._seed, "lengths").integers(1000 - reach, 1001 + reach, n)
+        return [
+            size * (1 + more) for more in apportion(n * (batches - 1), weights.clip(1).tolist())
+        ]
+
+    def _deal(self, number: int) -> Ints:
+        """A task's examples in the order shown: shuffled passes, the last cut short."""
+        n, length = len(self._trained(number).rows), self._starts[number] - self._starts[number - 1]
+        passes = KeyedRandom(self._seed, "deal", number).permutations(-(-length // n), n)
+        return passes.ravel()[:length]
+
+    def _number_at(self, trial: int) -> int:
+        return bisect_right(self._starts, trial)
+
+    def _between(self, start: int, end: int) -> Trials:
+        parts = []
+        for number in range(self._number_at(start), self._number_at(end - 1) + 1):
+            task, first = self._trained(number), self._starts[number - 1]
+            at = self._dealt(number)[max(start - first, 0) : end - first]
+            parts.append(Trials(task.rows[at], self._id(number), task.draws[at], task.labels[at]))
+        if len({part.draws.shape[1] for part in parts if part.draws is not None}) > 1:
+            raise InputError("The draws of a stream must have the same width in every task.")
+        # An image's row would show a new pass, and with it a new task.
+        return replace(Trials.join(parts), numbers=np.arange(start, end))
+
+    def most_epochs(self, stage: int) -> int:
+        """Only a stream with a validation split has checks within a task."""
+        return self._rules.epochs if self.validates and not self._rules.trials else 1
+
+    def epoch(self, stage: int, epoch: int) -> Trials:
+        start, end = self._ticks[stage - 1], self._ticks[stage]
+        size = (end - start) // self.most_epochs(stage)
+        return self._between(start + (epoch - 1) * size, start + epoch * size)
+
+    def dataset(self, stage: int, n_images: int) -> Trials:
+        """One pass, where the epochs are passes over a task's images."""
+        return self.epoch(stage, 1)
+
+    def segment(self, stage: int, trial: int) -> int:
+        return self._number_at(self._ticks[stage - 1] + trial)
+
+    def transform(self, stage: int) -> _ByTask:
+        return _ByTask(self, "train")
+
+    def diagnosed(self, stage: int) -> Trials:
+        end = self._ticks[stage]
+        return self._between(max(self._ticks[stage - 1], end - DIAGNOSTIC_IMAGES), end)
+
+    def _in_progress(self, stage: int) -> int:
+        """The task of the stage's last trial."""
+        return self._number_at(self._ticks[stage] - 1)
+
+    def _column(self, split: str, numbers: Iterable[int], place: int = 0) -> Column:
+        """Of the images of these tasks. Where several have an image, it is the latest's."""
+        n = self._scenario.facts.sizes[split]
+        labels, draws = np.full(n, -1), None
+        for number in numbers:
+            if (task := self.task(number, split)) is None:
+                raise InputError(f"Task {number} of the stream has no {split} images. Give some.")
+            draws = np.zeros((n, task.draws.shape[1]), np.int64) if draws is None else draws
+            labels[task.rows], draws[task.rows] = task.labels, task.draws
+        rows, transform = np.flatnonzero(labels >= 0), _ByTask(self, split, place)
+        return Column(self._id(number), rows, transform, draws, number, labels)
+
+    def column(self, split: str, stage: int, task: int) -> Column:
+        """A check scores all the tasks so far, as the headline of a short stream does."""
+        last = self._in_progress(stage)
+        return self._column(split, range(1 if split == "validation" else last, last + 1))
+
+    def tests(self) -> list[Column]:
+        return [self._column("test", [1])] if self.task(1, "test") else []
+
+    def tests_after(self, stage: int) -> list[Column]:
+        """The task in progress. At ten points also those that opened the tenths so far."""
+        if not (first := self.task(1, "test")):
+            return []
+        older: Iterable[int] = []
+        if stage in self._points:
+            opening = [1, *(point + 1 for point in self._points)]
+            older = range(1, stage) if self.validates else [k for k in opening if k < stage]
+        numbers = map(self._in_progress, [*older, stage])
+        columns = [self._column("test", [number], place) for place, number in enumerate(numbers)]
+        sizes = {len(each.rows) for each in (first, *columns) if each.rows is not None}
+        if not self.announced and len(sizes) > 1:
+            raise InputError(
+                "The tasks of an unannounced stream need equally many test images, or their number "
+                "would show a change of task. Give each the same number of rows, or no test."
+            )
+        return columns

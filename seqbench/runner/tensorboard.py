@@ -1,0 +1,41 @@
+"""A callback that writes a run's curves for TensorBoard."""
+
+import os
+from importlib.util import find_spec
+from typing import Any
+
+from seqbench.errors import InputError
+from seqbench.files import cannot_write, user_path
+from seqbench.runner.updates import Update
+
+
+class TensorBoard:
+    """A callback that writes each value against the trials, below `folder`/seed-N.
+
+    It needs the extra `seqbench[tensorboard]`. A resumed run replaces what it repeats.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not find_spec("tensorboard"):
+            raise InputError(
+                'TensorBoard is not installed. Run: pip install "seqbench[tensorboard]"'
+            )
+        self.folder = user_path(folder)
+        self._writers: dict[int, Any] = {}
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise cannot_write(self.folder, error) from None
+
+    def __call__(self, update: Update) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        if update.seed not in self._writers:
+            own = str(self.folder / f"seed-{update.seed}")
+            self._writers[update.seed] = SummaryWriter(own, purge_step=update.trials)
+        writer = self._writers[update.seed]
+        for name, value in update.values.items():
+            writer.add_scalar(name, value, update.trials)
+        writer.flush()
+        if (update.after, update.stage) == ("stage", update.n_stages):
+            self._writers.pop(update.seed).close()

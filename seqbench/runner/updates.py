@@ -1,0 +1,82 @@
+"""What a run tells its callbacks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Literal
+
+from seqbench.engine.machine import Run
+from seqbench.records.observations import Tally
+
+
+@dataclass(frozen=True)
+class Update:
+    """A summary of a run after a check or a stage. It has figures only, and no image or label.
+
+    Args:
+        stage: from 1. In an unannounced stream, a tick of its clock.
+        epoch: the checks of the stage so far.
+        trials: since the run began.
+        values: such as "validation accuracy", "test loss/red", "online accuracy" over the trials
+            since the last check, and "diagnostics/dead_share".
+    """
+
+    after: Literal["check", "stage"]
+    scenario: str
+    seed: int
+    stage: int
+    n_stages: int
+    epoch: int
+    trials: int
+    values: Mapping[str, float]
+
+
+Callback = Callable[[Update], object]
+
+
+class Updates:
+    """Makes the updates of a run, from where it now stands."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, seen = run, run.observations
+        self._ended = sum(stage.trials for stage in seen.stages if stage.test)
+        self._answered = self._online()
+
+    def _online(self) -> tuple[int, int]:
+        online = self._run.observations.online
+        return (sum(online.correct), sum(online.trials)) if online else (0, 0)
+
+    def after_check(self) -> Update:
+        log = self._run.observations.stages[-1]
+        values = self._named("validation", log.checks[-1].validation, dict(enumerate(log.tasks)))
+        before, self._answered = self._answered, self._online()
+        if trials := self._answered[1] - before[1]:
+            values["online accuracy"] = (self._answered[0] - before[0]) / trials
+        return self._update("check", values)
+
+    def after_stage(self) -> Update:
+        seen = self._run.observations
+        log = seen.stages[-1]
+        assert log.test
+        columns = {seen.column(len(seen.stages), task): task for task in log.tasks}
+        values = self._named("test", log.test, columns)
+        numbers = (log.diagnostics or {}).items()
+        values |= {f"diagnostics/{name}": value for name, value in numbers if value is not None}
+        update = self._update("stage", values)
+        self._ended += log.trials
+        return update
+
+    def _named(self, split: str, tally: Tally, tasks: Mapping[Any, int]) -> dict[str, float]:
+        """`tasks` are by column. An online run has one curve over all its tasks."""
+        names, values = self._run.scenario.loaded_facts.tasks, {}
+        for column, task in tasks.items():
+            if column is not None and tally.n:
+                own = f"/{names[task]}" if names[1:] and not self._run.plan.online else ""
+                values[f"{split} accuracy{own}"] = tally.accuracy[column]
+                values[f"{split} loss{own}"] = tally.mean_loss[column]
+        return values
+
+    def _update(self, after: Literal["check", "stage"], values: dict[str, float]) -> Update:
+        run, logs = self._run, self._run.observations.stages
+        where = len(logs), len(run.plan.stages), len(logs[-1].checks), self._ended + logs[-1].trials
+        return Update(after, run.scenario.id, run.seed, *where, MappingProxyType(values))
