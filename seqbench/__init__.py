@@ -20,7 +20,7 @@ from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 from seqbench.families import ShortStream, Stream, StreamOptions, StreamTask, TaskRequest, allocate
 from seqbench.families import register_ours as _register_ours
-from seqbench.family import Family, Measure
+from seqbench.family import Curve, Family, Measure
 from seqbench.metrics.comparison import assert_no_regression
 from seqbench.metrics.scoring import score
 from seqbench.options import Options
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from seqbench.adapters.modules import wrap
     from seqbench.adapters.networks import TaskNetwork
     from seqbench.engine.shown import Shown
-    from seqbench.leaderboard.stored import baseline_runs
+    from seqbench.leaderboard.stored import baseline_runs, tuned_options
     from seqbench.reports.drawing import Plot
     from seqbench.reports.plotting import plot
     from seqbench.runner.contract import check
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "Column",
+    "Curve",
     "Data",
     "Family",
     "InputError",
@@ -89,6 +90,7 @@ __all__ = [
     "scenario_ids",
     "score",
     "stage_dataset",
+    "tuned_options",
     "wrap",
 ]
 
@@ -104,6 +106,7 @@ _SLOW_TO_IMPORT = {
     "plot": "seqbench.reports.plotting",
     "run": "seqbench.runner.harness",
     "stage_dataset": "seqbench.adapters.datasets",
+    "tuned_options": "seqbench.leaderboard.stored",
     "wrap": "seqbench.adapters.modules",
 }
 

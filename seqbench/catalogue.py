@@ -25,6 +25,8 @@ class Registration:
     reference: Reference
     size: Literal["small", "paper"]
     package: str | None  # the module or file that has the family, unless seqbench does
+    about: str = ""
+    superseded: str = ""
 
     @property
     def options(self) -> type[Options]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from seqbench.options import Options
 
@@ -35,6 +35,7 @@ class Measure:
         margin: how much worse an honest rerun may be for reasons that all its seeds share, such
             as other images: a share of the value, and an amount.
         at_cap_too: a censored run's value is a result like any other.
+        from_test: it is taken on the test split, so tuning uses its `Family.validation` instead.
     """
 
     key: str
@@ -43,6 +44,7 @@ class Measure:
     geometric: bool = False
     margin: tuple[float, float] = (0.0, 0.02)
     at_cap_too: bool = False
+    from_test: bool = True
 
     @property
     def name(self) -> str:
@@ -52,6 +54,14 @@ class Measure:
     def sign(self) -> int:
         """Of a change for the worse."""
         return 1 if self.lower_is_better else -1
+
+
+class Curve(NamedTuple):
+    """A run's course, as a board draws it: values at 1, 2, …, and what the axes are called."""
+
+    x: str
+    y: str
+    values: Sequence[float]
 
 
 class Family(ABC):
@@ -77,12 +87,20 @@ class Family(ABC):
     """What tables say of the `caveats`."""
     gap_name: ClassVar[str] = "gap"
     """What tables call the difference from the control."""
-    announced: bool = True
-    """What agents are told as `spec.announced`."""
+    beside: ClassVar[tuple[str, ...]] = ()
+    """The keys of measures that a board shows beside the headline."""
+    own_gain: ClassVar[Measure | None] = None
+    """A score that sets a run against starting afresh with no other run, for the boards."""
+    permits_memory: bool = True
+    """Whether the standard track lets an agent store examples or labels."""
 
     @abstractmethod
     def plan(self, scenario: Scenario, seed: int) -> Plan:
         """The rules of one run. `scenario.rules` has the options, and `scenario.data` the data."""
+
+    def announces(self, rules: Any) -> bool:
+        """What agents are told as `spec.announced`."""
+        return True
 
     def relabelled(self, facts: DataFacts, rules: Any) -> DataFacts:
         """With the names of the tasks and classes, where the plan makes its own labels."""
@@ -122,7 +140,11 @@ class Family(ABC):
         """The figures of a report. `groups` has the runs of every family in it."""
         return None
 
-    def curves(self, record: Record) -> Figure | None:
+    def curve(self, record: Record) -> Curve | None:
+        """What a board draws of a complete run."""
+        return None
+
+    def run_figure(self, record: Record) -> Figure | None:
         """What `seqbench run` draws. By default the learning curves, with `panel` beside them."""
         return None
 

@@ -37,6 +37,8 @@ def register(
     defaults: Mapping[str, Any] | None = None,
     reference: Reference = Reference(),  # noqa: B008
     size: Literal["small", "paper"] = "small",
+    about: str = "",
+    superseded: str = "",
 ) -> None:
     """Add a scenario id, for `make`, the commands and Gymnasium.
 
@@ -48,6 +50,8 @@ def register(
         defaults: values of the family's and the source's options for this id.
         reference: the network and the optimiser that the baselines use on this id.
         size: what agents are told as `spec.size`.
+        about: a sentence on what its board measures.
+        superseded: why its board belongs with the earlier versions, if it does.
     """
     match = _ID.fullmatch(scenario_id) if isinstance(scenario_id, str) else None
     if not match or len(scenario_id) > _LONGEST_ID:
@@ -65,7 +69,16 @@ def register(
 
     package = _package(type(family))
     new = Registration(
-        scenario_id, int(match[1]), family, source, dict(defaults or {}), reference, size, package
+        scenario_id,
+        int(match[1]),
+        family,
+        source,
+        dict(defaults or {}),
+        reference,
+        size,
+        package,
+        str(about),
+        str(superseded),
     )
     configured(new, {})
     # A notebook's cell, or an edited file, may register the same things again.

@@ -19,15 +19,17 @@ MEMBERS = {
     seqbench.Scenario: "id options settings rules data",
     seqbench.Data: "splits classes tasks fingerprint",
     seqbench.Family: "name options measures by_task control open_track shrunk caveats_note plan "
-    "score validation validate control_key accuracy_before summary caveats figures panel sheet",
+    "score validation validate control_key accuracy_before summary caveats figures panel sheet "
+    "gap_name beside own_gain permits_memory announces relabelled curve run_figure",
     seqbench.Plan: "stages with_auc epoch order most_epochs outcome transform checked column "
-    "tests tests_at_checks probe support",
+    "tests tests_at_checks probe support online validates announced restarts with_temperatures "
+    "tests_after segment diagnosed dataset",
     seqbench.KeyedRandom: "integers permutations seed",
     seqbench_baselines.Mechanism: "counts learner_defaults resets_step_counts setup begin_stage "
     "change_batch see_units penalty before_step after_step end_stage architecture make_optimiser "
-    "spec steps random fresh_network count",
+    "spec steps random fresh_network count needs_boundaries loss",
     seqbench_baselines.Network: "forward every_task find_head find_units units features weights "
-    "matrices",
+    "matrices has_modes begin_stage",
     seqbench.Shown: "n_trials take __iter__",
     seqbench_baselines.ReferenceNetwork: "forward every_task",
     seqbench_baselines.ResNet: "forward every_task features",

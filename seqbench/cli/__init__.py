@@ -10,7 +10,7 @@ from traceback import walk_tb
 
 import typer
 
-from seqbench.cli import entries, runs, studies
+from seqbench.cli import entries, runs, studies, tuning
 from seqbench.errors import InputError
 from seqbench.notices import log, on_standard_error
 
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for _command in (
     *(runs.list_, runs.show, runs.run, runs.score, runs.check),
-    *(studies.study, studies.pack, studies.report, studies.compare),
+    *(studies.study, tuning.tune, studies.pack, studies.report, studies.compare),
     *(entries.submit, entries.validate, entries.verify, entries.leaderboard),
 ):
     app.command(_command.__name__.rstrip("_"))(_command)

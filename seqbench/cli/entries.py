@@ -47,9 +47,18 @@ def submit(
     ] = False,
     data_dir: DataDir = None,
     import_: Import = None,
+    tuning: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder of `seqbench tune`, for what was tried."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(help='Enter a line to compare with, such as "starting afresh", with no rank.'),
+    ] = None,
 ) -> None:
     """Make a leaderboard entry from the runs of one agent on seeds 0 to 9."""
     from seqbench.leaderboard import submitting
+    from seqbench.studies.tried import read_tuning
 
     tracks: dict[str, dict[str, Any]] = {
         "standard": {"keeps_rules": True, "passes_per_trial": passes},
@@ -64,10 +73,17 @@ def submit(
         "code": code,
         "code_version": code_version,
         "configurations_tried": tried,
+        "tuning": read_tuning(user_path(tuning)) if tuning else None,
+        "reference": reference,
         "track": {"name": track} | tracks[track],
     }
     opened = submitting.submit(folders, about, user_path(out), link, data_dir)
-    given = {"--author": author, "--code": code, "--code-version": code_version, "--tried": tried}
+    given = {
+        "--author": author,
+        "--code": code,
+        "--code-version": code_version,
+        "--tried": tried or tuning,
+    }
     if lacking := [
         flag for flag, value in (given | {"--uses": uses or passes}).items() if not value
     ]:

@@ -105,6 +105,9 @@ def run(
         ),
     ] = None,
     workers: Workers = None,
+    tuned: Annotated[
+        bool, typer.Option("--tuned", help="Use the baseline's options from the id's leaderboard.")
+    ] = False,
     tensorboard: Annotated[
         Path | None,
         typer.Option(
@@ -116,6 +119,7 @@ def run(
     """Run an agent through a scenario. The same command resumes an unfinished run."""
     rules, options = parse_pairs(set_, "--set"), agent_options(agent_set)
     made, single = seqbench.make(scenario, **rules), 0 if seed is None else one_seed(seed)
+    options = seqbench.tuned_options(made.id, agent) | options if tuned else options
     from seqbench.cli.seeds import run_seeds
     from seqbench.runner.threads import default_threads
     from seqbench.studies import file, jobs, local

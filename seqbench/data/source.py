@@ -18,9 +18,12 @@ class Source:
         kind: "generated" data need no files. "public" data are the same for everyone, but must be
             found. "own" data differ between users, and so have no board.
         describe: the facts of the data, where they can be had without making it.
+        pinned: blank images with the fingerprint and the class counts that these options are
+            known to give, or None. The leaderboard checks records against them.
     """
 
     load: Callable[[Any], Data]
     options: type[Options] = Options
     kind: Literal["generated", "public", "own"] = "generated"
     describe: Callable[[Any], DataFacts] | None = None
+    pinned: Callable[[Any], Data | None] | None = None

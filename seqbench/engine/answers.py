@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from seqbench.errors import InputError
+from seqbench.records.observations import TEMPERATURES
 
 
 def checked_logits(
@@ -65,6 +66,11 @@ def mark(
     losses = np.log(np.exp(scores).sum(1)) - scores[np.arange(len(labels)), labels]
     auc = _auc(scores[:, 1] - scores[:, 0], labels == 1) if with_auc else None
     return int((logits.argmax(1) == labels).sum()), round(abs(float(losses.sum())), 6), auc
+
+
+def scaled_losses(logits: NDArray[np.float32], labels: NDArray[np.integer]) -> list[float]:
+    """The summed loss at each of the temperatures."""
+    return [round(mark(logits / each, labels, with_auc=False)[1], 2) for each in TEMPERATURES]
 
 
 def _auc(margins: NDArray[np.float64], present: NDArray[np.bool_]) -> float | None:

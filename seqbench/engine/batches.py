@@ -31,7 +31,7 @@ class BatchMaker:
             device,
             scenario.registration.size,
             scenario.registration.reference,
-            scenario.family.announced,
+            scenario.family.announces(scenario.rules),
         )
 
     def _put(self, array: np.ndarray) -> Tensor:

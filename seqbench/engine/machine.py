@@ -106,10 +106,11 @@ class Run:
         spent = trials.added_to(log.checks[-1].trials if log.checks else None, log.tasks)
         support = self.plan.support(stage.tasks, "check", stage.number, epoch)
         checked = log.tasks if self.plan.validates else []
-        validation = yield from self._check("validation", stage, checked, support)
+        scaled = self.plan.with_temperatures and self.plan.tests_at_checks(stage.number)
+        validation = yield from self._check("validation", stage, checked, support, scaled)
         check = Check(trials=spent, validation=validation)
         if self.plan.tests_at_checks(stage.number):
-            check.test = yield from self._check("test", stage, log.tasks)
+            check.test = yield from self._check("test", stage, log.tasks, None, scaled)
         log.checks.append(check)
         self.batches_done = 0
         yield on.Checked(stage, log)
@@ -195,20 +196,35 @@ class Run:
         return tallies
 
     def _check(
-        self, split: str, stage: Stage, tasks: Sequence[int], support: Trials | None = None
+        self,
+        split: str,
+        stage: Stage,
+        tasks: Sequence[int],
+        support: Trials | None = None,
+        scaled: bool = False,
     ) -> Playing[Tally]:
         columns = [self.plan.column(split, stage.number, task) for task in tasks]
-        return self._score(split, columns, support)
+        return self._score(split, columns, support, scaled)
 
     def _score(
-        self, split: str, columns: Sequence[Column], support: Trials | None = None
+        self,
+        split: str,
+        columns: Sequence[Column],
+        support: Trials | None = None,
+        scaled: bool = False,
     ) -> Playing[Tally]:
         if support is not None:
             yield on.Adapt(self._batches.batch(support, None, "support"))
         answers: list[np.ndarray] = []
         keep = answers.append if self.warns_of_probabilities else None
         tally = yield from score_columns(
-            self._batches, split, columns, self.scenario.chunk_size, self.plan.with_auc, keep
+            self._batches,
+            split,
+            columns,
+            self.scenario.chunk_size,
+            self.plan.with_auc,
+            keep,
+            scaled,
         )
         if support is not None:
             yield on.Unadapt()

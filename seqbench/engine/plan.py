@@ -145,6 +145,8 @@ class Plan(ABC):
 
     stages: Sequence[Stage]
     with_auc = False
+    with_temperatures = False
+    """Checks that have a test also keep the loss at other temperatures of the logits."""
     online = False
     """The agent answers each training batch before it gets the labels. A stage has one task."""
     validates = True

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 import numpy as np
 import torch
 
-from seqbench.engine.answers import checked_logits, mark
+from seqbench.engine.answers import checked_logits, mark, scaled_losses
 from seqbench.engine.batches import BatchMaker
 from seqbench.engine.events import Ask
 from seqbench.engine.plan import Column, column_rows
@@ -20,6 +20,7 @@ def score_columns(
     chunk_size: int,
     with_auc: bool = False,
     watch: Callable[[np.ndarray], None] | None = None,
+    with_temperatures: bool = False,
 ) -> Generator[Ask, None, Tally]:
     """Columns under one transformation share their questions.
 
@@ -30,7 +31,7 @@ def score_columns(
         return Tally(n=0, correct=[], loss=[])
     labels, spec = batches.data.splits[split].labels, batches.spec
     rows = [column_rows(column, len(labels), split) for column in columns]
-    alike, marked = defaultdict(list), {}
+    alike, marked, scaled = defaultdict(list), {}, {}
     for number, column in enumerate(columns):
         draws = None if column.draws is None else column.draws.tobytes()
         alike[column.transform, draws].append(number)
@@ -53,6 +54,8 @@ def score_columns(
             given = columns[n].labels
             right = labels[:, columns[n].task] if given is None else given
             marked[n] = mark(own, right[rows[n]], with_auc)
+            if with_temperatures:
+                scaled[n] = scaled_losses(own, right[rows[n]])
 
     correct, loss, auc = zip(*(marked[n] for n in range(len(columns))), strict=True)
     counts = [len(each) for each in rows]
@@ -62,4 +65,5 @@ def score_columns(
         correct=list(correct),
         loss=list(loss),
         auc=list(auc) if with_auc else None,
+        scaled=[scaled[n] for n in range(len(columns))] if with_temperatures else None,
     )

@@ -2,19 +2,26 @@
 
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from typing import Any
 
+import numpy as np
+
+from seqbench.catalogue import registrations
 from seqbench.errors import InputError
 from seqbench.leaderboard import reruns
 from seqbench.leaderboard.entry import Opened, Standard
-from seqbench.leaderboard.rules import REFERENCE, open_valid
+from seqbench.leaderboard.rules import open_valid
+from seqbench.leaderboard.standard import REFERENCE
 from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import Group
 
 Board = dict[str, Any]
+Runs = tuple[Opened, Group]
 
+AFRESH = "starting afresh"  # the reference line that gains are measured from
+_MOST_POINTS = 25
 NOT_ENTRIES = ("schema.json", "boards.json", reruns.FILE_NAME, "record.json")
 
 
@@ -27,49 +34,94 @@ def _entries(folder: Path, data_dir: Path | None) -> list[Opened]:
 
 def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
     entries, rerun = _entries(folder, data_dir), reruns.read_reruns(folder / reruns.FILE_NAME)
-    fields: dict[tuple[str, bool], list[tuple[Opened, Group]]] = defaultdict(list)
-    references: dict[str, Group] = {}
+    fields: dict[tuple[str, bool], list[Runs]] = defaultdict(list)
+    lines: dict[str, list[Runs]] = defaultdict(list)
+    plain: dict[str, Group] = {}
     names: dict[tuple[str, str], Opened] = {}
     for opened in entries:
         for group in opened.ranked:
             scenario, entry = group.first.scenario, opened.entry
-            fields[scenario, not isinstance(entry.track, Standard)].append((opened, group))
-            other = names.setdefault((scenario, entry.name.casefold()), opened)
-            if other is not opened:
-                raise InputError(
-                    f"{other.path} and {opened.path} both enter {scenario} as {entry.name!r}. "
-                    "Rename one, or remove it."
-                )
-            is_reference = (opened.path, group.agent) == (folder / f"{REFERENCE}.json", REFERENCE)
-            if is_reference and not group.first.options:
-                references[scenario] = group
+            field = (
+                fields[scenario, not isinstance(entry.track, Standard)]
+                if not entry.reference
+                else lines[scenario]
+            )
+            field.append((opened, group))
+            for name in {entry.name.casefold(), (entry.reference or entry.name).casefold()}:
+                if (other := names.setdefault((scenario, name), opened)) is not opened:
+                    raise InputError(
+                        f"{other.path} and {opened.path} both enter {scenario} as {name!r}. "
+                        "Rename one, or remove it."
+                    )
+            is_plain = (opened.path, group.agent) == (folder / f"{REFERENCE}.json", REFERENCE)
+            if is_plain and not group.first.options:
+                plain[scenario] = group
 
     made = []
-    for (scenario, is_open), field in sorted(fields.items()):
+    for (scenario, is_open), field in sorted(fields.items(), key=lambda each: _place(*each[0])):
         field.sort(key=lambda each: (aggregate.rank_key(each[1]), each[0].entry.name))
         keys, leader = [aggregate.rank_key(group) for _, group in field], field[0][1]
+        afresh = next((g for o, g in lines[scenario] if o.entry.reference == AFRESH), None)
         rows = [
-            {"rank": keys.index(key) + 1}
+            {"rank": None if opened.entry.reference else keys.index(aggregate.rank_key(group)) + 1}
             | _about(opened, group, rerun)
-            | _results(opened, group, leader, references.get(scenario))
-            for key, (opened, group) in zip(keys, field, strict=True)
+            | _results(opened, group, leader, plain.get(scenario))
+            | _against(group, None if opened.entry.reference == AFRESH else afresh)
+            for opened, group in field + lines[scenario]
         ]
+        known, curve = registrations()[scenario], aggregate.family(leader).curve(leader.first)
         made.append(
             {
                 "scenario": scenario,
                 "track": "open" if is_open else "standard",
                 "family": leader.first.family,
                 "metric": aggregate.headline(leader).key,
-                "rows": rows,
+                "about": known.about,
+                "superseded": known.superseded,
+                "axes": curve and [curve.x, curve.y],
+                "rows": rows[: len(field)],
+                "references": rows[len(field) :],
             }
         )
     return made
 
 
+def _place(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
+    return bool(registrations()[scenario].superseded), scenario, is_open
+
+
+def _against(group: Group, afresh: Group | None) -> dict[str, Any]:
+    """The paired change from starting afresh, and whether all of its interval is for the better."""
+    measure, own = aggregate.headline(group), aggregate.family(group).own_gain
+    if own:
+        measure, gain = own, aggregate.estimate(group, own)
+    elif afresh:
+        gain = aggregate.change(afresh, group, measure)
+    else:
+        return {"gain": None, "no_gain": None}
+    ends = (gain.low, gain.high) if gain else (None,)
+    clear = all(end is not None and measure.sign * (end - measure.geometric) < 0 for end in ends)
+    return {"gain": _plain(gain), "no_gain": not clear}
+
+
+def _curve(group: Group) -> list[list[float]] | None:
+    """Points of the mean over the runs, with neighbours averaged."""
+    curves = [] if group.censored else map(aggregate.family(group).curve, group.runs.values())
+    values = [each.values for each in curves if each]
+    if len({*map(len, values)}) != 1:
+        return None
+    mean = geometric_mean if aggregate.headline(group).geometric else fmean
+    parts = np.array_split(np.arange(len(values[0])), min(len(values[0]), _MOST_POINTS))
+    return [
+        [_rounded(part.mean() + 1), _rounded(mean(run[x] for run in values for x in part))]
+        for part in parts
+    ]
+
+
 def _about(opened: Opened, group: Group, rerun: list[reruns.Rerun]) -> dict[str, Any]:
     this = (opened.digest, group.first.scenario)
     kinds = sorted(each.kind for each in rerun if (each.entry, each.scenario) == this)
-    return opened.entry.model_dump(mode="json", exclude={"format", "records"}) | {
+    return opened.entry.model_dump(mode="json", exclude={"format", "records", "tuning"}) | {
         "meta_tested": "meta_test" in group.first.options,
         "options": group.first.options,
         "network": group.network,
@@ -92,9 +144,16 @@ def _results(
     states = [max(run.agent.state_bytes or [-1]) for run in runs]
     return {
         "score": _plain(aggregate.estimate(group, measure)),
+        "beside": {
+            key: _plain(aggregate.estimate(group, aggregate.find_measure(group, key)))
+            for key in aggregate.family(group).beside
+        },
+        "curve": _curve(group),
         "censored": group.censored,
         "stages_completed": _rounded(aggregate.stages_completed(group)),
-        "tied_with_leader": group is not leader and _includes(behind, measure.geometric),
+        "tied_with_leader": group is not leader
+        and not opened.entry.reference
+        and _includes(behind, measure.geometric),
         "speed_up": _plain(faster),
         "gap": _plain(aggregate.gap(group, opened.groups)),
         "accuracy_before": _rounded(fmean(before)) if before else None,

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from seqbench.catalogue import Registration, registrations
 from seqbench.engine.plan import Column, Plan, batch_slices, column_rows, described
 from seqbench.engine.scenario import Scenario
-from seqbench.records.observations import Online, StageLog, Tally
+from seqbench.records.observations import TEMPERATURES, Online, StageLog, Tally
 from seqbench.records.record import DataInfo, Record
 from seqbench.registry import make
 
@@ -29,10 +30,14 @@ def scenario_of(record: Record, data_dir: Path | None) -> Scenario:
 
 @lru_cache(16)
 def _scenario(known: Registration, options: str, data_dir: Path | None) -> Scenario:
-    return make(known.id, **json.loads(options) | where_data_is(known.id, data_dir))
+    scenario = make(known.id, **json.loads(options) | where_data_is(known.id, data_dir))
+    if blank := known.source.pinned and known.source.pinned(scenario.rules):
+        source = replace(known.source, load=lambda _: blank)
+        return replace(scenario, registration=replace(known, source=source))
+    return scenario
 
 
-_plan = lru_cache(1000)(Scenario.plan)
+_plan = lru_cache(200)(Scenario.plan)
 
 
 @lru_cache(2**16)
@@ -106,6 +111,8 @@ def _stage(
             yield from _tally(
                 check.test, columns["test"], "test", sizes, plan, f"the test of {where}"
             )
+            for tally in filter(None, (check.validation, check.test)):
+                yield from _temperatures(tally, plan, where)
         elif check.test:
             yield f"{where} has a test that the rules do not make"
     if plan.outcome(number, log.checks) != ending:
@@ -154,3 +161,11 @@ def _losses(tally: Tally | Online, counts: list[int], what: str) -> Iterator[str
     for right, loss, count in zip(tally.correct, tally.loss, counts, strict=True):
         if loss < (count - right) * math.log(2) * (1 - _ROUNDING) - _ROUNDING:
             yield f"{what} is impossible: {count - right} wrong answers cost more loss than {loss}"
+
+
+def _temperatures(tally: Tally, plan: Plan, where: str) -> Iterator[str]:
+    if (tally.scaled is not None) != plan.with_temperatures:
+        yield f"{where} has losses at other temperatures where the rules have none, or the reverse"
+    for plain, scaled in zip(tally.loss, tally.scaled or (), strict=False):
+        if abs(scaled[TEMPERATURES.index(1)] - plain) > 0.01:
+            yield f"{where} has another loss at temperature 1"

@@ -19,9 +19,10 @@ from seqbench.records.packs import packed_at
 from seqbench.records.reading import read_json
 from seqbench.records.record import FILE_NAME, Record, require_format
 from seqbench.records.upgrade import as_format_1
+from seqbench.studies.tried import Tried
 from seqbench.text import printable
 
-FORMAT = 2  # which differs from 1 only in that its records may be of format 2
+FORMAT = 2  # which adds `tuning` and `reference` to format 1, and records of format 2
 SEEDS = range(10)
 
 
@@ -98,6 +99,13 @@ class Entry(Model):
     configurations_tried: Annotated[int, Field(ge=1, le=10**9)] | None = Field(
         None, description="How many settings were tried, on seeds from 1000 up."
     )
+    tuning: list[Tried] | None = Field(
+        None, max_length=10_000, description="The settings that `seqbench tune` tried."
+    )
+    reference: Name | None = Field(
+        None,
+        description="Makes it a line to compare with, such as starting afresh, and not ranked.",
+    )
     records: list[Stored] = Field(min_length=1, max_length=2000)
 
 
@@ -135,7 +143,9 @@ class Opened:
 
     @property
     def ranked(self) -> list[Group]:
-        """One for each board: all but the controls."""
+        """One for each board: all but the controls, unless it is a reference line."""
+        if self.entry.reference:
+            return self.groups
         return [group for group in self.groups if not is_control(group.first)]
 
 

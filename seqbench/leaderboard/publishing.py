@@ -5,12 +5,14 @@ import io
 import json
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from seqbench.catalogue import registrations
 from seqbench.leaderboard.boards import Board
-from seqbench.leaderboard.rules import REFERENCE
+from seqbench.leaderboard.chart import chart
+from seqbench.leaderboard.standard import REFERENCE
 from seqbench.metrics.intervals import Interval
 from seqbench.reports.pages import render
 from seqbench.reports.table import Table
@@ -23,9 +25,10 @@ _ADDRESS = re.compile(r"https?://[\w.:/~%#?=&+@-]+", re.ASCII)
 TITLE = "seqbench leaderboard"
 LEGEND = (
     "Scores are means over seeds 0 to 9 with 95% t intervals, geometric for trials. ≈ marks an "
-    "entry that a test paired by seed cannot tell from the leader. Consistent: the records obey "
-    "the scenario's rules. Rerun: a maintainer also ran the agent and got its results. Compute is "
-    "the agent's time for one run, on the entrant's own hardware."
+    "entry that a test paired by seed cannot tell from the leader. No gain: not clearly better "
+    "than starting afresh. Reference lines are for comparison, and have no rank. Consistent: the "
+    "records obey the scenario's rules. Rerun: a maintainer also ran the agent and got its "
+    "results. Compute is the agent's time for one run, on the entrant's own hardware."
 )
 
 
@@ -38,38 +41,89 @@ class Cell:
 
 def files(boards: list[Board]) -> dict[str, str]:
     """The content of each file, by its name."""
-    shown = [_shown(board) for board in boards]
-    sections = [
-        Table(
-            each["title"],
-            each["note"],
-            [*each["header"], "authors", "code"],
-            [
-                [*(cell.text for cell in row["cells"]), row["authors"], row["code"]]
-                for row in each["rows"]
-            ],
-            left=2,
-        ).section()
-        for each in shown
-    ]
+    current, earlier = (
+        [_shown(b) for b in boards if bool(b["superseded"]) == old] for old in (0, 1)
+    )
+    overview = _overview([board for board in boards if not board["superseded"]])
+    sections = [f"# {TITLE}\n", f"{LEGEND}\n", *([overview.section()] if overview else [])]
+    sections += map(_section, current)
+    sections += ["# Earlier versions\n", *map(_section, earlier)] if earlier else []
+    page = render(
+        "leaderboard/boards.html",
+        title=TITLE,
+        overview=overview,
+        current=current,
+        earlier=earlier,
+        legend=LEGEND,
+    )
     return {
         "boards.json": json.dumps({"format": 1, "boards": boards}, indent=1) + "\n",
         "boards.csv": _csv(boards),
-        "README.md": "\n".join([f"# {TITLE}\n", f"{LEGEND}\n", *sections]),
-        "index.html": render("leaderboard/boards.html", title=TITLE, boards=shown, legend=LEGEND),
+        "README.md": "\n".join(sections),
+        "index.html": page,
     }
 
 
-def _shown(board: Board) -> dict[str, Any]:
+def _section(shown: dict[str, Any]) -> str:
+    rows = [
+        [*(cell.text for cell in row["cells"]), row["authors"], row["code"]]
+        for row in (*shown["rows"], *shown["references"])
+    ]
+    header = [*shown["header"], "authors", "code"]
+    return Table(shown["title"], shown["note"], header, rows, left=2).section()
+
+
+def _overview(boards: list[Board]) -> Table | None:
+    """Methods by boards."""
+    cells: dict[str, dict[int, str]] = defaultdict(dict)
+    bold = set()
+    for column, board in enumerate(boards, 1):
+        form = registrations()[board["scenario"]].family.measures[0].form
+        for row in (*board["rows"], *board["references"]):
+            text = f"{row['score']['mean']:{form}}" if row["score"] else "censored"
+            name = f"({row['reference']})" if row["reference"] else row["name"]
+            cells[name][column] = f"{text}, no gain" if row["no_gain"] and row["rank"] else text
+            if row["rank"] == 1:
+                bold.add((name, column))
+    names = sorted(cells, key=lambda name: (name.startswith("("), name.casefold()))
+    header = ["method", *map(_heading, boards)]
+    rows = [[name, *(cells[name].get(n, "-") for n in range(1, len(header)))] for name in names]
+    note = "Each board's headline, with its leader in bold and its reference lines in brackets."
+    places = sorted((names.index(name), column) for name, column in bold)
+    return Table("Methods by boards", note, header, rows, bold=places) if boards else None
+
+
+def _heading(board: Board) -> str:
+    is_lower = registrations()[board["scenario"]].family.measures[0].lower_is_better
+    track = ", open" if board["track"] == "open" else ""
+    return f"{board['scenario']}{track} {'↓' if is_lower else '↑'}"
+
+
+def _estimates(row: Row) -> dict[str, Any]:
+    return row | row["beside"]
+
+
+def _extras(board: Board) -> list[tuple[str, str, str]]:
+    """The key, heading and format of each column beside the headline that some row can fill."""
     family = registrations()[board["scenario"]].family
-    measure, extra = family.measures[0], "gap" if family.control else None
-    if not extra and any(row["speed_up"] for row in board["rows"]):
-        extra = "speed_up"
-    networks = {row["network"] for row in board["rows"]} - {None}
-    names = {"speed_up": [f"speed-up over {REFERENCE}"], "gap": ["gap"], None: []}[extra]
-    header = ["rank", "method", measure.name, *names, "accuracy before", "state", "compute"]
+    gain, rows = family.own_gain or family.measures[0], [*board["rows"], *board["references"]]
+    heading = gain.name if family.own_gain else "against starting afresh"
+    columns = [
+        ("gain", heading, ".2f" if gain.geometric else f"+{gain.form}"),
+        *((m.key, m.name, m.form) for m in family.measures if m.key in family.beside),
+        ("gap", family.gap_name, "+.3f"),
+        ("speed_up", f"speed-up over {REFERENCE}", ".2f"),
+    ]
+    return [each for each in columns if any(_estimates(row)[each[0]] for row in rows)]
+
+
+def _shown(board: Board) -> dict[str, Any]:
+    measure, extras = registrations()[board["scenario"]].family.measures[0], _extras(board)
+    every = [*board["rows"], *board["references"]]
+    networks = {row["network"] for row in every} - {None}
+    header = ["rank", "method", measure.name, *(name for _, name, _ in extras)]
     scale = math.log if measure.geometric else float
-    ends = [scale(r["score"][e]) for r in board["rows"] if r["score"] for e in ("low", "high")]
+    ends = [scale(r["score"][e]) for r in every if r["score"] for e in ("low", "high")]
 
     def place(value: float) -> float:
         """Across the plot, in percent."""
@@ -77,7 +131,7 @@ def _shown(board: Board) -> dict[str, Any]:
 
     rows = [
         {
-            "cells": _cells(row, measure.form, extra, len(networks) > 1),
+            "cells": _cells(row, measure.form, extras, len(networks) > 1),
             "plot": row["score"] and {end: place(value) for end, value in row["score"].items()},
             "leads": row["rank"] == 1 or row["tied_with_leader"],
             "authors": ", ".join(row["authors"]) or "-",
@@ -85,13 +139,16 @@ def _shown(board: Board) -> dict[str, Any]:
             "link": row["code"] if _ADDRESS.fullmatch(row["code"] or "") else None,
             "declared": _declared(row),
         }
-        for row in board["rows"]
+        for row in every
     ]
+    better = f"{'Lower' if measure.lower_is_better else 'Higher'} is better."
     return {
         "title": f"{board['scenario']}, {board['track']} track",
-        "note": f"{'Lower' if measure.lower_is_better else 'Higher'} is better.",
-        "header": [*header, "tried", "status"],
-        "rows": rows,
+        "note": " ".join(filter(None, (board["about"], better, board["superseded"]))),
+        "header": [*header, "accuracy before", "state", "compute", "tried", "status"],
+        "rows": rows[: len(board["rows"])],
+        "references": rows[len(board["rows"]) :],
+        "chart": chart(board),
     }
 
 
@@ -106,7 +163,9 @@ def _estimate(value: dict[str, float] | None, form: str) -> Cell:
     return Cell(with_interval(interval, form), interval.mean if interval else None)
 
 
-def _cells(row: Row, form: str, extra: str | None, with_network: bool) -> list[Cell]:
+def _cells(
+    row: Row, form: str, extras: list[tuple[str, str, str]], with_network: bool
+) -> list[Cell]:
     score = _estimate(row["score"], form)
     if row["censored"]:
         score = Cell(f"{row['censored']} censored, {row['stages_completed']:g} stages", None)
@@ -114,14 +173,16 @@ def _cells(row: Row, form: str, extra: str | None, with_network: bool) -> list[C
     status = row["status"] + (f" ({', '.join(row['reruns'])})" if row["reruns"] else "")
     marks = ["meta-tested" if row["meta_tested"] else labelled("", row["options"]).strip()]
     marks += [f"on {row['network'] or 'an unknown network'}"] if with_network else []
+    marks += ["no gain"] if row["no_gain"] and row["rank"] else []
     marks = [*filter(None, marks), *(f"{name} did nothing" for name in row["idle"])]
     name = printable(f"{row['name']} ({'; '.join(marks)})") if marks else row["name"]
+    rank, before = str(row["rank"] or "reference"), row["accuracy_before"]
     return [
-        Cell(f"{row['rank']} ≈" if row["tied_with_leader"] else str(row["rank"]), row["rank"]),
+        Cell(f"{rank} ≈" if row["tied_with_leader"] else rank, row["rank"]),
         Cell(name, row["name"].casefold()),
         score,
-        *([_estimate(row[extra], "+.3f" if extra == "gap" else ".2f")] if extra else []),
-        Cell(f"{row['accuracy_before']:.3f}", row["accuracy_before"]),
+        *(_estimate(_estimates(row)[key], own) for key, _, own in extras),
+        Cell("-" if before is None else f"{before:.3f}", before),
         Cell("unmeasured" if state is None else f"{state / 1e6:,.1f} MB", state),
         Cell(f"{row['seconds']:,.0f} s", row["seconds"], printable("; ".join(row["hardware"]))),
         Cell(f"{tried:,}" if tried else "-", tried),
@@ -142,10 +203,12 @@ def _csv(boards: list[Board]) -> str:
             for end in ("mean", "low", "high")
         }
         | {key: row[key] for key in more}
+        | {f"gain_{end}": (row["gain"] or {}).get(end) for end in ("mean", "low", "high")}
+        | {key: row[key] for key in ("no_gain", "reference")}
         for board in boards
-        for row in board["rows"]
+        for row in (*board["rows"], *board["references"])
     ]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([lines[0], *(map(in_csv, line.values()) for line in lines)])
+    writer.writerows([*lines[:1], *(map(in_csv, line.values()) for line in lines)])
     return text.getvalue()

@@ -1,44 +1,22 @@
 """What makes an entry valid. Nothing here runs the entrant's code."""
 
 import json
-import math
 from collections import Counter, defaultdict
-from functools import lru_cache
 from pathlib import Path
 
 from seqbench.catalogue import registrations
-from seqbench.engine.scenario import Scenario
-from seqbench.leaderboard.consistency import faults, scenario_of
+from seqbench.leaderboard.consistency import faults
 from seqbench.leaderboard.entry import SEEDS, Entry, Opened, Refused, Standard, open_entry
+from seqbench.leaderboard.standard import standard_fault
 from seqbench.metrics.aggregate import is_control
 from seqbench.metrics.scoring import absence, family_of
+from seqbench.options import Options
 from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import Record
+from seqbench.studies.tried import FIRST_SEED
 from seqbench.text import labelled, printable
 
 MOST_PASSES = 3
-REFERENCE = "sequential"  # the agent that is nothing but an id's reference learner
-
-
-@lru_cache(16)
-def state_cap(scenario: Scenario) -> int:
-    """Four times the reference learner's state, plus 500 images at a byte for each value."""
-    state = scenario.registration.reference.state_bytes or _measured_state(scenario)
-    return 4 * state + 500 * math.prod(scenario.facts.image_shape)
-
-
-def _measured_state(scenario: Scenario) -> int:
-    """After a step, so that the optimiser has its moments."""
-    import torch
-
-    from seqbench.engine.batches import BatchMaker
-    from seqbench.runner.agents import find_agent
-    from seqbench.runner.state import count_bytes
-
-    batches, plan = BatchMaker(scenario, torch.device("cpu")), scenario.plan(0)
-    learner = find_agent(REFERENCE, reference=batches.spec.reference)(batches.spec, 0)
-    learner.learn(batches.batch(plan.epoch(1, 1).take(slice(2)), None))
-    return count_bytes(learner.state_dict())
 
 
 def open_valid(path: Path, data_dir: Path | None = None) -> Opened:
@@ -59,14 +37,28 @@ def validate(opened: Opened, data_dir: Path | None = None) -> None:
         )
     for record in records:
         _require(record, _scenario_fault(record, entry))
-    _require_seeds(records)
+    _require_seeds(records, entry)
     _require_one_method(entry, records)
     for record in records:
         _require(
-            record, next(faults(record, data_dir), None) or state_fault(record, entry, data_dir)
+            record, next(faults(record, data_dir), None) or standard_fault(record, entry, data_dir)
         )
     if any(len(group.runs) < len(SEEDS) for group in opened.groups):
         raise Refused("The agent's options are written differently between the runs.")
+    _require_tuning(opened)
+
+
+def _require_tuning(opened: Opened) -> None:
+    entry, tried = opened.entry, opened.entry.tuning or []
+    if any(seed < FIRST_SEED for each in tried for seed in each.seeds):
+        raise Refused(f"It was tuned on seeds below {FIRST_SEED}. Tune again, on higher ones.")
+    if tried and not any(
+        (each.agent, each.agent_options) == (entry.agent.name, entry.agent.options)
+        for each in tried
+    ):
+        raise Refused("Its options are not among those that its tuning tried. Give that tuning.")
+    if (entry.configurations_tried or len(tried)) < len(tried):
+        raise Refused(f"Its tuning has {len(tried)} settings, which is more than it declares.")
 
 
 def _require(record: Record, fault: str | None) -> None:
@@ -81,6 +73,8 @@ def _scenario_fault(record: Record, entry: Entry) -> str | None:
         return notice.removesuffix(".")
     if known is None or known.source.kind == "own":
         return "this is no frozen scenario, so it has no board"
+    if entry.reference:
+        return _reference_fault(record, entry)
     is_open = record.options == known.family.open_track
     if is_open and isinstance(entry.track, Standard):
         options = ", ".join(record.options)
@@ -90,27 +84,25 @@ def _scenario_fault(record: Record, entry: Entry) -> str | None:
     return None
 
 
-def state_fault(record: Record, entry: Entry, data_dir: Path | None) -> str | None:
-    if not isinstance(entry.track, Standard):
-        return None
-    if not record.agent.state_bytes:
-        return (
-            "the standard track measures the agent's state, and it shows none. Give it "
-            "state_dict() and load_state_dict(state), or enter the open track"
-        )
-    size, cap = max(record.agent.state_bytes), state_cap(scenario_of(record, data_dir))
-    if size > cap:
-        return f"a state of {size:,} bytes is above the cap of {cap:,}. Enter the open track"
+def _reference_fault(record: Record, entry: Entry) -> str | None:
+    """A reference line may change the protocol, as joint training does, but not the data."""
+    if isinstance(entry.track, Standard):
+        return "a reference line is not ranked, and belongs to the open track"
+    if changed := record.options.keys() & Options.model_fields.keys():
+        return f"a reference line may not change {min(changed)}"
     return None
 
 
-def _require_seeds(records: list[Record]) -> None:
+def _require_seeds(records: list[Record], entry: Entry) -> None:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     for record in records:
         control = labelled(record.scenario, family_of(record).control or {})
-        for run in (record.scenario, control):
+        # The later boards compare with their reference lines, and need no control of the entry's.
+        needs_control = registrations()[record.scenario].reference.released_rules
+        for run in (record.scenario, control)[: 2 if needs_control and not entry.reference else 1]:
             counts[run].update(())
-        counts[control if is_control(record) else record.scenario][record.seed] += 1
+        is_apart = is_control(record) and not entry.reference
+        counts[control if is_apart else record.scenario][record.seed] += 1
     lines = []
     for run, seen in sorted(counts.items()):
         for what, seeds in (
@@ -146,7 +138,8 @@ def _require_one_method(entry: Entry, records: list[Record]) -> None:
                 f"The runs have mixed versions of {library}: {printable(', '.join(found))}. "
                 "Repeat them with one."
             )
-    rules = {(r.scenario, json.dumps(r.options)) for r in records if not is_control(r)}
+    ranked = (r for r in records if entry.reference or not is_control(r))
+    rules = {(r.scenario, json.dumps(r.options)) for r in ranked}
     if len(rules) > len({scenario for scenario, _ in rules}):
         raise Refused(
             "Some of a scenario's runs have an open-track option and some not. Enter them apart."

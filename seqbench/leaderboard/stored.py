@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from pydantic import JsonValue
+
 from seqbench.catalogue import registrations
 from seqbench.errors import InputError, unknown
 from seqbench.leaderboard.boards import NOT_ENTRIES
@@ -31,14 +33,27 @@ def baseline_runs(scenario_id: str, *, controls: bool = False) -> list[Record]:
     They come with the package, and need no download.
 
     Args:
-        controls: add each method's control runs, such as training from scratch. With these, tables
-            show the gap and figures draw the control.
+        controls: add the reference lines and each method's control runs, such as training from
+            scratch. With these, tables show the gap and figures draw the control.
     """
     if not isinstance(scenario_id, str) or scenario_id not in registrations():
         raise unknown("scenario", scenario_id, registrations(), "`seqbench list` has the ids.")
     if found := _board(scenario_id, controls):
         return found
     raise _no_board([scenario_id])
+
+
+def tuned_options(scenario_id: str, agent: str) -> dict[str, JsonValue]:
+    """The options that tuning chose for one of the baselines on an id's leaderboard."""
+    known = {
+        entry.agent.name: entry.agent.options
+        for entry in _entries(ROOT)
+        if entry.tuning and not entry.reference and scenario_id in map(_id_of, entry.records)
+    }
+    if agent not in known:
+        others = f"These are: {', '.join(sorted(known))}." if known else "It has none."
+        raise InputError(f"{agent} is no tuned baseline of {scenario_id}. {others}")
+    return dict(known[agent])
 
 
 def baselines_for(records: Iterable[Record], controls: bool = False) -> list[Record]:
@@ -91,10 +106,13 @@ def _board(scenario_id: str, with_controls: bool) -> list[Record]:
     # Only the packs that are needed get unpacked, if the likely ones are tried first.
     packs = sorted(sorted((ROOT / _PACKS).glob(f"*{SUFFIX}")), key=likeness, reverse=True)
     found = []
-    for entry in _entries(ROOT):
+    for entry in (each for each in _entries(ROOT) if with_controls or not each.reference):
         near = [each for each in entry.records if _id_of(each) in (scenario_id, None)]
         wanted = entry.records if near and with_controls else near  # a control may be of another id
         records = [_follow(each, packs) for each in wanted]
+        if entry.reference:
+            found += [r for r in records if r.scenario == scenario_id]
+            continue
         ranked = [r for r in records if r.scenario == scenario_id and not is_control(r)]
         found += ranked
         if ranked and with_controls:

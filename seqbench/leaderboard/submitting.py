@@ -1,5 +1,6 @@
 """Making an entry from the folders of runs."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,17 @@ def submit(
         if link
     ]
     agent = records[0].agent.model_dump(include={"name", "options"})
+    if about.get("tuning"):
+        own = [each for each in about["tuning"] if each.agent == agent["name"]]
+        if not own:
+            raise InputError(f"The tuning has no setting of {agent['name']}. Give its own tuning.")
+        # On its own boards if it was tuned there, else wherever it was.
+        ids = {(record.scenario, json.dumps(record.options)) for record in records}
+        own = [each for each in own if (each.scenario, json.dumps(each.options)) in ids] or own
+        about = about | {
+            "tuning": own,
+            "configurations_tried": about.get("configurations_tried") or len(own),
+        }
     try:
         entry = Entry.model_validate(
             about | {"format": FORMAT, "agent": agent, "records": links or records}

@@ -12,7 +12,7 @@ from seqbench.catalogue import registrations
 from seqbench.leaderboard.consistency import where_data_is
 from seqbench.leaderboard.entry import Opened
 from seqbench.leaderboard.reruns import Kind, Rerun
-from seqbench.leaderboard.rules import state_fault
+from seqbench.leaderboard.standard import standard_fault
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.records.record import load
@@ -78,7 +78,7 @@ def judge(
     exact = [(a, b) for a, b in pairs if not fresh and a.platform == b.platform]
     kind: Kind = "fresh" if fresh else "exact" if len(exact) == len(pairs) else "statistical"
     for record in again.runs.values():
-        if fault := state_fault(record, opened.entry, data_dir):
+        if fault := standard_fault(record, opened.entry, data_dir):
             return Verdict(claimed, kind, False, f"in the rerun, {fault}")
     if differing := [str(a.seed) for a, b in exact if a.observations != b.observations]:
         reason = f"on the same platform, seeds {', '.join(differing)} gave other observations"

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Positive = Annotated[Count, Field(gt=0)]
 
+TEMPERATURES = tuple(2 ** (k / 6) for k in range(-12, 19))  # that divide the logits: ¼ to 8
+
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
@@ -23,12 +25,15 @@ class Tally(Model):
     correct: list[Count]
     loss: list[Annotated[float, Field(ge=0)]]  # sums of cross-entropy, in nats
     auc: list[Annotated[float, Field(ge=0, le=1)] | None] | None = None
+    scaled: list[list[Annotated[float, Field(ge=0)]]] | None = None  # `loss` at the TEMPERATURES
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        lists = (self.loss, self.auc, self.counts)
+        lists = (self.loss, self.auc, self.counts, self.scaled)
         if any(each is not None and len(each) != len(self.correct) for each in lists):
             raise ValueError("columns of unequal number")
+        if any(len(each) != len(TEMPERATURES) for each in self.scaled or ()):
+            raise ValueError("not a loss for each temperature")
         if max(self.sizes, default=0) != self.n or 0 in self.sizes:
             raise ValueError("n is not the count of the largest column")
         if any(right > n for right, n in zip(self.correct, self.sizes, strict=True)):

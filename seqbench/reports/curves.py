@@ -22,7 +22,7 @@ _MOST_NAMED = 30  # tasks in the legend
 
 @rc_context({"text.parse_math": False})  # users' names stay text
 def save_curves(record: Record, path: Path) -> None:
-    figure = family_of(record).curves(record) or _learning_curves(record)
+    figure = family_of(record).run_figure(record) or _learning_curves(record)
     heading = title(record) + (" (censored)" if record.is_censored else "")
     figure.suptitle(textwrap.fill(heading, int(11 * figure.get_figwidth())))
     with atomic_write(path) as file:

@@ -67,18 +67,21 @@ def _choices(names: list[str], tables: list[Table]) -> Iterator[Choice]:
             yield name, dict(zip(table, values, strict=True))
 
 
-def read_study(path: Path) -> list[Grid]:
-    """This also imports the files that the study names."""
+def read_toml(path: Path) -> dict[str, Any]:
     content = read_bytes(path, _MOST_BYTES)
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         text = content.decode("cp1252", "replace")
     try:
-        study = tomllib.loads(re.sub(r"\r+\n?", "\n", text))
+        return tomllib.loads(re.sub(r"\r+\n?", "\n", text))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML ({error!s:.200}). Correct it.") from None
 
+
+def read_study(path: Path) -> list[Grid]:
+    """This also imports the files that the study names."""
+    study = read_toml(path)
     shared = {key: value for key, value in study.items() if key not in ("runs", "import")}
     for key in shared.keys() - _KEYS:
         raise unknown(f"key in {path}:", key, [*_KEYS, "runs", "import"])

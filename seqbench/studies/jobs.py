@@ -37,6 +37,7 @@ class Job:
     imports: tuple[Path, ...] = field(default_factory=registering_files)
     environment: dict[str, str] = field(default_factory=dict)
     callbacks: tuple[Any, ...] = ()
+    typed: tuple[str, dict[str, Any], dict[str, Any]] | None = None  # the agent and both options
 
     def __str__(self) -> str:
         return f"{self.label}, seed {self.seed}"
@@ -122,6 +123,7 @@ def _jobs(
         (
             "+".join(beside(folder, part) for part in parts_of(agent, folder)),
             _located(options, folder),
+            (agent, options),
         )
         for agent, options in grid.agent_choices()
     ]
@@ -131,7 +133,7 @@ def _jobs(
         scenario = make(name, **options)
         _require_data(scenario, with_data)
         parent, reference = out / scenario_folder(scenario), scenario.registration.reference
-        for number, (agent, agent_options) in enumerate(agents):
+        for number, (agent, agent_options, typed) in enumerate(agents):
             if (number, reference) not in makers:
                 makers[number, reference] = find_agent(agent, agent_options, reference)
             maker = makers[number, reference]
@@ -141,7 +143,8 @@ def _jobs(
             for seed in chain(*grid.seeds):
                 place, planned = run_folder(parent, maker, seed), (maker.identity, chosen)
                 run = (scenario.id, options, agent, agent_options, seed)
-                yield Job(*run, place, label, threads, planned), scenario, maker
+                job = Job(*run, place, label, threads, planned, typed=(typed[0], given, typed[1]))
+                yield job, scenario, maker
 
 
 def _located(options: dict[str, Any], folder: Path, places: tuple[str, ...] = ()) -> dict[str, Any]:

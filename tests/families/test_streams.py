@@ -272,6 +272,13 @@ def test_the_scratch_control_gives_each_task_the_same_trials_and_a_new_agent(sce
     assert not [*faults(control)]
 
 
+def test_known_boundaries_are_the_hidden_ones():
+    (hidden, agent), (_, told) = (spy(tiny(UNANNOUNCED, control=c)) for c in (None, "announced"))
+    assert [stage.n_trials for stage in told.stages] == hidden.observations.online.trials
+    assert torch.equal(joined(agent, "images"), joined(told, "images"))
+    assert (agent.spec.announced, told.spec.announced) == (False, True)
+
+
 def test_transfer_is_the_headline_minus_the_controls():
     runs = [
         seqbench.run(tiny(PERMUTED, control=c), Means, s) for c in (None, "scratch") for s in (0, 1)

@@ -153,7 +153,7 @@ def test_the_page_in_chromium(published, tmp_path, width):
         options, webdriver.ChromeService(shutil.which("chromedriver"))
     ) as browser:
         browser.get((published / "index.html").as_uri())
-        table = browser.find_element("css selector", "table")
+        table = browser.find_element("css selector", "table.board")
 
         def sorted_by(column):
             button = table.find_elements("css selector", "th button")[column]

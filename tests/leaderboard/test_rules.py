@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import seqbench
 from seqbench.data.splits import DataFacts
 from seqbench.leaderboard.entry import schema
-from seqbench.leaderboard.rules import open_valid, state_cap
+from seqbench.leaderboard.rules import open_valid
+from seqbench.leaderboard.standard import state_cap
 from seqbench.runner.state import count_bytes
 from tests.leaderboard.entries import FOLDERS, copy_runs, entry, write
 from tests.tiny import MASTERY, PATH, batch, learner, spec

@@ -3,6 +3,7 @@
 At 160x120 one activation of a batch of 1,500 takes 1.8 GB. Batch norm is a scale and an offset per
 channel, so pooling can come first (taking the minimum where the scale is negative). Only the pooled
 maps and two sums per channel leave the cache, and the statistics are still the whole batch's.
+Under bf16 the maps stay in bf16 throughout, since converting them costs as much as convolving.
 """
 
 from typing import Any
@@ -14,6 +15,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from seqbench_baselines.networks.fast.compiling import kernel
+from seqbench_baselines.networks.fast.floats import as_array, read, stored_as
 
 _CHUNK_VALUES = 2**20  # activations in flight: 4 MB
 _KEPT_VALUES = 2**27  # a layer with more is computed again in the backward pass: 512 MB
@@ -29,7 +31,7 @@ def _pool(z: Any, sign: Any, pooled: Any, winner: Any, sums: Any) -> None:
         for y in range(height):
             row = z[n, y].reshape(-1)
             for k in range(len(row)):
-                active = max(row[k], zero)
+                active = max(read(row[k]), zero)
                 plain[k] += active
                 squared[k] += active * active
         for x in range(width):
@@ -37,13 +39,15 @@ def _pool(z: Any, sign: Any, pooled: Any, winner: Any, sums: Any) -> None:
                 sums[0, c] += plain[x * channels + c]
                 sums[1, c] += squared[x * channels + c]
         for i in range(height // 2):
+            upper, lower = z[n, 2 * i], z[n, 2 * i + 1]
             for j in range(width // 2):
                 for c in range(channels):
                     s = sign[c]
-                    p, q = s * z[n, 2 * i, 2 * j, c], s * z[n, 2 * i, 2 * j + 1, c]
-                    r, t = s * z[n, 2 * i + 1, 2 * j, c], s * z[n, 2 * i + 1, 2 * j + 1, c]
+                    p, q = s * read(upper[2 * j, c]), s * read(upper[2 * j + 1, c])
+                    r, t = s * read(lower[2 * j, c]), s * read(lower[2 * j + 1, c])
                     top, bottom = (q if q > p else p), (t if t > r else r)
-                    pooled[n, i, j, c] = max(s * (bottom if bottom > top else top), zero)
+                    best = max(s * (bottom if bottom > top else top), zero)
+                    pooled[n, i, j, c] = stored_as(pooled, best)
                     winner[n, i, j, c] = 2 + (t > r) if bottom > top else 0 + (q > p)
 
 
@@ -58,19 +62,19 @@ def _unpool(z: Any, grad: Any, winner: Any, d_sums: Any, d_z: Any) -> None:
                 # An odd last row or column is in no window, but counts in the statistics.
                 place = np.uint8(2 * (y % 2) + x % 2 if (i, j) == (y // 2, x // 2) else 4)
                 for c in range(channels):
-                    value, g = z[n, y, x, c], grad[n, i, j, c]
+                    value, g = read(z[n, y, x, c]), read(grad[n, i, j, c])
                     total = d_sums[0, c] + d_sums[1, c] * (value + value)
                     total += g if winner[n, i, j, c] == place else zero
-                    d_z[n, y, x, c] = total if value > zero else zero
+                    d_z[n, y, x, c] = stored_as(d_z, total if value > zero else zero)
 
 
-def _empty(*shape: int) -> Tensor:
+def _empty(*shape: int, dtype: torch.dtype) -> Tensor:
     # NumPy asks for huge pages; torch does not.
-    return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.from_numpy(np.empty(shape, f"i{dtype.itemsize}")).view(dtype)
 
 
 def _last(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().permute(0, 2, 3, 1).float().contiguous().numpy()
+    return as_array(tensor.permute(0, 2, 3, 1).contiguous())
 
 
 class _PooledWithSums(torch.autograd.Function):
@@ -83,12 +87,12 @@ class _PooledWithSums(torch.autograd.Function):
         ctx.dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
         # The first layer's output is the largest to keep and the cheapest to compute again.
         ctx.kept, keep = [], ctx.needs_input_grad[0] and n * per_image <= _KEPT_VALUES
-        pooled = _empty(n, height // 2, width // 2, channels)
+        pooled = _empty(n, height // 2, width // 2, channels, dtype=ctx.dtype)
         winner = torch.empty(pooled.shape, dtype=torch.uint8)
         sums = np.zeros((2, channels))
         for part in ctx.parts:
             z = _convolve(x[part], weight, offset[part], ctx.dtype)
-            _pool(_last(z), sign.numpy(), pooled[part].numpy(), winner[part].numpy(), sums)
+            _pool(_last(z), sign.numpy(), as_array(pooled[part]), winner[part].numpy(), sums)
             if keep:
                 ctx.kept.append(z)
         ctx.save_for_backward(x, weight, offset, winner)
@@ -99,7 +103,7 @@ class _PooledWithSums(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, d_sums: Tensor) -> Any:
         x, weight, offset, winner = ctx.saved_tensors
         d_x = (
-            _empty(*x.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)
+            _empty(*x.permute(0, 2, 3, 1).shape, dtype=x.dtype).permute(0, 3, 1, 2)
             if ctx.needs_input_grad[0]
             else None
         )
@@ -107,7 +111,7 @@ class _PooledWithSums(torch.autograd.Function):
         for part in ctx.parts:
             kept = ctx.kept  # a second backward pass finds none
             z = kept.pop(0) if kept else _convolve(x[part], weight, offset[part], ctx.dtype)
-            d_z = torch.empty(z.shape, memory_format=torch.channels_last)
+            d_z = torch.empty_like(z, memory_format=torch.channels_last)
             moments = d_sums.float().contiguous().numpy()
             _unpool(_last(z), _last(grad[part]), winner[part].numpy(), moments, _last(d_z))
             d_offset[part] = d_z.sum((2, 3))

@@ -58,7 +58,8 @@ def _call(module: str, function: str, options: Options, **more: Any) -> Any:
 def public(name: str, by_content: bool = True) -> Source:
     """Without `by_content`, subsets follow the order of the files, as on the first ids."""
     load = partial(_call, "public_sets", "public_data", name=name, by_content=by_content)
-    return Source(load, PublicOptions, "public")
+    pinned = partial(_call, "pinned", "blank_data", name=name) if by_content else None
+    return Source(load, PublicOptions, "public", pinned=pinned)
 
 
 def own(by_content: bool = True) -> Source:

@@ -11,7 +11,7 @@ from seqbench.engine.scenario import Scenario
 from seqbench.families.mastery import options, plans, scores, summaries
 from seqbench.families.mastery.balanced import BalancedMasteryPlan
 from seqbench.families.mastery.orders import scene_order
-from seqbench.family import Family, Measure, Scores, Summary
+from seqbench.family import Curve, Family, Measure, Scores, Summary
 from seqbench.metrics import aggregate
 from seqbench.metrics.matrix import matrix_scores
 from seqbench.records.groups import Group
@@ -34,7 +34,7 @@ _MATRIX = (
 
 
 def _trials(key: str) -> Measure:
-    return Measure(key, True, ",.0f", geometric=True, margin=(0.25, 0.0))
+    return Measure(key, True, ",.0f", geometric=True, margin=(0.25, 0.0), from_test=False)
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Mastery(_OnScenes):
         *_MATRIX,
     )
     open_track: ClassVar[dict[str, Any]] = {"meta_test": True}
+    own_gain = Measure("late_over_first", True, ".2f", geometric=True)
     caveats_note = (
         "A point on the floor was mastered at the first check, so its trials are a bound."
     )
@@ -101,6 +102,10 @@ class Mastery(_OnScenes):
         from seqbench.families.mastery.figures import plots
 
         return plots(groups)
+
+    def curve(self, record: Record) -> Curve:
+        needed = scores.criterion_scores(record)["trials_to_criterion"]
+        return Curve("stage", "trials for the newest task", [row[-1] for row in needed])
 
     def panel(self, axes: Axes, record: Record, colors: list[Any]) -> bool:
         from seqbench.families.mastery.sheet import trials_to_criterion

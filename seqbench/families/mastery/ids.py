@@ -30,13 +30,33 @@ _SMALL_V1 = {"batch_size": 500, "epoch_size": 4_000, "fixed_budget": 2_000, "pro
 _TOGETHER_V1 = {"batch_size": 500, "epoch_size": 2_000, "max_epochs": 500}
 _OWN = {"batch_size": 250, "epoch_size": 4_000, "validation_size": 2_000, "test_size": 4_000}
 
+_ABOUT = {
+    "mastery": "The trials that it takes to master ten visual tasks, added one at a time.",
+    "simultaneous": "The trials that it takes to master visual tasks that all come at once.",
+    "retention": "The accuracy on ten visual tasks after each was trained once, in turn.",
+}
+_TENFOLD = "Its network's tenfold task code hides the speed-up that it is meant to show."
+_SUPERSEDED = {
+    "mastery": f"{_TENFOLD} Use v1.",
+    "simultaneous": "It is the counterpart of mastery's v0. Use v1.",
+    "retention": "A network for each task wins it, with no continual learning. Use a Split stream.",
+}
+
 
 def register_ids() -> None:
     def both(family: Mastery | Retention | Simultaneous, **defaults: dict[str, Any]) -> None:
         for size, reference in _V0.items():
             name = f"{family.name.title()}-{family.dimension}-{size.title()}-v0"
+            about = {"about": _ABOUT[family.name], "superseded": _SUPERSEDED[family.name]}
+            own: Any = about if size == "small" else {"about": about["about"]}
             register(
-                name, family, "Scenes", defaults=defaults[size], reference=reference, size=size
+                name,
+                family,
+                "Scenes",
+                defaults=defaults[size],
+                reference=reference,
+                size=size,
+                **own,
             )
 
     for dimension in (*DIMENSIONS, "Mixed"):
@@ -51,12 +71,18 @@ def register_ids() -> None:
     both(Simultaneous("All"), small={"epoch_size": 4_000, "max_epochs": 250}, paper=paper)
     for dimension in (*DIMENSIONS, "Mixed"):
         name = f"Mastery-{dimension}-Small-v1"
-        register(name, Mastery(dimension), "Scenes", defaults=_SMALL_V1, reference=_V1)
-    for dimension in DIMENSIONS:
-        name, defaults = f"Simultaneous-{dimension}-Small-v1", _TOGETHER_V1
-        register(name, Simultaneous(dimension), "Scenes", defaults=defaults, reference=_V1)
-    defaults = _TOGETHER_V1 | {"epoch_size": 4_000, "max_epochs": 250}
-    register(
-        "Simultaneous-All-Small-v1", Simultaneous("All"), "Scenes", defaults=defaults, reference=_V1
-    )
+        register(
+            name,
+            Mastery(dimension),
+            "Scenes",
+            defaults=_SMALL_V1,
+            reference=_V1,
+            about=_ABOUT["mastery"],
+        )
+    for dimension in (*DIMENSIONS, "All"):
+        name, family = f"Simultaneous-{dimension}-Small-v1", Simultaneous(dimension)
+        own = _TOGETHER_V1 | (
+            {"epoch_size": 4_000, "max_epochs": 250} if dimension == "All" else {}
+        )
+        register(name, family, "Scenes", defaults=own, reference=_V1, about=_ABOUT[family.name])
     register("Mastery-Custom-Small-v1", OwnMastery(), "Attributes", defaults=_OWN, reference=_V1)

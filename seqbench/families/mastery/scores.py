@@ -1,7 +1,7 @@
 """Metrics of training to a criterion. Tables are [stage][position], for the active tasks only."""
 
 import math
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from typing import Any
 
 from seqbench.metrics.fits import forgetting_rate, log_log_slope
@@ -59,6 +59,8 @@ def mastery_scores(record: Record) -> dict[str, Any]:
         scores["fits"][name] = {"points": len(points), "on_floor": on_floor}
     ends = len(fitted) > 1
     scores["last_over_first"] = needed[-1][-1] / needed[0][0] if ends else None
+    late = [row[-1] for row in needed[len(needed) // 2 :]]
+    scores["late_over_first"] = geometric_mean(late) / needed[0][0] if ends else None
     scores["savings_floor"] = _slope(every, floors)
     savings, floor = scores["savings"], scores["savings_floor"]
     scores["savings_beyond_floor"] = None if savings is None else savings - floor

@@ -15,7 +15,7 @@ from seqbench.engine.scenario import Scenario
 from seqbench.families.paths import scores as scoring
 from seqbench.families.paths.options import PathOptions
 from seqbench.families.paths.plan import GradedPath
-from seqbench.family import Family, Measure, Scores, Summary
+from seqbench.family import Curve, Family, Measure, Scores, Summary
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 
@@ -46,7 +46,9 @@ class Paths(Family):
         Measure("test_loss", True, margin=(0.1, 0.05)),
         Measure("test_accuracy", False),
         Measure("last_test_loss", True),
+        Measure("scaled_test_loss", True),
     )
+    beside = ("test_accuracy", "scaled_test_loss")
     control: ClassVar[dict[str, Any]] = {"control": "scratch"}
     shrunk: ClassVar[dict[str, Any]] = {
         **{"train_size": 250, "validation_size": 20, "test_size": 20, "batch_size": 25},
@@ -58,7 +60,9 @@ class Paths(Family):
         return _options(self.transformation)
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
-        return GradedPath(self.transformation, scenario.rules, seed, scenario.facts)
+        plan = GradedPath(self.transformation, scenario.rules, seed, scenario.facts)
+        plan.with_temperatures = not scenario.registration.reference.released_rules
+        return plan
 
     def score(self, record: Record) -> Scores:
         return scoring.path_scores(record)
@@ -86,6 +90,10 @@ class Paths(Family):
         from seqbench.families.paths.figures import plots
 
         return plots(groups)
+
+    def curve(self, record: Record) -> Curve:
+        losses = [each.validation.mean_loss[0] for each in record.observations.stages[-1].checks]
+        return Curve("epoch on clean images", "validation loss", losses)
 
     def sheet(self, scenario: Scenario) -> Figure:
         from seqbench.families.paths.sheet import sheet

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 from seqbench.agent import Reference
 from seqbench.data.source import Source
@@ -36,6 +36,9 @@ _V1 = {"batch_size": 64, "train_size": 10_000, "validation_size": 1_000, "test_s
 _V1 |= {"epochs": 6, "degraded_epochs": 20}
 _SGD = Reference("resnet-small", "sgd", 0.02, 5e-4, schedule="cosine", restart=True)
 
+_ABOUT = "The test loss on clean images, after pretraining on degraded ones."
+_SUPERSEDED = "Its reference learner is so poorly tuned that a higher rate alone wins. Use v1."
+
 
 def register_ids() -> None:
     first: dict[str, Source] = {name: SOURCES[name] for name in RENDERED_SETS}
@@ -48,12 +51,23 @@ def register_ids() -> None:
             reference = replace(reference, state_bytes=_GREY_STATE[size])
         defaults = (_RENDERED_V0 if data in RENDERED_SETS else _OTHER_V0)[size]
         name = f"Path-{kind.title()}-{data}-{size.title()}-v0"
-        register(name, Paths(kind), source, defaults=defaults, reference=reference, size=size)
+        said: Any = {"about": _ABOUT, "superseded": _SUPERSEDED if size == "small" else ""}
+        register(
+            name, Paths(kind), source, defaults=defaults, reference=reference, size=size, **said
+        )
 
     paper = replace(_V0["paper"], state_bytes=None, released_rules=False)
     for kind in TRANSFORMATIONS:
         name, defaults = f"Path-{kind.title()}-CIFAR100-Paper-v0", _OTHER_V0["paper"]
-        register(name, Paths(kind), "CIFAR100", defaults=defaults, reference=paper, size="paper")
+        register(
+            name,
+            Paths(kind),
+            "CIFAR100",
+            defaults=defaults,
+            reference=paper,
+            size="paper",
+            about=_ABOUT,
+        )
     for kind, data in product(TRANSFORMATIONS, (*RENDERED_SETS, *PUBLIC_SETS, "Custom")):
         name = f"Path-{kind.title()}-{data}-Small-v1"
-        register(name, Paths(kind), data, defaults=_V1, reference=_SGD)
+        register(name, Paths(kind), data, defaults=_V1, reference=_SGD, about=_ABOUT)

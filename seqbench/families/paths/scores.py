@@ -1,7 +1,10 @@
 """The scores of a graded path, and what `seqbench run` prints of them."""
 
+from operator import itemgetter
+
 from seqbench.family import Scores, Summary
 from seqbench.metrics.matrix import matrix_scores
+from seqbench.records.observations import Tally
 from seqbench.records.record import Record
 
 
@@ -9,6 +12,15 @@ def _best_check(record: Record) -> int:
     """Of the clean stage, from 0."""
     checks = record.observations.stages[-1].checks
     return min(range(len(checks)), key=lambda epoch: checks[epoch].validation.loss[0])
+
+
+def _scaled_loss(validation: Tally, test: Tally) -> float | None:
+    """The test loss at the temperature that is best on the validation images."""
+    if not (validation.scaled and test.scaled):
+        return None
+    return (
+        min(zip(validation.scaled[0], test.scaled[0], strict=True), key=itemgetter(0))[1] / test.n
+    )
 
 
 def path_scores(record: Record) -> Scores:
@@ -22,6 +34,7 @@ def path_scores(record: Record) -> Scores:
         "test_accuracy": chosen.accuracy[0],
         "last_test_loss": last.mean_loss[0],
         "last_test_accuracy": last.accuracy[0],
+        "scaled_test_loss": _scaled_loss(checks[best].validation, chosen),
         "best_epoch": best + 1,
         "validation_loss": checks[best].validation.mean_loss[0],
         "source_loss": tests[0].mean_loss[0] if degraded else None,
@@ -64,4 +77,7 @@ def summary(record: Record, scores: Scores) -> Summary:
         f"test loss {scores['test_loss']:.3f}, test accuracy {scores['test_accuracy']:.1%}, at "
         f"epoch {scores['best_epoch']} of the clean stage (its lowest validation loss)"
     )
-    return rows, [note]
+    last = (
+        f"at the last epoch: {scores['last_test_loss']:.3f} and {scores['last_test_accuracy']:.1%}"
+    )
+    return rows, [note, last]

@@ -14,7 +14,7 @@ from seqbench.families.streams import scores as scoring
 from seqbench.families.streams.options import StreamOptions
 from seqbench.families.streams.plan import StreamPlan
 from seqbench.families.streams.tasks import Kind
-from seqbench.family import Family, Measure, Scores, Summary
+from seqbench.family import Curve, Family, Measure, Scores, Summary
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from seqbench.reports.drawing import Plot
 
-_ONLINE = Measure("online_accuracy", False)
+_ONLINE = Measure("online_accuracy", False, from_test=False)
 _RETAINED = Measure("retained_accuracy", False)
 
 
@@ -37,6 +37,7 @@ class Stream(Family):
         own_outputs: each task has its own id, and so its own outputs.
         n_classes: of a task, if not the data's. It may be the name of an option.
         options: a subclass of `StreamOptions`, if the kind has options of its own.
+        permits_memory: the leaderboard's standard track lets an agent store examples or labels.
     """
 
     kind: Kind
@@ -45,6 +46,7 @@ class Stream(Family):
     own_outputs: bool = False
     n_classes: int | str | None = None
     options: type[StreamOptions] = StreamOptions
+    permits_memory: bool = True
 
     name = "stream"
     validates: ClassVar[bool] = False
@@ -56,6 +58,7 @@ class Stream(Family):
     )
     control: ClassVar[dict[str, Any]] = {"control": "scratch"}
     gap_name = "transfer"
+    beside: ClassVar[tuple[str, ...]] = ("trend",)
     shrunk: ClassVar[dict[str, Any]] = {
         **{"train_size": 200, "validation_size": 40, "test_size": 40, "batch_size": 20},
         **{"tasks": 3, "trials": 80},
@@ -71,6 +74,9 @@ class Stream(Family):
             raise InputError(f"n_classes must be a whole number above 1 or an option, not {n!r}.")
         if not self.announced and (self.own_outputs or self.validates):
             raise InputError("Only a long stream on one set of outputs can be unannounced.")
+
+    def announces(self, rules: Any) -> bool:
+        return self.announced or rules.control == "announced"
 
     def relabelled(self, facts: DataFacts, rules: Any) -> DataFacts:
         own = tuple(f"task {k + 1}" for k in range(rules.tasks)) if self.own_outputs else ONE_TASK
@@ -98,7 +104,11 @@ class Stream(Family):
 
         return plots([group for group in groups if group.first.family == self.name], self.validates)
 
-    def curves(self, record: Record) -> Figure | None:
+    def curve(self, record: Record) -> Curve:
+        assert record.observations.online
+        return Curve("task", "online accuracy", record.observations.online.accuracy)
+
+    def run_figure(self, record: Record) -> Figure | None:
         from seqbench.families.streams.figures import of_run
 
         return of_run(record)
@@ -117,6 +127,7 @@ class ShortStream(Stream):
 
     name = "short-stream"
     validates = True
+    beside = ("retained_accuracy",)
     measures = (
         Measure("final_accuracy", False),
         _ONLINE,
@@ -133,5 +144,11 @@ class ShortStream(Stream):
     def validate(self, record: Record) -> None:
         scoring.require_stream(record, validates=True)
 
-    def curves(self, record: Record) -> None:
+    def curve(self, record: Record) -> Curve:
+        checks = (check for stage in record.observations.stages for check in stage.checks)
+        return Curve(
+            "epoch", "validation accuracy", [each.validation.accuracy[0] for each in checks]
+        )
+
+    def run_figure(self, record: Record) -> None:
         return None

@@ -20,15 +20,27 @@ _WHOLE = {"train_size": 45_000, "validation_size": 5_000, "test_size": 10_000, "
 _MLP = Reference("mlp", lr=1e-3)
 _RESNET = Reference("resnet-small", lr=1e-3, restart=True)
 _RESNET_18 = replace(_RESNET, network="resnet-18")
+_ABOUT = {
+    "Novel": "The online accuracy on ever new patterns, with known boundaries and new outputs.",
+    "Unannounced": "The online accuracy on ever new patterns, with no word of when they change.",
+    "Permuted": "The online accuracy while the pixels' order keeps changing without notice.",
+    "RandomLabel": "The online accuracy while the same images keep getting new random labels.",
+    "WarmStart": "The final test accuracy after training on half of the data, then on all.",
+    "Split": "The final test accuracy on all classes, which came a few at a time.",
+}
 
 
 def _both(kind: str, data: str, family: Stream, small: Version, paper: Version) -> None:
     source = "Solids" if data == "Patterns" else data
-    name = f"Stream-{kind}-{data}"
-    register(f"{name}-Small-v0", family, source, defaults=small[0], reference=small[1])
-    register(
-        f"{name}-Paper-v0", family, source, defaults=paper[0], reference=paper[1], size="paper"
-    )
+    sizes: dict[Any, Version] = {"small": small, "paper": paper}
+    for size, (defaults, reference) in sizes.items():
+        register(
+            *(f"Stream-{kind}-{data}-{size.title()}-v0", family, source),
+            defaults=defaults,
+            reference=reference,
+            size=size,
+            about=_ABOUT[kind],
+        )
 
 
 def register_ids() -> None:
@@ -53,7 +65,11 @@ def register_ids() -> None:
             paper=(_PUBLISHED | {"tasks": 500, "train_size": 10_000}, _MLP),
         )
         _both(
-            *("RandomLabel", data, Stream(kinds.random_labels, announced=False)),
+            *(
+                "RandomLabel",
+                data,
+                Stream(kinds.random_labels, announced=False, permits_memory=False),
+            ),
             small=(_PUBLISHED | vary | {"tasks": 30, "train_size": 300, "epochs": 100}, _MLP),
             paper=(_PUBLISHED | {"tasks": 50, "train_size": 1_200, "epochs": 400}, _MLP),
         )

@@ -20,8 +20,8 @@ class StreamOptions(Options):
     """Trials of a task, in place of `epochs`."""
     vary: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share by which the tasks of an unannounced stream may be shorter or longer."""
-    control: Annotated[Literal["scratch"] | None, BeforeValidator(word)] = None
-    """scratch: a new agent for each task."""
+    control: Annotated[Literal["scratch", "announced"] | None, BeforeValidator(word)] = None
+    """scratch: a new agent for each task. announced: the hidden boundaries are told."""
 
 
 class WarmStartOptions(StreamOptions):

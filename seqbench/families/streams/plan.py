@@ -70,12 +70,12 @@ class StreamPlan(Plan):
             seed,
         )
         self._keep_recent()
-        self.announced, self.validates = family.announced, family.validates
+        self.announced, self.validates = family.announces(self._rules), family.validates
         self.restarts = self._rules.control == "scratch"
-        if self._rules.vary and self.announced:
-            raise InputError(f"vary is for unannounced streams, and {scenario.id} is announced.")
+        if family.announced and (self._rules.vary or self._rules.control == "announced"):
+            raise InputError(f"{scenario.id} is announced. Leave out vary and control=announced.")
 
-        lengths = self._announced_lengths() if self.announced else self._hidden_lengths()
+        lengths = self._announced_lengths() if family.announced else self._hidden_lengths()
         require_memory(
             max(lengths) * _BYTES_PER_TRIAL, "A task's trials", "Lower epochs or trials."
         )
@@ -206,7 +206,7 @@ class StreamPlan(Plan):
             older = range(1, stage) if self.validates else [k for k in opening if k < stage]
         numbers = map(self._in_progress, [*older, stage])
         columns = [self._column("test", [number], place) for place, number in enumerate(numbers)]
-        sizes = {len(each.rows) for each in (first, *columns) if each.rows is not None}
+        sizes = {len(first.rows), *(len(each.rows) for each in columns if each.rows is not None)}
         if not self.announced and len(sizes) > 1:
             raise InputError(
                 "The tasks of an unannounced stream need equally many test images, or their number "

@@ -1,0 +1,69 @@
+"""The command `seqbench tune`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seqbench.cli.arguments import Device, Import, Workers
+from seqbench.cli.stopping import stoppable
+from seqbench.files import user_path, write_text
+from seqbench.notices import log
+from seqbench.records.record import load
+from seqbench.text import aligned, cell, labelled, printable
+
+
+def tune(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.toml", help="A study on seeds from 1000 up.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The runs go below it. By default runs/ and the file's name."),
+    ] = None,
+    workers: Workers = None,
+    threads: Annotated[int, typer.Option(min=1, max=256, help="Of each run.")] = 1,
+    device: Device = "cpu",
+    import_: Import = None,
+) -> None:
+    """Choose each agent's options on validation images, and write the study for seeds 0 to 9."""
+    from seqbench.studies import jobs, local, tracking, tried, tuning
+
+    file, out = user_path(file), user_path(out or Path("runs", file.stem))
+    planned = jobs.plan_study(file, out, threads)
+    every, left = [job for job, _ in planned], [job for job, done in planned if not done]
+    tuning.require_fair(every)
+    tuning.study_file(file)
+    log.info("Runs: %d, of which %d are finished.", len(every), len(every) - len(left))
+    devices = local.devices_of_workers(device, workers, threads)
+    with stoppable("Stopped. The same command goes on with the tuning."):
+        failures = tracking.follow(left, local.run_locally(left, devices))
+    for failure in failures:
+        log.error(tracking.describe_failure(failure))
+
+    failed = {failure.job.folder for failure in failures}
+    records = {
+        job.folder: done.record if done else load(job.folder)
+        for job, done in planned
+        if job.folder not in failed
+    }
+    methods = tuning.choose(every, records)
+    for name, settings in methods.items():
+        rows = [["", "options", settings[0].measure.name]]
+        for each in settings:
+            given = labelled("", each.job.agent_options).strip() or "defaults"
+            mean = "failed or censored" if each.mean is None else cell(each.mean, each.measure.form)
+            rows.append(["chosen" if each.chosen else "", given, mean])
+        print(printable(name), *aligned(rows, left=2), "", sep="\n")
+
+    from seqbench.studies.sensitivity import save_sensitivity
+
+    table = tried.Tuning(tried=[each.tried() for own in methods.values() for each in own])
+    write_text(out / tried.FILE_NAME, table.model_dump_json(indent=1) + "\n")
+    save_sensitivity(methods, out / "sensitivity.png")
+    log.info("Table: %s\nFigure: %s", out / tried.FILE_NAME, out / "sensitivity.png")
+    if chosen := [each for own in methods.values() for each in own if each.chosen]:
+        print(f"Next: seqbench study {tuning.write_study(file, chosen)}")
+    for name in (name for name, own in methods.items() if not any(each.chosen for each in own)):
+        log.error("No setting of %s completed on every seed. Try others.", printable(name))
+    raise typer.Exit(int(len(chosen) < len(methods)))

@@ -1,0 +1,91 @@
+"""What the standard track checks of a record."""
+
+import math
+from functools import lru_cache
+from pathlib import Path
+
+from seqbench.engine.scenario import Scenario
+from seqbench.leaderboard.consistency import scenario_of
+from seqbench.leaderboard.entry import Entry, Standard
+from seqbench.records.record import Record
+
+REFERENCE = "sequential"  # the agent that is nothing but an id's reference learner
+_IMAGES = 500  # that fit beside the network
+_FEWEST, _MOST = 0.8, 1.25  # times the reference network's parameters
+_MOST_WITH_A_COPY = 2.5  # as where the network that it was teaches the network that it is
+
+
+@lru_cache(16)
+def state_cap(scenario: Scenario) -> int:
+    """Four times the reference learner's state, plus 500 images at a byte for each value."""
+    state = scenario.registration.reference.state_bytes or _measured(scenario)[0]
+    images = _IMAGES if scenario.family.permits_memory else 0
+    return 4 * state + images * math.prod(scenario.facts.image_shape)
+
+
+@lru_cache(16)
+def _measured(scenario: Scenario) -> tuple[int, int]:
+    """The reference learner's state after a step, which gives it moments, and its parameters."""
+    import torch
+
+    from seqbench.engine.batches import BatchMaker
+    from seqbench.runner.agents import find_agent
+    from seqbench.runner.state import count_bytes, count_parameters
+
+    batches, plan = BatchMaker(scenario, torch.device("cpu")), scenario.plan(0)
+    learner = find_agent(REFERENCE, reference=batches.spec.reference)(batches.spec, 0)
+    learner.learn(batches.batch(plan.epoch(1, 1).take(slice(2)), None))
+    return count_bytes(learner.state_dict()), count_parameters(learner) or 0
+
+
+def standard_fault(record: Record, entry: Entry, data_dir: Path | None) -> str | None:
+    if not isinstance(entry.track, Standard):
+        return None
+    if not record.agent.state_bytes:
+        return (
+            "the standard track measures the agent's state, and it shows none. Give it "
+            "state_dict() and load_state_dict(state), or enter the open track"
+        )
+    scenario = scenario_of(record, data_dir)
+    size, cap = max(record.agent.state_bytes), state_cap(scenario)
+    if size > cap:
+        return f"a state of {size:,} bytes is above the cap of {cap:,}. Enter the open track"
+    if scenario.registration.reference.released_rules:  # whose entries must stay valid
+        return None
+    fault = _network(record, scenario) or _memory(record, scenario)
+    return f"{fault}. Enter the open track" if fault else _passes(record, entry.track)
+
+
+def _network(record: Record, scenario: Scenario) -> str | None:
+    agent, wanted = record.agent, scenario.registration.reference.network
+    if agent.rule and agent.network != wanted:
+        return f"its network is {agent.network}, and the standard track's is {wanted}"
+    most, own = _MOST_WITH_A_COPY if agent.network == wanted else _MOST, _measured(scenario)[1]
+    if agent.parameters and not _FEWEST * own <= agent.parameters <= most * own:
+        return f"it has {agent.parameters:,} parameters, and {wanted} has {own:,}"
+    return None
+
+
+def _replayed(record: Record) -> float:
+    return sum(each.get("trials replayed", 0) for each in (record.agent.activity or {}).values())
+
+
+def _revisits(record: Record) -> int:
+    return sum(stage.revisits for stage in record.observations.stages)
+
+
+def _memory(record: Record, scenario: Scenario) -> str | None:
+    if not scenario.family.permits_memory and (_replayed(record) or _revisits(record)):
+        return "it replays examples, and here the standard track permits none to be stored"
+    return None
+
+
+def _passes(record: Record, track: Standard) -> str | None:
+    trials = sum(stage.trials for stage in record.observations.stages)
+    again = _revisits(record) + _replayed(record)
+    if again and 1 + again / trials > track.passes_per_trial + 1e-6:
+        return (
+            f"with its revisits and replays it makes {1 + again / trials:.3g} passes per trial, "
+            f"and declares {track.passes_per_trial:g}"
+        )
+    return None

@@ -1,0 +1,160 @@
+"""Choosing each agent's options from a study on tuning seeds, without the test split."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean, geometric_mean
+from typing import Any
+
+import tomli_w
+
+from seqbench.errors import InputError
+from seqbench.family import Measure
+from seqbench.files import write_text
+from seqbench.metrics.scoring import family_of, score
+from seqbench.metrics.validation import validation_key
+from seqbench.records.record import Record
+from seqbench.registry import make
+from seqbench.studies.file import read_toml
+from seqbench.studies.jobs import Job
+from seqbench.studies.tried import FIRST_SEED, Tried
+from seqbench.text import labelled
+
+_HEADING = "# Written by `seqbench tune`"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One point of the grid, with its runs by seed. A run that failed is None."""
+
+    job: Job
+    runs: dict[int, Record | None]
+    measure: Measure
+    values: list[float | None]
+    chosen: bool = False
+
+    @property
+    def method(self) -> str:
+        """What it competes with the other settings for."""
+        assert self.job.planned
+        identity, options = self.job.planned
+        return f"{labelled(self.job.scenario, options)}, {identity.name}"
+
+    @property
+    def record(self) -> Record | None:
+        return next(filter(None, self.runs.values()), None)
+
+    @property
+    def mean(self) -> float | None:
+        known = [value for value in self.values if value is not None]
+        mean = geometric_mean if self.measure.geometric else fmean
+        return mean(known) if len(known) == len(self.values) else None
+
+    def tried(self) -> Tried:
+        assert self.job.planned
+        (identity, options), record = self.job.planned, self.record
+        stated = {
+            key: identity.settings.get(key, value) for key, value in self.job.agent_options.items()
+        }
+        return Tried(
+            scenario=self.job.scenario,
+            options=options,
+            agent=identity.name,
+            agent_options=record.agent.options if record else stated,
+            seeds=[*self.runs],
+            measure=self.measure.key,
+            values=self.values,
+            chosen=self.chosen,
+        )
+
+
+def require_fair(jobs: list[Job]) -> None:
+    """Before anything runs."""
+    if (lowest := min(job.seed for job in jobs)) < FIRST_SEED:
+        raise InputError(
+            f"Seed {lowest} is kept for results. Tune on seeds from {FIRST_SEED} up, such as "
+            f'seeds = "{FIRST_SEED}-{FIRST_SEED + 2}".'
+        )
+    seeds: dict[str, set[tuple[int, ...]]] = defaultdict(set)
+    for setting in _by_setting(jobs, {}):
+        seeds[setting.method].add(tuple(setting.runs))
+    for method, lists in seeds.items():
+        if len(lists) > 1:
+            raise InputError(f"The settings of {method} have different seeds. Give all the same.")
+
+
+def criterion(record: Record) -> tuple[Measure, float | None]:
+    """The headline, on validation images if it is one of the test split."""
+    family = family_of(record)
+    headline, on_validation = family.measures[0], family.validation(record)
+    if not headline.from_test:
+        return headline, score(record)[headline.key]
+    if headline.key in on_validation:
+        return replace(headline, key=validation_key(headline.key)), on_validation[headline.key]
+    last = record.observations.stages[-1].checks[-1].validation
+    return Measure("last_validation_accuracy", False), fmean(last.accuracy) if last.n else None
+
+
+def _by_setting(jobs: list[Job], records: dict[Path, Record]) -> list[Setting]:
+    own: dict[Path, list[Job]] = defaultdict(list)
+    for job in jobs:
+        own[job.folder.parent].append(job)
+    settings = []
+    for first, *others in own.values():
+        runs = {job.seed: records.get(job.folder) for job in (first, *others)}
+        found = {seed: criterion(run) for seed, run in runs.items() if run}
+        values = [found[s][1] if run and not run.is_censored else None for s, run in runs.items()]
+        measure = next((each for each, _ in found.values()), Measure("nothing", False))
+        settings.append(Setting(first, runs, measure, values))
+    return settings
+
+
+def choose(jobs: list[Job], records: dict[Path, Record]) -> dict[str, list[Setting]]:
+    """Each method's settings. One whose runs did not all complete cannot be chosen."""
+    methods = defaultdict(list)
+    for setting in _by_setting(jobs, records):
+        methods[setting.method].append(setting)
+
+    def badness(setting: Setting) -> float:
+        return math.inf if setting.mean is None else setting.measure.sign * setting.mean
+
+    for settings in methods.values():
+        best = min(settings, key=badness)
+        measure = next((each.measure for each in settings if each.record), best.measure)
+        settings[:] = [
+            replace(each, measure=measure, chosen=each is best and best.mean is not None)
+            for each in settings
+        ]
+    return methods
+
+
+def study_file(tuning: Path) -> Path:
+    """Beside the tuning's file, so that the paths in both mean the same."""
+    path = tuning.with_name(f"{tuning.stem}-chosen.toml")
+    if path.exists() and not path.read_bytes().startswith(_HEADING.encode()):
+        raise InputError(f"{path} is not from `seqbench tune`, which would write it. Rename it.")
+    return path
+
+
+def write_study(tuning: Path, chosen: list[Setting]) -> Path:
+    runs = []
+    for job in (setting.job for setting in chosen):
+        assert job.typed
+        scenario = make(job.scenario, **job.options)
+        agent, options, agent_options = job.typed
+        needs_control = scenario.family.control and scenario.registration.reference.released_rules
+        variants = [options, options | dict(scenario.family.control or {})][
+            : 2 if needs_control else 1
+        ]
+        tables = {"options": [*map(_single, variants)], "agent_options": _single(agent_options)}
+        runs.append({"scenario": job.scenario, "agent": agent} | tables)
+    shared = {key: value for key, value in read_toml(tuning).items() if key == "import"}
+    path, text = study_file(tuning), tomli_w.dumps(shared | {"seeds": "0-9", "runs": runs})
+    write_text(path, f"{_HEADING}: the chosen options, on the leaderboard's seeds.\n{text}")
+    return path
+
+
+def _single(options: dict[str, Any]) -> dict[str, Any]:
+    """In a study a list is an axis, so a value that is a list stands in a list of one."""
+    return {key: [value] if isinstance(value, list) else value for key, value in options.items()}

@@ -1,0 +1,152 @@
+"""The rules of the boards whose ids came after the first release."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import seqbench
+from seqbench import InputError, Reference, StreamTask
+from seqbench.leaderboard import boards, consistency, publishing, stored
+from seqbench.leaderboard.entry import Refused
+from seqbench.leaderboard.rules import open_valid
+from tests.leaderboard.entries import write
+from tests.tiny import tiny
+
+EASY, NO_MEMORY = "Stream-Easy-v0", "Stream-NoMemory-v0"
+OPEN = {"name": "open", "uses": "Anything."}
+SIZES = {"train_size": 40, "validation_size": 10, "test_size": 10, "batch_size": 20}
+TRIED = {"scenario": EASY, "agent": "sequential", "seeds": [1000], "measure": "online_accuracy"}
+TRIED |= {"values": [0.5], "chosen": True}
+
+
+def two_tones(options):
+    def split(n):
+        labels = np.arange(n) % 2
+        return seqbench.Split((labels * 255).astype("u1").repeat(64).reshape(n, 1, 8, 8), labels)
+
+    return seqbench.Data({name: split(n) for name, n in options.sizes.items()}, ("dark", "light"))
+
+
+@pytest.fixture
+def entry(registry, tmp_path):
+    """Writes an entry of real runs on a stream whose tasks are all the same."""
+    for name, permits in ((EASY, True), (NO_MEMORY, False)):
+        family = seqbench.Stream(lambda _: StreamTask(), permits_memory=permits)
+        about = {"defaults": SIZES | {"tasks": 2}, "reference": Reference("mlp", lr=0.01)}
+        seqbench.register(name, family, seqbench.Source(two_tones), about="Two tones.", **about)
+
+    def make(name, agent="sequential", own=None, scenario=EASY, rules=None, passes=1, **fields):
+        made = seqbench.make(scenario, **rules or {})
+        records = [seqbench.run(made, agent, seed, agent_options=own) for seed in range(10)]
+        content = {
+            "format": 2,
+            "name": name,
+            "authors": [],
+            "agent": records[0].agent.model_dump(include={"name", "options"}),
+            "track": {"name": "standard", "keeps_rules": True, "passes_per_trial": passes},
+            "records": [record.model_dump(exclude_none=True) for record in records],
+        }
+        return write(tmp_path / f"leaderboards/{name}.json", content | fields)
+
+    return make
+
+
+def test_gains_are_measured_from_the_line_of_starting_afresh(entry, tmp_path):
+    files = {
+        "plain": entry("plain"),
+        "resets": entry("resets", "reinit", {"lr": 1e-5}),
+        "line": entry(
+            "line", rules={"control": "scratch"}, track=OPEN, reference="starting afresh"
+        ),
+    }
+    scores = {
+        name: [seqbench.score(r)["online_accuracy"] for r in open_valid(file).records]
+        for name, file in files.items()
+    }
+    [board] = made = boards.boards(tmp_path / "leaderboards")
+    (plain, resets), [line] = board["rows"], board["references"]
+    ends = stats.ttest_rel(scores["plain"], scores["line"]).confidence_interval()
+    assert [plain["gain"]["low"], plain["gain"]["high"]] == pytest.approx(ends, rel=1e-5)
+    assert [each["no_gain"] for each in (plain, resets, line)] == [False, True, None]
+    assert [each["rank"] for each in (plain, resets, line)] == [1, 2, None]
+    assert np.mean([y for _, y in plain["curve"]]) == pytest.approx(np.mean(scores["plain"]))
+    files = publishing.files(made)
+    assert "resets (no gain)" in files["README.md"] and "Two tones." in files["README.md"]
+    assert files["index.html"].count("<polyline") == 6  # three curves, and their keys
+    assert "Earlier versions" not in files["index.html"]
+
+
+@pytest.mark.parametrize(
+    ("about", "message"),
+    [
+        ({"own": {"network": "convnet"}}, "its network is convnet"),
+        ({"agent": "replay"}, "makes 1.75 passes per trial, and declares 1"),
+        ({"agent": "ewc", "own": {"samples": 1}}, "makes 1.02 passes"),
+        ({"agent": "replay", "scenario": NO_MEMORY, "passes": 2}, "permits none to be stored"),
+        ({"rules": {"tasks": 1}}, "no track permits these options"),
+        ({"reference": "joint"}, "belongs to the open track"),
+        (
+            {"reference": "joint", "track": OPEN, "rules": {"train_size": 60}},
+            "may not change train_size",
+        ),
+        ({"tuning": [TRIED | {"seeds": [3]}]}, "tuned on seeds below 1000"),
+        ({"tuning": [TRIED | {"agent_options": {"lr": 1}}]}, "not among those"),
+        ({"tuning": [TRIED] * 2, "configurations_tried": 1}, "more than it declares"),
+    ],
+)
+def test_a_trick_is_refused(entry, about, message):
+    with pytest.raises(Refused, match=message):
+        open_valid(entry("trick", **about))
+
+
+def test_many_networks_under_the_references_name_are_refused(entry):
+    file = entry("many", "replay", passes=2)
+    content = json.loads(file.read_text())
+    open_valid(file)
+    for record in content["records"]:
+        record["agent"]["parameters"] *= 3
+    with pytest.raises(Refused, match="it has 50,406 parameters, and mlp has 16,802"):
+        open_valid(write(file, content))
+
+
+def test_tuned_options_are_found_by_name(entry, tmp_path, monkeypatch):
+    entry("mine", own={"lr": 0.02}, tuning=[TRIED | {"agent_options": {"lr": 0.02}}])
+    monkeypatch.setattr(stored, "ROOT", tmp_path)
+    assert seqbench.tuned_options(EASY, "sequential") == {"lr": 0.02}
+    with pytest.raises(InputError, match="These are: sequential"):
+        seqbench.tuned_options(EASY, "redo")
+
+
+def test_a_public_set_is_checked_against_its_pin_without_the_files(tmp_path):
+    name = "Stream-Split-CIFAR10-Small-v0"
+    blank = consistency._scenario(seqbench.make(name).registration, "{}", tmp_path)
+    assert blank.facts.sizes == {"train": 10_000, "validation": 1_000, "test": 2_000}
+    assert blank.facts.fingerprint.startswith("c7533ff4")
+    assert [stage.n_trials for stage in blank.plan(0).stages] == [10_000] * 5
+
+
+def test_the_scaled_loss_takes_its_temperature_from_the_validation_images():
+    class Sure:
+        """Right on 4 of 5 images, so the best margin gives that class a chance of 0.8."""
+
+        def __init__(self, spec, seed):
+            self.learn = lambda batch: None
+
+        def predict(self, images, tasks):
+            found = [known[x.tobytes()] for x in (images * 255).round().byte().numpy()]
+            return 2 * math.log(36) * np.eye(10)[found][:, None]
+
+    scenario = tiny("Path-Blur-Textures-Small-v1", control="scratch", epochs=1)
+    known = {
+        image.tobytes(): (label + (row % 5 == 0)) % 10
+        for split in scenario.data.splits.values()
+        for row, (image, (label,)) in enumerate(zip(split.pixels, split.labels, strict=True))
+    }
+    record = seqbench.run(scenario, Sure)
+    score = seqbench.score(record)
+    assert not [*consistency.faults(record)]
+    assert score["test_loss"] == pytest.approx(math.log(36**2 + 9) - 0.8 * math.log(36**2))
+    assert score["scaled_test_loss"] == pytest.approx(math.log(45) - 0.8 * math.log(36), abs=1e-3)

@@ -1,0 +1,118 @@
+"""`seqbench tune`, with an agent whose best option on each split is known."""
+
+import json
+import tomllib
+
+import pytest
+
+import seqbench
+from seqbench.studies import local, tuning
+from seqbench.studies.jobs import Outcome
+from tests.tiny import MASTERY, NOVEL, PATH, SPLIT, Means, shrunk, tiny
+
+AGENT = """
+import numpy as np
+
+class Sure:
+    '''Favours class 0 by `margin`, so the loss is log(9 + e^margin) − margin / 10, least at 0.'''
+    def __init__(self, spec, seed, margin=0.0, sizes=()):
+        self.margin = margin
+    def learn(self, batch):
+        pass
+    def predict(self, images, tasks):
+        logits = np.zeros((len(images), len(tasks), 10))
+        logits[..., 0] = np.nan if self.margin == 9 else self.margin
+        return logits
+"""
+OPTIONS = ", ".join(f"{key} = {value}" for key, value in shrunk(PATH).items())
+TUNING = f"""
+scenario = "{PATH}"
+options = {{ {OPTIONS} }}
+agent = "sure.py:Sure"
+agent_options = {{ margin = [-2.0, 0.5, 3.0, 9.0], sizes = [[1, 2]] }}
+seeds = "1000-1001"
+"""
+
+
+@pytest.fixture
+def tune(cli, tmp_path, monkeypatch):
+    def in_this_process(jobs, devices):
+        for job in jobs:
+            try:
+                job.run("cpu")
+                yield Outcome(job)
+            except seqbench.InputError as error:
+                yield Outcome(job, str(error))
+
+    def call(text=TUNING):
+        (tmp_path / "own").mkdir(exist_ok=True)
+        (tmp_path / "own/sure.py").write_text(AGENT)
+        (tmp_path / "own/mine.toml").write_text(text)
+        return cli("tune", "own/mine.toml")
+
+    monkeypatch.setattr(local, "run_locally", in_this_process)
+    return call
+
+
+def test_the_best_setting_is_chosen_drawn_and_written_as_a_study(tune, cli, tmp_path):
+    status, out, _ = tune()
+    assert status == 0 and "failed or censored" in out
+    tried = json.loads((tmp_path / "runs/mine/tuning.json").read_text())["tried"]
+    assert [(each["agent_options"]["margin"], each["chosen"]) for each in tried] == [
+        (-2, False), (0.5, True), (3, False), (9, False),
+    ]  # fmt: skip
+    assert tried[1]["values"] == pytest.approx([2.3154396] * 2)  # log(9 + e^0.5) − 0.05
+    assert (tried[1]["measure"], tried[3]["values"]) == ("validation_loss", [None, None])
+    assert (tmp_path / "runs/mine/sensitivity.png").stat().st_size > 5000
+    [runs] = tomllib.loads((tmp_path / "own/mine-chosen.toml").read_text())["runs"]
+    assert (runs["agent"], runs["agent_options"]) == (
+        "sure.py:Sure",
+        {"margin": 0.5, "sizes": [[1, 2]]},
+    )
+    listed = cli("study", "own/mine-chosen.toml", "--dry-run")[1].splitlines()
+    assert len(listed) == 20 and sum("control=scratch" in line for line in listed) == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TUNING.replace("1000-1001", "999-1001"), "Seed 999 is kept for results"),
+        (
+            TUNING.replace("margin = [-2.0, 0.5, 3.0, 9.0], ", "")
+            + "[[runs]]\n[[runs]]\nagent_options = { margin = 1.0 }\nseeds = 1002",
+            "have different seeds",
+        ),
+    ],
+)
+def test_an_unfair_tuning_is_refused_before_it_runs(tune, tmp_path, text, message):
+    status, _, said = tune(text)
+    assert status == 2 and message in said and not (tmp_path / "runs").exists()
+
+
+def test_a_users_file_is_not_replaced(tune, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/mine-chosen.toml").write_text("mine")
+    assert tune()[0] == 2 and (tmp_path / "own/mine-chosen.toml").read_text() == "mine"
+
+
+def test_it_fails_where_no_setting_completes(tune):
+    status, _, said = tune(TUNING.replace("-2.0, 0.5, 3.0, ", ""))
+    assert status == 1 and "No setting" in said
+
+
+@pytest.mark.parametrize(
+    ("scenario_id", "key"),
+    [
+        (MASTERY, "total_trials"),
+        (PATH, "validation_loss"),
+        (NOVEL, "online_accuracy"),
+        (SPLIT, "validation_final_accuracy"),
+    ],
+)
+def test_the_criterion_never_reads_a_test(scenario_id, key):
+    record = seqbench.run(tiny(scenario_id), Means, 1000)
+    measure, value = tuning.criterion(record)
+    for stage in record.observations.stages:
+        for test in filter(None, (stage.test, *(check.test for check in stage.checks))):
+            test.correct, test.loss = [0] * len(test.loss), [99.0] * len(test.loss)
+    assert (measure.key, value) == (key, tuning.criterion(record)[1]) and value > 0
