@@ -6,7 +6,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 .PHONY: venv run test test-system lint speed gpu-check studies results
 
 run: .venv/installed
-	$(BIN)/seqbench run Mastery-Color-Small-v0 --agent sequential --out runs/first
+	$(BIN)/seqbench run Mastery-Color-Small-v1 --agent sequential --out runs/first
 
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 2
@@ -27,10 +27,11 @@ speed: .venv/installed-test
 gpu-check: .venv/installed-test
 	$(BIN)/python -m benchmarks.gpu_check
 
-# Makes the runs that benchmarks/records still lacks.
+# Makes the runs that benchmarks/records still lacks. The public sets must be in the cache.
 studies: .venv/installed-test
-	for study in benchmarks/studies/small/*.toml; do \
+	for study in benchmarks/studies/small/*.toml benchmarks/studies/paper/plasticity.toml; do \
 		$(BIN)/seqbench study $$study --out benchmarks/records || exit; \
+		$(BIN)/seqbench pack benchmarks/records --study $$study --remove || exit; \
 	done
 
 results: .venv/installed

@@ -1,4 +1,4 @@
-"""Enters our baselines on every board for which benchmarks/records has all their runs.
+"""Enters our tuned baselines on every board for which benchmarks/records has all their runs.
 
 An entry that exists is left as it is, so that it keeps its digest.
 
@@ -6,46 +6,56 @@ python -m benchmarks.entries
 """
 
 from importlib.metadata import version
+from typing import Any
 
 from benchmarks.results import RECORDS, ROOT
+from seqbench.leaderboard.boards import AFRESH
 from seqbench.leaderboard.entry import SEEDS
 from seqbench.leaderboard.submitting import submit
 from seqbench.records.groups import stored_runs
+from seqbench.studies.tried import Tried, read_tuning
 
-_AVALANCHE = "An Avalanche strategy on the reference network. Its state is not measured."
-_OPEN = {"per-task": "A private reference network for each task."} | {
-    f"avalanche-{name}": _AVALANCHE for name in ("naive", "replay", "ewc", "lwf")
-}
-_PASSES = {"replay": 2, "ewc": 1.1}  # EWC's importances take 200 of a stage's 10,000 trials
-_TRIED = {"ewc": 4}
-_UNCOUNTED = ("sequential", "modulated", "maml")  # the Small size was calibrated with these
+TUNINGS = ROOT / "benchmarks/tuning"
+_LINES = {"scratch": AFRESH, "announced": "known boundaries"}  # by the option `control`
+_PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2}
+
+
+def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
+    line = _LINES.get(str(chosen.options.get("control")))
+    passes = max(_PASSES.get(part, 1) for part in chosen.agent.split("+"))
+    standard = {"name": "standard", "keeps_rules": True, "passes_per_trial": passes}
+    return {
+        "name": line or chosen.agent,
+        "authors": ["The seqbench developers"],
+        "code": "baselines",
+        "code_version": version("seqbench"),
+        "track": {"name": "open", "uses": "It is a reference line."} if line else standard,
+        "tuning": tried,
+        "reference": line,
+    }
 
 
 def main() -> None:
-    stored = {run.folder for run in stored_runs(RECORDS)}
-    plain = [run for run in stored if run.parts[-3].endswith("-v0") and "," not in run.parts[-2]]
-    for agent in sorted({run.parts[-2] for run in plain}):
-        folders = []
-        for scenario in sorted({run.parts[-3] for run in plain}):
-            controls = [f"{scenario},control=scratch"] * scenario.startswith("Path")
-            names = (scenario, *controls)
-            runs = [RECORDS / name / agent / f"seed-{seed}" for name in names for seed in SEEDS]
-            folders += runs * stored.issuperset(runs)
-        standard = {
-            "name": "standard",
-            "keeps_rules": True,
-            "passes_per_trial": _PASSES.get(agent, 1),
-        }
-        about = {
-            "name": agent,
-            "authors": ["The seqbench developers"],
-            "code": "baselines",
-            "code_version": version("seqbench"),
-            "track": {"name": "open", "uses": _OPEN[agent]} if agent in _OPEN else standard,
-            "configurations_tried": None if agent in _UNCOUNTED else _TRIED.get(agent, 1),
-        }
-        if folders and not (out := ROOT / f"leaderboards/{agent}.json").exists():
-            submit(folders, about, out, link=True, data_dir=None)
+    runs = [*stored_runs(RECORDS)]
+    for file in sorted(TUNINGS.glob("*.json")):
+        tried = read_tuning(file)
+        for chosen in (each for each in tried if each.chosen):
+            own = [
+                each
+                for each in tried
+                if (each.agent, each.options) == (chosen.agent, chosen.options)
+            ]
+            about = _about(chosen, own)
+            out = ROOT / f"leaderboards/{file.stem}-{about['name'].replace(' ', '-')}.json"
+            folders = {
+                run.record.seed: run.folder
+                for run in runs
+                if run.folder.parts[-3].startswith(chosen.scenario)
+                and (run.record.options, run.record.agent.name, run.record.agent.options)
+                == (chosen.options, chosen.agent, chosen.agent_options)
+            }
+            if set(SEEDS) <= folders.keys() and not out.exists():
+                submit([folders[seed] for seed in SEEDS], about, out, link=True, data_dir=None)
 
 
 if __name__ == "__main__":

@@ -1,35 +1,24 @@
-"""Rebuilds the tables and the figures of docs/results.md from the stored records.
+"""Rebuilds the figures and the marked parts of docs/results.md and README.md from the stored runs.
 
 python -m benchmarks.results
 """
 
 import re
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.claims.v0 import CLAIMS, SCRATCH, mastery, path
-from benchmarks.verdicts import Finding, find, overall
-from seqbench.data.scenes.features import DIMENSIONS
-from seqbench.families.mastery.figures import newest
-from seqbench.families.paths.figures import swarms
+from benchmarks import figures
+from benchmarks.claims import streams, v0, v1
+from benchmarks.verdicts import Finding, Statistic, find, overall
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
-from seqbench.reports import report, tables
-from seqbench.reports.drawing import Plot
+from seqbench.reports import tables
 
 ROOT = Path(__file__).parents[1]
-PAGE, RECORDS = ROOT / "docs/results.md", ROOT / "benchmarks/records"
-FIGURES = {  # of the report, by kind and subject
-    "trends": ("trends", "Mastery-Color+Shape+Texture-Small-v0, sequential"),
-    "modulation": ("difference", mastery(agent="modulated")),
-    "forgetting": ("forgetting", mastery(options="probe=True")),
-    "simultaneous": ("versus", "Simultaneous-Color-Small-v0, simultaneous"),
-    "capacity": ("capacity", "Simultaneous-All-Small-v0"),
-    "retention": ("retention", "Retention-Color-Small-v0"),
-    "rates": ("settings", path()),
-    "steps": ("steps", path()),
-}
+PAGES, RECORDS = (ROOT / "docs/results.md", ROOT / "README.md"), ROOT / "benchmarks/records"
+
+Groups = dict[str, Group]
+_UNDECIDED = ("not run", "partly run")
 
 
 def stored() -> list[Group]:
@@ -40,73 +29,111 @@ def _ours(finding: Finding) -> str:
     ours = tables.with_interval(finding.interval, ".2f" if finding.statistic.geometric else ".3f")
     if finding.undefined:
         ours = f"{finding.undefined} censored or undefined"
-    runs = f"n = {finding.n}" + f" of {finding.planned}" * (finding.n < finding.planned)
+    runs = f"n = {finding.n}" + (f" of {finding.planned}" if finding.n < finding.planned else "")
     return f"{ours}, {runs}".replace("-", "−") if finding.n else "not run"
 
 
 def _line(finding: Finding) -> str:
     statistic = finding.statistic
     claimed = f" [{statistic.expected}]".replace("-", "−") if statistic.expected else ""
-    return f"{statistic.name}{claimed}: {_ours(finding)}"
+    own = f" ({finding.verdict})" if finding.n and not statistic.decides else ""
+    return f"{statistic.name}{claimed}: {_ours(finding)}{own}"
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
-def claims_table(groups: list[Group]) -> str:
-    rows, by_name = [], {str(group): group for group in groups}
-    for claim in CLAIMS:
-        findings = [find(statistic, by_name) for statistic in claim.statistics]
-        ours = "<br>".join(map(_line, findings))
-        rows.append([claim.name, claim.text, claim.published, ours, f"**{overall(findings)}**"])
+def _found(statistics: list[Statistic], groups: Groups) -> list[Finding]:
+    return [find(statistic, groups) for statistic in statistics]
+
+
+def _row(claim: v0.Claim, findings: list[Finding], mark: str = "") -> list[str]:
+    ours = "<br>".join(map(_line, findings)) if any(each.n for each in findings) else ""
+    return [claim.name, claim.text, claim.published, ours, f"**{overall(findings)}**{mark}"]
+
+
+def _table(rows: list[list[str]]) -> str:
     return _markdown(["", "claim", "published", "ours (95% interval)", "verdict"], rows)
 
 
-def task_code_table(groups: list[Group]) -> str:
-    """M1's and M3's statistics on colour, with our task code and with the paper's."""
-    rows, by_name = [], {str(group): group for group in groups}
-    conditions = mastery(), mastery(agent="task_code.py:TaskCode height=1.0")
-    statistics = [each for c in CLAIMS if c.name in ("M1", "M3") for each in c.statistics]
-    for statistic in statistics:
-        if statistic.expected:
-            findings = [find(replace(statistic, pools=[[each]]), by_name) for each in conditions]
-            rows.append([statistic.name, *map(_ours, findings)])
-    return _markdown(["colour", "height 10 (Small)", "height 1 (the paper's)"], rows)
+def _later(claim: v0.Claim, groups: Groups) -> list[Finding] | None:
+    """The claim's findings on v1, once there are enough runs for a verdict."""
+    findings = _found(v1.STATISTICS.get(claim.name, []), groups)
+    return findings if findings and overall(findings) not in _UNDECIDED else None
+
+
+def papers_table(groups: Groups, letter: str) -> str:
+    rows = []
+    for claim in (each for each in v0.CLAIMS if each.name.startswith(letter)):
+        earlier = _found([each for each in claim.statistics if each.expected], groups)
+        later = _later(claim, groups)
+        rows.append(_row(claim, later) if later else _row(claim, earlier, " on v0"))
+    return _table(rows)
+
+
+def earlier_verdicts(groups: Groups) -> str:
+    """Of the claims that are now judged on v1."""
+    rows = [
+        [claim.name, _line(findings[0]), overall(findings)]
+        for claim in v0.CLAIMS
+        if _later(claim, groups)
+        and (findings := _found([each for each in claim.statistics if each.expected], groups))
+    ]
+    return _markdown(["", "first statistic on v0", "verdict on v0"], rows)
+
+
+def headlines(groups: Groups) -> str:
+    novel, hidden = (
+        [f"{name}{c}, sequential" for c in ("", " control=scratch")] for name in figures.PATTERNS
+    )
+    transfer = Statistic("", [novel], lambda a, b: a["online_accuracy"] - b["online_accuracy"], 10)
+    shown = {
+        "New patterns: online accuracy, minus that of a fresh network": (transfer, "-"),
+        "The same with hidden boundaries": (Statistic("", [hidden], transfer.value, 10), "-"),
+        "Mastery: log-log slope of a new task's trials": (v1.STATISTICS["M1"][0], "−0.45"),
+        "CIFAR-10: test loss after blurred pretraining, minus scratch": (
+            v1.STATISTICS["P1"][0],
+            "above 0",
+        ),
+        "The change in that loss from a bias reset": (v1.STATISTICS["P5"][0], "below 0"),
+    }
+    rows = [
+        [name, _ours(find(each, groups)), published] for name, (each, published) in shown.items()
+    ]
+    return _markdown(["finding at Small size", "ours (95% interval)", "published"], rows)
+
+
+PARTS: dict[str, Callable[[Groups], str]] = {
+    "mastery": lambda groups: papers_table(groups, "M"),
+    "paths": lambda groups: papers_table(groups, "P"),
+    "streams": lambda groups: _table(
+        [_row(c, _found(c.statistics, groups)) for c in streams.CLAIMS]
+    ),
+    "v0": earlier_verdicts,
+    "headlines": headlines,
+}
 
 
 def page(text: str, groups: list[Group]) -> str:
     """The text with what lies between each pair of marks made anew."""
-    methods = "\n".join(f"#{table.section()}" for table in tables.methods_by_scenarios(groups))
-    parts = {"claims": claims_table(groups), "codes": task_code_table(groups), "methods": methods}
-    for mark, content in parts.items():
-        marks = f"<!-- {mark} -->\n", f"<!-- end of {mark} -->"
-        before, _, after = re.split("|".join(marks), text)
-        text = before + content.join(marks) + after
-    return text
+    by_name = {str(group): group for group in groups}
+    return re.sub(
+        r"(<!-- (\w+) -->\n).*?(?=<!-- end of \2 -->)",
+        lambda match: match[1] + PARTS[match[2]](by_name),
+        text,
+        flags=re.S,
+    )
 
 
 def main() -> None:
     groups = stored()
-    write_text(PAGE, page(PAGE.read_text("utf-8"), groups))
-    made = {(plot.kind, plot.subject): plot for plot in report.plots(groups)}
-    plots = {name: made[key] for name, key in FIGURES.items()}
-    plain = {each: [g for g in groups if str(g) == mastery(each)] for each in DIMENSIONS}
-    lines = {f"sequential, {name.lower()}": pool for name, pool in plain.items() if pool}
-    plots["mastery"] = Plot("newest", "", "", partial(newest, lines))
-    learners = {
-        "from-scratch" if group.first.options else group.agent: group
-        for group in sorted(
-            groups, key=lambda group: (group.agent != "finetune", not group.first.options)
-        )
-        if str(group) in (path(SCRATCH), path(agent=group.first.agent.name))
-    }
-    title = "Blurred textures, then clean ones"
-    plots["paths"] = Plot("agents", "", "", partial(swarms, title, learners, groups))
-    for name, plot in plots.items():
+    for path in PAGES:
+        write_text(path, page(path.read_text("utf-8"), groups))
+    for name, plot in figures.plots(groups).items():
         with atomic_write(ROOT / f"docs/images/results/{name}.png") as file:
             file.write(plot.rendered("png")[0])
-    print(PAGE.relative_to(ROOT))
+    print(*(path.relative_to(ROOT) for path in PAGES))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """Time and memory as the work grows. Each run has a new process and one thread.
 
-python -m benchmarks.scaling
+python -m benchmarks.scaling [WORD]    # only the rows whose names have the word
 """
 
 import os
+import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -20,12 +22,15 @@ CASES: list[tuple[str, str, dict[str, Any]]] = [
     ("24,000 scenes, 10 epochs", "Retention-Color-Small-v0", {"epochs": 1}),
     ("ten times the scenes", "Retention-Color-Small-v0", {"epochs": 1, "train_size": 240_000}),
     ("ten times the epochs", "Retention-Color-Small-v0", {"epochs": 10}),
+    ("20 tasks", "Stream-Novel-Patterns-Small-v0", {"tasks": 20, "trials": 128}),
+    ("200 tasks", "Stream-Novel-Patterns-Small-v0", {"tasks": 200, "trials": 128}),
+    ("2,000 tasks", "Stream-Novel-Patterns-Small-v0", {"tasks": 2_000, "trials": 128}),
     ("Paper size, one batch", "Mastery-Color-Paper-v0", _SHORT_PAPER | {"max_epochs": 1}),
 ]
 
 
-def measure(scenario_id: str, options: dict[str, Any]) -> tuple[float, float, int, int]:
-    """Seconds to render and to run, trials, and the peak of bytes that are not mapped files."""
+def measure(scenario_id: str, options: dict[str, Any]) -> tuple[float, float, int, int, int]:
+    """Seconds to render and to run, trials, the peak of unmapped bytes, and those of the record."""
     peaks = [0]
 
     def watch() -> None:
@@ -41,21 +46,22 @@ def measure(scenario_id: str, options: dict[str, Any]) -> tuple[float, float, in
         _ = scenario.data
         rendering = time.perf_counter() - started
         record = seqbench.run(scenario, "sequential", 1000, out=f"{scratch}/run")
-    return rendering, record.seconds.total, seqbench.score(record)["total_trials"], peaks[0]
+        size = Path(scratch, "run/record.json").stat().st_size
+    return rendering, record.seconds.total, seqbench.score(record)["total_trials"], peaks[0], size
 
 
 def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
-    print(
-        "| run | trials | rendering | running | memory beside mapped files |\n" + "| --- " * 5 + "|"
-    )
-    for name, scenario_id, options in CASES:
+    print("| run | trials | rendering | running | memory beside mapped files | record |")
+    print("| --- " * 6 + "|")
+    for name, scenario_id, options in (each for each in CASES if "".join(sys.argv[1:]) in each[0]):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            render, run, trials, peak = pool.submit(measure, scenario_id, options).result()
-        print(
-            f"| {name} | {trials:,} | {render:.0f} s | {run:.0f} s | {peak / 1e9:.2f} GB |",
-            flush=True,
+            render, run, trials, peak, size = pool.submit(measure, scenario_id, options).result()
+        times, sizes = (
+            f"{render:.0f} s | {run:.0f} s",
+            f"{peak / 1e9:.2f} GB | {size / 1e3:,.0f} kB",
         )
+        print(f"| {name} | {trials:,} | {times} | {sizes} |", flush=True)
 
 
 if __name__ == "__main__":

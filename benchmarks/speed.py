@@ -13,11 +13,13 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
 
 import seqbench
 from benchmarks import loads, ours, peers
 
+RECORDS = Path(__file__).with_name("records")
 BLENDER_SECONDS = 10.2  # a stated figure for Cycles at 512 samples, not measured here
 
 Timer = Callable[[], float]
@@ -53,13 +55,14 @@ def races(ask: Callable[[Timer], float], ask_peer: Callable[[Timer], float], rep
     small = pair(ours.small_training, peers.small_training)
     for side in small:
         side()  # imports and compiled kernels
-    row("measure", "seqbench", "peer", "ratio (range)", "target")
-    row(*["---"] * 5)
     small_seconds = race("training, Small network", "3", small, repeats, loads.SMALL_TRIALS)
-    race("mastery's trials and checks", "4", pair(ours.mastery_work, peers.mastery_work), repeats)
+    race("mastery's trials and checks", "5", pair(ours.mastery_work, peers.mastery_work), repeats)
     paper = pair(ours.paper_training, peers.paper_training)
-    paper_seconds = race("training, Paper network, batch 1,500", "4", paper, repeats, 1500)
-    race("a path run", "2", pair(ours.path_run, peers.path_run), repeats)
+    paper_seconds = race(
+        "training, Paper network, batch 1,500", "9 with bf16, else 4.8", paper, repeats, 1500
+    )
+    race("a path run", "2.5", pair(ours.path_run, peers.path_run), repeats)
+    race("`Permuted` at Paper size", "1.5", pair(ours.stream_run, peers.stream_run), repeats)
 
     each = [ask(ours.rendering) / loads.PICTURES for _ in range(repeats)]
     ratios = spread([BLENDER_SECONDS / seconds for seconds in each], ",.0f")
@@ -97,11 +100,29 @@ def commands(repeats: int) -> None:
             race(f"`seqbench {arguments[0]}`", "2", sides, repeats)
 
 
+def report() -> None:
+    """Once, since it takes long."""
+    with tempfile.TemporaryDirectory() as out:
+        started = time.perf_counter()
+        arguments = [sys.executable, "-m", "seqbench", "report", str(RECORDS), "--out", out]
+        _, status, usage = os.wait4(subprocess.Popen(arguments, stdout=subprocess.DEVNULL).pid, 0)
+        seconds = time.perf_counter() - started
+        if status:
+            sys.exit("The report failed.")
+        memory = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        page = Path(out, "index.html").stat().st_size / 1e6
+    measured = f"{seconds:.0f} s, {memory:.0f} MB, a page of {page:.1f} MB"
+    row("`report` on all stored records", measured, "", "", "40 s, 500 MB, 15 MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
     os.environ["OMP_NUM_THREADS"] = "1"
+    row("measure", "seqbench", "peer", "ratio (range)", "target")
+    row(*["---"] * 5)
+    report()  # first, since a child's peak of memory starts at its parent's
     # A process for each side, since our learners change the allocator's settings in theirs.
     own, peer = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
     with own, peer:

@@ -35,3 +35,16 @@ def test_the_wandb_example_logs_each_update(monkeypatch):
     runpy.run_path(ROOT / "examples/wandb_callback.py")
     logged = [call for call in run.log.call_args_list if "online accuracy" in call.args[0]]
     assert [call.kwargs["step"] for call in logged] == [2048 * k for k in range(1, 11)]
+
+
+@pytest.mark.system
+def test_the_tutorial_ends_with_a_comparison_and_a_figure(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    notebook = nbformat.read(ROOT / "examples/tutorial.ipynb", 4)
+    NotebookClient(notebook, timeout=1800, resources={"metadata": {"path": tmp_path}}).execute()
+    *_, record, compared, drawn = (c.outputs for c in notebook.cells if c.cell_type == "code")
+    assert "stage 100/100" in "".join(each.get("text", "") for each in record)
+    assert "online accuracy" in compared[-1]["data"]["text/html"]
+    assert "image/png" in drawn[-1]["data"] and (tmp_path / "clip.pdf").exists()

@@ -79,6 +79,7 @@ def in_a_new_folder(base, number):
     os.chdir(base / str(number))
 
 
+@pytest.mark.system
 def test_killed_while_rendering_or_running(play, tmp_path):
     moments = []
     at_each_file_operation(moments.append)
@@ -115,6 +116,7 @@ def test_writes_that_fail_part_way(play, tmp_path):
         assert play() == play.unbroken
 
 
+@pytest.mark.system
 def test_eight_runs_on_an_empty_cache(play):
     assert [*map(status, [start(play, out=f"run-{n}") for n in range(8)])] == [0] * 8
 

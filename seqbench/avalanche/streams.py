@@ -59,14 +59,16 @@ class _Stream(SequenceCLStream[Any]):
     """Makes an experience when it is asked for, so that a benchmark may have thousands."""
 
     def __init__(self, name: str, benchmark: "_Benchmark", make: Callable[[int], Any]) -> None:
-        super().__init__(name, benchmark, set_stream_info=True)
+        super().__init__(name, benchmark, set_stream_info=False)
         self._make = make
 
     def _full_length(self) -> int:
         return self.benchmark.n_experiences
 
     def _make_experience(self, index: int) -> Any:
+        index = range(self._full_length())[index]  # Avalanche passes a negative one on
         made, benchmark = self._make(index), self.benchmark
+        made.current_experience, made.origin_stream = index, self
         made.benchmark, made.previous_classes = benchmark, sorted(benchmark.classes_before(index))
         seen = {*made.previous_classes, *made.classes_in_this_experience}
         made.classes_seen_so_far = sorted(seen)

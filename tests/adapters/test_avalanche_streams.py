@@ -14,7 +14,7 @@ def test_an_experience_is_made_when_it_is_asked_for(monkeypatch):
     monkeypatch.setattr(streams, "experience", lambda k, *rest: made.append(k) or plain(k, *rest))
     stream = benchmark(tiny(NOVEL, tasks=10_000)).train_stream
     assert (len(stream), made) == (10_000, [])
-    last = stream[9_999]
+    last = stream[-1]
     assert (last.current_experience, last.task_label, len(last.dataset)) == (9_999, 9_999, 60)
     assert len(made) <= 3
 

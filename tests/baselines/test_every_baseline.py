@@ -16,10 +16,12 @@ BUSY = {  # options under which a few batches exercise all of the learner's stat
     "simultaneous": {"dropout": 0.5},
     "replay": {"capacity": 30},
 }
+QUICK = ("sequential", "random", "replay", "continual-backprop")
+EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.system) for name in OURS]
 
 
 @pytest.mark.parametrize("scenario_id", FAMILIES)
-@pytest.mark.parametrize("agent", OURS)
+@pytest.mark.parametrize("agent", EACH)
 def test_every_baseline_runs_on_every_family(agent, scenario_id):
     record = seqbench.run(tiny(scenario_id), agent, agent_options=BUSY.get(agent))
     assert record.status == "complete"
@@ -28,7 +30,7 @@ def test_every_baseline_runs_on_every_family(agent, scenario_id):
     )
 
 
-@pytest.mark.parametrize("agent", OURS)
+@pytest.mark.parametrize("agent", EACH)
 def test_every_baseline_keeps_the_contract(agent):
     home = RETENTION if agent in ("per-task", "ewc") else MASTERY
     seqbench.check(agent, tiny(home, width=16, height=16), agent_options=BUSY.get(agent))

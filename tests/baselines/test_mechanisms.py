@@ -23,7 +23,7 @@ def weights(agent):
 
 def layers(theta, images):
     """Both hidden layers, and the logits [N, tasks, classes]."""
-    first = F.linear((images.flatten(1).double() - 0.5) / 0.2, *theta[:2]).relu()
+    first = F.linear((images.flatten(1).double() - 0.5) / 0.5, *theta[:2]).relu()
     second = F.linear(first, *theta[2:4]).relu()
     return first, second, F.linear(second, *theta[4:]).view(len(images), 2, 3)
 
@@ -259,7 +259,9 @@ def test_continual_backprop():
     assert (replaced(agent)[1], acted(agent)) == ([least], {"units replaced": 2})
     kept = bias + head[:, least] * mean[least] / (1 - 0.99**200)
     torch.testing.assert_close(weights(agent)[5], kept, atol=1e-7, rtol=0)
-    agent.learn(TRIALS)  # Adam's first step is the rate itself, if the count begins again too
+    varied = batch(ADAM, 200)  # so that the new unit fires
+    varied.images.sub_(0.5).mul_(10)
+    agent.learn(varied)  # Adam's first step is the rate itself, if the count begins again too
     assert weights(agent)[4][:3, least].abs().tolist() == pytest.approx([1e-3] * 3, rel=1e-3)
 
 
@@ -275,7 +277,7 @@ def test_adam_with_a_count_for_each_weight_is_adam(kind):
 
 def test_crelu():
     agent = learner("crelu", SGD)
-    theta, x = weights(agent), (TRIALS.images.flatten(1).double() - 0.5) / 0.2
+    theta, x = weights(agent), (TRIALS.images.flatten(1).double() - 0.5) / 0.5
     for w, b in (theta[:2], theta[2:4]):
         x = torch.cat([F.linear(x, w, b).relu(), (-F.linear(x, w, b)).relu()], 1)
     answers = agent.predict(TRIALS.images, torch.arange(2)).flatten(1)
@@ -285,7 +287,7 @@ def test_crelu():
 
 def test_layer_norm():
     agent = moved(learner("layer-norm", SGD))
-    theta, x = weights(agent), (TRIALS.images.flatten(1).double() - 0.5) / 0.2
+    theta, x = weights(agent), (TRIALS.images.flatten(1).double() - 0.5) / 0.5
     for w, b, gain, offset in (theta[:4], theta[4:8]):
         z = F.linear(x, w, b)
         z = (z - z.mean(1, keepdim=True)) / (z.var(1, correction=0, keepdim=True) + 1e-5).sqrt()

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks import results
+from benchmarks.claims import streams, v1
 from benchmarks.claims import v0 as claims
 from benchmarks.verdicts import Expected, Finding, Statistic, overall
 from seqbench.metrics.intervals import Interval
@@ -19,6 +20,10 @@ from tests.tiny import ROOT
         (Expected(-1, 1, outside=True), (-0.5, 0.5), "reversed"),
         (Expected(-1, 1, outside=True), (-3, -2), "holds"),
         (Expected(-1, 1, outside=True), (-3, 3), "inconclusive"),
+        (Expected(high=0, negligible=(-1, 1)), (-0.9, -0.1), "no effect"),
+        (Expected(high=0, negligible=(-1, 1)), (-0.5, 0.5), "no effect"),
+        (Expected(high=0, negligible=(-1, 1)), (-1.1, -0.1), "holds"),
+        (Expected(high=0, negligible=(-1, 1)), (-0.5, 1.5), "inconclusive"),
     ],
 )
 def test_the_verdict_on_one_statistic(expected, ends, verdict):
@@ -26,8 +31,9 @@ def test_the_verdict_on_one_statistic(expected, ends, verdict):
 
 
 def test_the_verdict_on_a_claim():
-    def finding(low, high, n=5):
-        statistic = Statistic("", [[]], float, 5, Expected(high=0))
+    def finding(low, high, n=5, decides=True):
+        expected = Expected(high=0, negligible=(-0.1, 0.1))
+        statistic = Statistic("", [[]], float, 5, expected, decides=decides)
         return Finding(statistic, Interval(0, low, high, n), n, 0)
 
     holds, unclear, reversed_ = finding(-2, -1), finding(-1, 1), finding(1, 2)
@@ -36,6 +42,9 @@ def test_the_verdict_on_a_claim():
     assert overall([holds, unclear, reversed_]) == "reversed"
     assert overall([holds, finding(-2, -1, n=4)]) == "holds so far"
     assert overall([holds, finding(-2, -1, n=2)]) == "partly run"
+    assert overall([finding(-0.05, 0.05)] * 2) == "no effect"
+    assert overall([holds, finding(-0.05, 0.05)]) == "inconclusive"
+    assert overall([holds, finding(1, 2, decides=False)]) == "holds"
 
 
 def test_the_fits_recover_a_curriculum():
@@ -45,19 +54,16 @@ def test_the_fits_recover_a_curriculum():
     assert claims.fitted_power({"trials_to_criterion": power}) == pytest.approx(2)
 
 
-def test_the_small_studies_make_every_run_that_a_claim_needs(monkeypatch):
+@pytest.mark.system
+def test_the_studies_make_every_run_that_a_claim_needs_and_all_that_are_stored(monkeypatch):
     monkeypatch.setattr("seqbench.studies.jobs._require_data", lambda *_: None)
-    studies = ROOT / "benchmarks/studies"
-    assert all(plan_study(file, ROOT / "runs/none") for file in studies.glob("paper/*.toml"))
-    planned = {
-        str(each.job)
-        for file in studies.glob("small/*")
-        for each in plan_study(file, results.RECORDS)
-    }
+    files = (ROOT / "benchmarks/studies").glob("*/*.toml")
+    planned = {str(each.job) for file in files for each in plan_study(file, ROOT / "runs/none")}
+    statistics = [each for claim in (*claims.CLAIMS, *streams.CLAIMS) for each in claim.statistics]
+    statistics += [each for own in v1.STATISTICS.values() for each in own]
     needed = {
         f"{condition}, seed {seed}"
-        for claim in claims.CLAIMS
-        for statistic in claim.statistics
+        for statistic in statistics
         for pool in statistic.pools
         for condition in pool
         for seed in range(statistic.seeds)
@@ -68,6 +74,8 @@ def test_the_small_studies_make_every_run_that_a_claim_needs(monkeypatch):
     assert {f"{group}, seed {seed}" for group in groups for seed in group.runs} <= planned
 
 
-def test_the_results_page_is_that_of_the_stored_records():
-    text = results.PAGE.read_text("utf-8")
-    assert results.page(text, results.stored()) == text, "Run `make results`."
+def test_the_pages_are_those_of_the_stored_records():
+    groups = results.stored()
+    for path in results.PAGES:
+        text = path.read_text("utf-8")
+        assert "<!-- end of" in text and results.page(text, groups) == text, "Run `make results`."

@@ -39,10 +39,19 @@ def test_the_threads_of_a_run(
     cli, three_threads, monkeypatch, scenario, variable, keyword, expected
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
-    record = seqbench.run(tiny(scenario, stages=1), "random", threads=keyword)
+    record = seqbench.run(tiny(scenario, stages=1, batch_size=40), "random", threads=keyword)
     assert (record.platform.threads, torch.get_num_threads()) == (expected, 3)
     given = ("--threads", keyword) if keyword else ()
-    cli("run", scenario, "--agent", "random", "--out", "r", *flags(scenario, stages=1), *given)
+    cli(
+        "run",
+        scenario,
+        "--agent",
+        "random",
+        "--out",
+        "r",
+        *flags(scenario, stages=1, batch_size=40),
+        *given,
+    )
     assert seqbench.load("r").platform.threads == expected
 
 
@@ -84,7 +93,7 @@ def test_several_seeds_share_the_folders_of_single_ones_and_end_with_their_means
     status, table, messages = cli(*command, "0-1,5", "--out", "elsewhere")
     assert (status, "3, of which 3 are finished" in messages) == (0, True)
     losses = [each["test_loss"] for each in json.loads(cli("score", "elsewhere", "--json")[1])]
-    shown = re.search(r"^test loss +(\S+) \((\S+) to (\S+)\)$", table, re.M).groups()
+    shown = re.search(r"^test loss +(\S+) \((\S+) to (\S+)\) ", table, re.M).groups()
     assert [*map(float, shown)] == pytest.approx(mean_interval(losses)[:3], abs=1e-3)
 
 

@@ -145,6 +145,7 @@ def test_the_family_runs_on_slurm(own_slurm, outside, tmp_path, installed):
     assert "2 of 2 runs are finished" in said
 
 
+@pytest.mark.system
 def test_a_file_is_imported_by_a_study_and_by_the_commands(cli, registry, tmp_path):
     shutil.copy(SOURCE, tmp_path / "pairs.py")
     assert "--import FILE.py" in cli("list", PAIRS)[2]

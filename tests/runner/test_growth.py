@@ -3,6 +3,7 @@
 import gc
 import sys
 
+import pytest
 import torch
 
 import seqbench
@@ -10,6 +11,7 @@ from seqbench_baselines import Learner
 from tests.tiny import RETENTION, batch, learner, spec, tiny
 
 
+@pytest.mark.system
 def test_neither_calls_nor_live_tensors_grow_with_the_stages():
     calls, held = [], []
 

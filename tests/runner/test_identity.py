@@ -80,6 +80,7 @@ def study(folder, agents, seeds):
     (folder / "study.toml").write_text(text)
 
 
+@pytest.mark.system
 def test_a_study_keeps_helpers_apart_and_sees_them_edited(cli, tmp_path):
     write(tmp_path / "old", -3, name="old.py"), write(tmp_path / "new", 4, name="new.py")
     study(tmp_path, ["old/old.py:Agent", "new/new.py:Agent"], "0")

@@ -43,6 +43,7 @@ def test_a_dry_run_lists_what_is_left_and_finished_runs_are_skipped(cli, tmp_pat
     assert all(path.stat().st_mtime_ns == at for path, at in written.items())
 
 
+@pytest.mark.system
 def test_failed_runs_stop_no_other_and_are_resumed(cli, tmp_path):
     file = study_file(tmp_path / "s.toml", seeds="0", fault=["raise", "kill", "none"])
     status, output, messages = cli("study", file, "--workers", 1)
