@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,13 @@ from seqbench_baselines.networks.units import watching
 from seqbench_baselines.ranges import NonNegative, Positive, Precision, Share
 
 _PIXELS_AT_ONCE = 2**18  # at a check; more would not stay in the processor's cache
+
+
+class _Answer(NamedTuple):
+    images: Tensor
+    tasks: Tensor
+    versions: list[int]  # of the weights
+    logits: Tensor  # with their graph
 
 
 class Learner:
@@ -93,11 +100,14 @@ class Learner:
         self._step = _only([m for m in self.mechanisms if isinstance(m, Step)], "replace the step")
         self._acting = {h: [m for m in self.mechanisms if overrides(m, h)] for h in STEP_HOOKS}
         self._watched = self.network.units if self._acting["see_units"] else []
-        is_plain = not (self._step or self._watched or self._acting["change_batch"])
-        self._keeps_answers = is_plain and not self.network.has_modes and spec.device.type == "cpu"
-        self._answered: tuple[Tensor, Tensor, Tensor] | None = None
+        n_modules = len([*self.network.modules()])
         for each in self.mechanisms:
             each.setup(self.network, self.optimiser)
+        if len([*self.network.modules()]) != n_modules:  # a mechanism may have added dropout
+            self.network.has_modes = True
+        is_plain = not (self._step or self._watched or self._acting["change_batch"])
+        self._keeps_answers = is_plain and not self.network.has_modes and spec.device.type == "cpu"
+        self._answered: _Answer | None = None
         rates = degraded_lr or settings.lr, clean_lr or settings.lr
         cosine = settings.schedule == "cosine"
         self.schedule = optimisers.Schedule(self.optimiser, *rates, cosine, settings.restart)
@@ -211,14 +221,22 @@ class Learner:
 
     def _logits(self, batch: Batch) -> Tensor:
         """An online run has just asked about the batch, and that forward pass can serve again."""
-        answered, self._answered = self._answered, None
-        if answered:
-            images, task, logits = answered
-            if torch.equal(images, batch.images) and torch.equal(
-                task.expand(len(batch)), batch.tasks
-            ):
-                return logits
+        kept, self._answered = self._answered, None
+        if (
+            kept
+            and kept.versions == self._versions()
+            and torch.equal(kept.images, batch.images)
+            and kept.tasks.tolist() * len(batch) == batch.tasks.tolist()
+        ):
+            return kept.logits
         return self.network(batch.distinct_images, batch.tasks)
+
+    def _versions(self) -> list[int]:
+        """torch counts the changes to each tensor."""
+        return [w._version for group in self.optimiser.param_groups for w in group["params"]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_answered": None}  # a graph cannot be copied
 
     def _see(self, layer: int, outputs: Tensor) -> None:
         for each in self._acting["see_units"]:
@@ -239,7 +257,7 @@ class Learner:
             return self.answer(self.network, images, tasks)
         with torch.enable_grad(), backend.steady(self.spec.device, self.precision), self.autocast():
             logits = self.network.every_task(images, tasks)
-        self._answered = images.clone(), tasks.clone(), logits[:, 0]
+        self._answered = _Answer(images.clone(), tasks.clone(), self._versions(), logits[:, 0])
         return logits.detach().clone()
 
     @torch.no_grad()

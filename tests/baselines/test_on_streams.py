@@ -75,7 +75,11 @@ def test_answering_first_changes_no_step(network):
         # The batch itself, other images, and the same images for another task.
         images = own.images if seed % 3 != 1 else own.images.flip(0)
         asked.predict(images.clone(), torch.tensor([seed % 3 // 2])).zero_()
+        asked = copy.deepcopy(asked) if seed == 5 else asked
         for agent in (plain, asked):
+            if seed == 3:  # as a subclass might
+                with torch.no_grad():
+                    agent.network.weights()[0].mul_(0.5)
             agent.learn(own)
     torch.testing.assert_close(asked.network.weights(), plain.network.weights())
 

@@ -9,7 +9,7 @@ import pytest
 import seqbench
 from seqbench.leaderboard.entry import open_entry
 from seqbench.leaderboard.rules import validate
-from tests.tiny import tiny
+from tests.tiny import UNANNOUNCED, tiny
 
 HERE = Path(__file__).parent
 ONE, TWO = HERE / "1", HERE / "2"
@@ -27,7 +27,7 @@ def contains(found, stored):
 @pytest.mark.parametrize(
     "name",
     [f"1/{name}" for name in ("mastery", "probe", "censored", "retention", "simultaneous", "path")]
-    + [f"2/{name}" for name in ("mastery", "retention", "path", "attributes")],
+    + [f"2/{name}" for name in ("mastery", "retention", "path", "attributes", "novel", "split")],
 )
 def test_a_stored_record_opens_whole_and_has_its_stored_score(name):
     record = seqbench.load(HERE / name)
@@ -65,6 +65,20 @@ def test_a_stored_checkpoint_of_a_combination_is_resumed(tmp_path, caplog):
     for method in ("replay", "l2-init"):
         found, wanted = (run.agent.activity[method] for run in (resumed, unbroken))
         assert found == pytest.approx(wanted, rel=0.01)
+
+
+def hidden_stream(out=None, callbacks=()):
+    scenario = tiny(UNANNOUNCED, trials=200, tasks=3)
+    options = {"optimiser": "sgd", "momentum": 0, "lr": 0.1}
+    return seqbench.run(scenario, "jump-reset", agent_options=options, out=out, callbacks=callbacks)
+
+
+def test_a_stored_checkpoint_of_a_stream_is_resumed(tmp_path, caplog):
+    with caplog.at_level("INFO", "seqbench"):
+        resumed = hidden_stream(shutil.copytree(TWO / "unfinished-stream", tmp_path / "run"))
+    assert "Resuming in stage 1" in caplog.text
+    found, wanted = (run.observations.online for run in (resumed, hidden_stream()))
+    assert (found.trials, found.loss) == (wanted.trials, pytest.approx(wanted.loss, rel=0.01))
 
 
 def test_a_stored_entry_is_valid_and_keeps_its_digest():
