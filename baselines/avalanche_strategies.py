@@ -19,18 +19,18 @@ from seqbench_baselines.recipe import Recipe
 
 
 class _OnReference(StrategyAgent):
-    """With the reference learner's schedule."""
+    """With the reference learner's schedule, and its network made ready for each stage."""
 
     def __init__(self, spec: Spec, strategy: Any, learner: Learner) -> None:
         super().__init__(spec, strategy)
-        self._schedule, self._facts = learner.schedule, learner.__seqbench_facts__()
+        self._learner, self._facts = learner, learner.__seqbench_facts__()
 
     def begin_stage(self, stage: Stage) -> None:
-        self._schedule.begin_stage(stage)
+        self._learner.begin_stage(stage)
         super().begin_stage(stage)
 
     def learn(self, batch: Batch) -> None:
-        self._schedule.advance(len(batch))
+        self._learner.schedule.advance(len(batch))
         super().learn(batch)
 
     def diagnostics(self, images: Tensor) -> dict[str, float]:

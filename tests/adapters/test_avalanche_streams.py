@@ -43,8 +43,12 @@ def test_split_is_a_class_incremental_benchmark():
     assert not hasattr(benchmark(tiny(RANDOM_LABEL)), "test_stream")
 
 
+@pytest.mark.parametrize("scenario_id", [NOVEL, UNANNOUNCED])
+def test_naive_is_our_plain_learner(scenario_id):
+    naive, plain = (seqbench.run(tiny(scenario_id), a) for a in ("avalanche-naive", "sequential"))
+    assert naive.observations.online.loss == pytest.approx(plain.observations.online.loss, 1e-6)
+
+
 def test_a_strategy_that_needs_boundaries_is_refused_where_there_are_none():
-    naive, plain = (seqbench.run(tiny(UNANNOUNCED), a) for a in ("avalanche-naive", "sequential"))
-    assert naive.observations.online.loss == pytest.approx(plain.observations.online.loss, 1e-4)
     with pytest.raises(InputError, match="ReplayPlugin acts when an experience ends"):
         seqbench.run(tiny(UNANNOUNCED), "avalanche-replay")

@@ -50,6 +50,12 @@ def test_the_reference_learner_keeps_the_contract(scenario_id):
     seqbench.check("sequential", scenario_id)
 
 
+@pytest.mark.system
+@pytest.mark.parametrize("method", ["lwf", "ewc", "reinit", "per-task", "jump-reset", "redo"])
+def test_a_method_keeps_the_contract_with_a_head_for_each_task(method):
+    seqbench.check(method, NOVEL, agent_options=EAGER.get(method))
+
+
 def test_a_new_head_begins_at_zero_and_an_old_one_is_kept():
     agent, images, tasks = learner("sequential", HEADS), batch(HEADS).images, torch.arange(3)
     agent.begin_stage(Stage(1, (0,), None, False))
