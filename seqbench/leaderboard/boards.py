@@ -93,7 +93,7 @@ def _place(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
 def _against(group: Group, afresh: Group | None) -> dict[str, Any]:
     """The paired change from starting afresh, and whether all of its interval is for the better."""
     measure, own = aggregate.headline(group), aggregate.family(group).own_gain
-    if own:
+    if own and not registrations()[group.first.scenario].reference.released_rules:
         measure, gain = own, aggregate.estimate(group, own)
     elif afresh:
         gain = aggregate.change(afresh, group, measure)

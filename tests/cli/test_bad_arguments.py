@@ -12,6 +12,7 @@ from typer.main import get_command
 import seqbench
 from seqbench.cli import app
 from seqbench.notices import log
+from seqbench.studies.jobs import Outcome, plan_study
 from tests.leaderboard.entries import FOLDERS, entry, write
 from tests.studies.grids import study_file
 from tests.tiny import MASTERY, PATH, flags, tiny
@@ -25,6 +26,7 @@ GOOD = {
     "score": ["a"],
     "check": ["random", *flags(width=8, height=8)],
     "study": ["study.toml", "--dry-run"],
+    "tune": ["tuning.toml"],
     "pack": ["a"],
     "report": ["a"],
     "compare": ["a", "a"],
@@ -46,10 +48,25 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
     seqbench.run(tiny(stages=1), "random", out=folder / "a")
     study_file(folder / "study.toml")
+    options = ", ".join(flags(stages=1)[1::2])
+    tuning = f'scenario = "{MASTERY}"\nagent = "random"\nseeds = 1000\noptions = {{ {options} }}'
+    (folder / "tuning.toml").write_text(tuning)
+    for job, _ in plan_study(folder / "tuning.toml", folder / "runs/tuning"):
+        job.run("cpu")
     write(folder / "leaderboards/entry.json", entry())
     (folder / "text").write_text("mine")
     (folder / "loop").symlink_to("loop")
     return folder
+
+
+def never(*_):
+    pytest.fail("It ran.")
+
+
+def here(jobs, _):
+    for job in jobs:
+        job.run("cpu")
+        yield Outcome(job)
 
 
 @pytest.mark.parametrize(("name", "place", "parameter"), PARAMETERS)
@@ -57,7 +74,7 @@ def files(tmp_path_factory):
 def test_an_odd_value_is_used_or_refused(cli, files, tmp_path, monkeypatch, name, place, parameter):
     shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # slow
-    monkeypatch.setattr("seqbench.studies.local.run_locally", lambda *_: pytest.fail("It ran."))
+    monkeypatch.setattr("seqbench.studies.local.run_locally", here if name == "tune" else never)
     # pytest's workers cannot send a report whose captured log is not valid Unicode.
     monkeypatch.setattr(log, "propagate", False)
     monkeypatch.setattr(log, "handlers", [])

@@ -303,7 +303,7 @@ finally:
 
 @pytest.mark.system
 def test_the_commands_need_no_utf_8_locale_and_no_posix_calls(tmp_path):
-    (tmp_path / "élève.py").write_text("from tests.tiny import Noisy as Agent  # α", "utf-8")
+    (tmp_path / "élève.py").write_text("from tests.tiny import Noisy as Élève  # α", "utf-8")
     script = f"""
 import os, sys, warnings
 import seqbench.adapters.environments, seqbench.cli, seqbench.runner.harness, matplotlib.figure
@@ -311,7 +311,7 @@ for name in ("fork", "register_at_fork", "sched_getaffinity", "symlink", "killpg
     delattr(os, name)
 ours = "seqbench(?!.memory|.runner.recording)"  # those two read files that only Linux has
 warnings.filterwarnings("error", category=EncodingWarning, module=ours)
-run = ["run", "{MASTERY}", "--agent", "élève.py:Agent", "--out", "runs", *{flags()}]
+run = ["run", "{MASTERY}", "--agent", "élève.py:Élève", "--out", "runs", *{flags()}]
 for sys.argv[1:] in (run, ["show", "{MASTERY}"], ["score", "runs"], ["report", "runs"]):
     try:
         seqbench.cli.main()
@@ -321,7 +321,7 @@ for sys.argv[1:] in (run, ["show", "{MASTERY}"], ["score", "runs"], ["report", "
     settings = {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-X", "warn_default_encoding", "-c", script]
     subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
-    assert "élève.py" in (tmp_path / "report/index.html").read_text("utf-8")
+    assert "Élève" in (tmp_path / "report/index.html").read_text("utf-8")
 
 
 def test_a_runs_folder_has_a_name_that_windows_allows(cli, tmp_path):
