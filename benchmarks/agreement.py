@@ -1,4 +1,4 @@
-"""Avalanche's own strategies on its own `nc_benchmark`, beside our stored runs on `Split`.
+"""Avalanche's own strategies on its own `nc_benchmark`, beside the same on our `Split`.
 
 Both sides have the same images, order of classes, network, optimiser, batches and memory size.
 
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 import seqbench
-from benchmarks import loads, results
+from benchmarks import loads
 from benchmarks.claims.streams import SPLIT
 from seqbench.metrics import mean_interval, paired_interval
 from seqbench.reports.tables import with_interval
@@ -51,7 +51,7 @@ def theirs(scenario: seqbench.Scenario, agent: str, seed: int) -> float:
     torch.manual_seed(seed)
     model = _OneTask(spec)
     optimiser = torch.optim.Adam(model.parameters(), scenario.registration.reference.lr)
-    kind, own = {"sequential": (Naive, {}), "replay": (Replay, {"mem_size": 500})}[agent]
+    kind, own = {"naive": (Naive, {}), "replay": (Replay, {"mem_size": 500})}[agent]
     strategy = kind(
         model=model,
         optimizer=optimiser,
@@ -77,9 +77,9 @@ def main() -> None:
     torch.set_num_threads(1)
     scenario, seeds = seqbench.make(SPLIT, data_dir=given.data_dir), range(given.seeds)
     print("| method | seqbench | Avalanche | difference |\n" + "| --- " * 4 + "|")
-    for agent in ("sequential", "replay"):
-        stored = (seqbench.load(results.RECORDS / SPLIT / agent / f"seed-{s}") for s in seeds)
-        ours = [seqbench.score(record)["final_accuracy"] for record in stored]
+    for agent in ("naive", "replay"):
+        runs = (seqbench.run(scenario, f"avalanche-{agent}", seed) for seed in seeds)
+        ours = [seqbench.score(record)["final_accuracy"] for record in runs]
         other = [theirs(scenario, agent, seed) for seed in seeds]
         cells = (mean_interval(ours), mean_interval(other), paired_interval(other, ours))
         print("|", agent, *(f"| {with_interval(each, '.3f')}" for each in cells), "|", flush=True)

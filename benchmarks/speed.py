@@ -11,10 +11,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 import seqbench
 from benchmarks import loads, ours, peers
@@ -105,11 +108,14 @@ def report() -> None:
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         arguments = [sys.executable, "-m", "seqbench", "report", str(RECORDS), "--out", out]
-        _, status, usage = os.wait4(subprocess.Popen(arguments, stdout=subprocess.DEVNULL).pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
+        process, peak = psutil.Popen(arguments, stdout=subprocess.DEVNULL), 0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
+        seconds, memory = time.perf_counter() - started, peak / 1e6
+        if process.returncode:
             sys.exit("The report failed.")
-        memory = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
         page = Path(out, "index.html").stat().st_size / 1e6
     measured = f"{seconds:.0f} s, {memory:.0f} MB, a page of {page:.1f} MB"
     row("`report` on all stored records", measured, "", "", "40 s, 500 MB, 15 MB")
@@ -122,7 +128,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     row("measure", "seqbench", "peer", "ratio (range)", "target")
     row(*["---"] * 5)
-    report()  # first, since a child's peak of memory starts at its parent's
+    report()
     # A process for each side, since our learners change the allocator's settings in theirs.
     own, peer = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
     with own, peer:

@@ -155,7 +155,8 @@ def _shown(board: Board) -> dict[str, Any]:
 def _declared(row: Row) -> str:
     track = row["track"]
     declared = track.get("uses") or f"{track['passes_per_trial']:g} × the reference's passes."
-    return f"Agent: {labelled(row['agent']['name'], row['agent']['options'])}. {declared}"
+    options = f" Options:{labelled('', row['options'])}." if row["options"] else ""
+    return f"Agent: {labelled(row['agent']['name'], row['agent']['options'])}.{options} {declared}"
 
 
 def _estimate(value: dict[str, float] | None, form: str) -> Cell:
@@ -171,7 +172,8 @@ def _cells(
         score = Cell(f"{row['censored']} censored, {row['stages_completed']:g} stages", None)
     state, tried = row["state_bytes"], row["configurations_tried"]
     status = row["status"] + (f" ({', '.join(row['reruns'])})" if row["reruns"] else "")
-    marks = ["meta-tested" if row["meta_tested"] else labelled("", row["options"]).strip()]
+    options = labelled("", row["options"]).strip() if row["rank"] else ""
+    marks = ["meta-tested" if row["meta_tested"] else options]
     marks += [f"on {row['network'] or 'an unknown network'}"] if with_network else []
     marks += ["no gain"] if row["no_gain"] and row["rank"] else []
     marks = [*filter(None, marks), *(f"{name} did nothing" for name in row["idle"])]

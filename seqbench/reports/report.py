@@ -1,8 +1,10 @@
 """A report on many runs: figures, tables, tidy CSV files and one page that holds the first two."""
 
 import base64
+import gc
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from seqbench.files import atomic_write, write_text
@@ -37,6 +39,18 @@ def all_tables(groups: list[Group], bold: bool = False) -> list[Table]:
     return every
 
 
+def _collecting(found: list[Plot]) -> Iterator[Plot]:
+    """Frees each figure before the next. Figures are cycles, and with many records in memory Python
+    seldom looks for those. Freezing the records keeps each look short."""
+    gc.freeze()
+    try:
+        for plot in found:
+            yield plot
+            gc.collect()
+    finally:
+        gc.unfreeze()
+
+
 def write_report(groups: list[Group], out: Path, bold: bool = False) -> Path:
     groups = naming.presented(groups)
     records = [record for group in groups for record in group.runs.values()]
@@ -48,7 +62,7 @@ def write_report(groups: list[Group], out: Path, bold: bool = False) -> Path:
     write_text(out / "tables.tex", latex.document(every))
 
     figures, used = [], Counter[str]()
-    for plot in plots(groups):
+    for plot in _collecting(plots(groups)):
         name = re.sub(r"[^a-z0-9]+", "-", f"{plot.subject[:120]} {plot.kind}".lower()).strip("-")
         used[name] += 1
         if used[name] > 1:

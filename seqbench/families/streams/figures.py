@@ -117,8 +117,10 @@ def over_epochs(groups: list[Group]) -> Figure:
         tests = np.array([[fmean(test.accuracy) for test in r.tests] for r in group.runs.values()])
         whole = [k for k, test in enumerate(group.first.tests) if len(test.correct) == k + 1]
         band(right, np.array(whole) + 1, tests[:, whole], marker="o", gid=label)
-    left.set(xlabel="epoch", ylabel="validation accuracy on all tasks so far")
-    right.set(xlabel="task", ylabel="test accuracy on all tasks so far")
+    left.set(
+        xlabel="epoch", ylabel="validation accuracy", title="All tasks so far, after each epoch"
+    )
+    right.set(xlabel="task", ylabel="test accuracy", title="All tasks so far, after each task")
     right.locator_params("x", integer=True, min_n_ticks=1)
     legend(figure, left)
     return figure
