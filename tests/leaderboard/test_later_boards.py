@@ -112,6 +112,18 @@ def test_many_networks_under_the_references_name_are_refused(entry):
         open_valid(write(file, content))
 
 
+def test_an_entry_carries_the_tuning_of_its_own_board(entry, cli, tmp_path):
+    for seed in range(10):
+        seqbench.run(EASY, "sequential", seed).save(f"runs/seed-{seed}")
+    others = [TRIED | {"agent": "redo"}, TRIED | {"options": {"control": "scratch"}}]
+    own = [TRIED, TRIED | {"agent_options": {"lr": 1.0}, "chosen": False}]
+    write(tmp_path / "tuned/tuning.json", {"format": 1, "tried": own + others})
+    assert cli("submit", "runs", "--name", "a", "--out", "a.json", "--tuning", "tuned")[0] == 0
+    made = open_valid(tmp_path / "a.json").entry
+    assert [each.agent_options for each in made.tuning] == [{}, {"lr": 1.0}]
+    assert made.configurations_tried == 2
+
+
 def test_tuned_options_are_found_by_name(entry, tmp_path, monkeypatch):
     entry("mine", own={"lr": 0.02}, tuning=[TRIED | {"agent_options": {"lr": 0.02}}])
     monkeypatch.setattr(stored, "ROOT", tmp_path)
