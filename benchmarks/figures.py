@@ -33,7 +33,10 @@ def _counted(group: Group) -> str:
 
 def patterns(groups: Groups) -> Figure:
     figure, grid = panels("", 1, 2)
-    titles = ("Told when the task changes, it gets better", "Not told, it stops learning")
+    titles = (
+        "Known boundaries, new outputs: it gets better",
+        "Hidden ones, shared outputs: it stops learning",
+    )
     for axes, scenario, title in zip(grid, PATTERNS, titles, strict=True):
         for options, name in (
             ("", "one network"),
@@ -41,7 +44,7 @@ def patterns(groups: Groups) -> Figure:
         ):
             if group := groups.get(f"{scenario}{options}, sequential"):
                 draw_online(axes, group, gid=name)
-                axes.set_title(f"{title} ({_counted(group)})")
+                axes.set_title(f"{title}\n({_counted(group)})")
                 chance = 1 / len(group.first.data.classes)
                 axes.axhline(chance, color="0.6", lw=0.8, zorder=0)
         axes.set(xlabel="task", ylabel="online accuracy", ylim=(0, 1))
