@@ -43,7 +43,7 @@ def save_sensitivity(methods: dict[str, list[Setting]], path: Path) -> None:
         for axes, option in zip(panels, options, strict=True):
             _draw(axes, methods[name], option)
     figure.supxlabel(
-        "A dot is a setting's mean over seeds, and the line the best at each value.\n"
+        "A dot is a setting's mean over seeds, and the line the best at each number.\n"
         "The star was chosen. A cross at the edge failed or was censored.",
         fontsize=8,
     )
@@ -64,7 +64,9 @@ def _draw(axes: Axes, settings: list[Setting], option: str) -> None:
         means[x].append(setting.mean)
         style: Any = {"marker": "*", "ms": 13, "color": "C1", "zorder": 3} if setting.chosen else {}
         axes.plot(x, setting.mean, **{"marker": "o", "ms": 4, "color": "0.45"} | style)
-    axes.plot(sorted(means), [(min if lower else max)(means[x]) for x in sorted(means)], color="C0")
+    # A name, or the default, has no place among the numbers.
+    ordered = [x for x in sorted(means) if isinstance(values[x], int | float)]
+    axes.plot(ordered, [(min if lower else max)(means[x]) for x in ordered], color="C0")
     names = ["default" if v is None else printable(str(v))[:14] for v in values]
     axes.set_xticks(range(len(values)), names)
     axes.set(xlabel=printable(option), xlim=(-0.4, len(values) - 0.6))

@@ -4,6 +4,7 @@ import json
 import tomllib
 
 import pytest
+from matplotlib.figure import Figure
 
 import seqbench
 from seqbench.studies import local, tuning
@@ -15,7 +16,7 @@ import numpy as np
 
 class Sure:
     '''Favours class 0 by `margin`, so the loss is log(9 + e^margin) − margin / 10, least at 0.'''
-    def __init__(self, spec, seed, margin=0.0, sizes=()):
+    def __init__(self, spec, seed, margin=0.0, sizes=(), lr=None):
         self.margin = margin
     def learn(self, batch):
         pass
@@ -71,6 +72,16 @@ def test_the_best_setting_is_chosen_drawn_and_written_as_a_study(tune, cli, tmp_
     )
     listed = cli("study", "own/mine-chosen.toml", "--dry-run")[1].splitlines()
     assert len(listed) == 20 and sum("control=scratch" in line for line in listed) == 10
+
+
+def test_the_line_of_sensitivity_leaves_out_the_default(tune, monkeypatch):
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    grid = "{ margin = [-2.0, 0.5, 3.0, 9.0], sizes = [[1, 2]] }"
+    tune(TUNING.replace(grid, "[{}, { lr = [3.0, 0.5] }]"))
+    [axes] = figures[-1].axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["default", "0.5", "3.0"]
+    assert [*axes.lines[-1].get_xdata()] == [1, 2]
 
 
 @pytest.mark.parametrize(
