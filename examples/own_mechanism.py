@@ -8,14 +8,12 @@ from seqbench_baselines import Mechanism
 
 
 class Clip(Mechanism):
-    """Keeps each layer's weights within a multiple of the largest that it began with."""
+    """Keeps each layer's weights within ±limit / √(inputs of a unit)."""
 
     limit: float = 2.0
 
     def setup(self, network, optimiser):
-        self.bounds = [
-            self.limit * layer.weight.detach().abs().max() for layer in network.matrices()
-        ]
+        self.bounds = [self.limit / layer.weight[0].numel() ** 0.5 for layer in network.matrices()]
 
     def after_step(self, network, optimiser):
         for layer, bound in zip(network.matrices(), self.bounds, strict=True):

@@ -12,7 +12,19 @@ from seqbench.runner.agents import registered
 from seqbench_baselines import Learner, Mechanism
 from seqbench_baselines.networks import NETWORKS
 from tests.baselines.test_every_baseline import BUSY
-from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, ROOT, SPLIT, flags, learner, spec, tiny
+from tests.tiny import (
+    FAMILIES,
+    MASTERY,
+    NOVEL,
+    PATH,
+    RETENTION,
+    ROOT,
+    SPLIT,
+    flags,
+    learner,
+    spec,
+    tiny,
+)
 
 CLIP = f"{ROOT}/examples/own_mechanism.py:Clip"
 METHODS = [
@@ -105,9 +117,14 @@ def test_a_strangers_network(method, network):
 
 def test_the_example_clips():
     agent = learner(CLIP, spec(reference=seqbench.Reference("mlp", lr=1.0)))
-    bounds = [2 * layer.weight.abs().max() for layer in agent.network.matrices()]
     agent.learn(seqbench.Batch(torch.rand(4, 3, 24, 32), *torch.zeros(3, 4, dtype=torch.int64)))
-    assert [layer.weight.abs().max() for layer in agent.network.matrices()] == bounds
+    largest = [layer.weight.abs().max().item() for layer in agent.network.matrices()]
+    assert largest == pytest.approx([2 / 48, 2 / 10, 2 / 10])  # of 2,304, 100 and 100 inputs
+
+
+def test_the_example_learns_where_the_head_begins_at_zero():
+    record = seqbench.run(seqbench.make(NOVEL, tasks=3), CLIP, seed=1000)
+    assert seqbench.score(record)["online_accuracy"] > 0.15  # chance is 0.1
 
 
 COMBINED = {
