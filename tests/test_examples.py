@@ -46,5 +46,6 @@ def test_the_tutorial_ends_with_a_comparison_and_a_figure(tmp_path):
     NotebookClient(notebook, timeout=1800, resources={"metadata": {"path": tmp_path}}).execute()
     *_, record, compared, drawn = (c.outputs for c in notebook.cells if c.cell_type == "code")
     assert "stage 100/100" in "".join(each.get("text", "") for each in record)
-    assert "online accuracy" in compared[-1]["data"]["text/html"]
+    table = compared[-1]["data"]["text/html"]
+    assert all(words in table for words in ("Online accuracy", "sequential", "crelu"))
     assert "image/png" in drawn[-1]["data"] and (tmp_path / "clip.pdf").exists()

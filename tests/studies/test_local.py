@@ -92,7 +92,10 @@ def test_a_worker_that_starts_after_its_study_has_ended_runs_nothing(tmp_path):
 
     def importing():
         family = psutil.Process(study.pid).children()
-        servers = [each for each in family if "forkserver" in " ".join(each.cmdline())]
+        try:
+            servers = [each for each in family if "forkserver" in " ".join(each.cmdline())]
+        except psutil.NoSuchProcess:  # imports start short-lived children
+            return []
         return [each for each in servers if any("torch" in m.path for m in each.memory_maps())]
 
     (server,) = until(importing)
