@@ -4,12 +4,11 @@ import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from seqbench import Batch, InputError, Reference, Shown, Spec, Stage, diagnose
 from seqbench_baselines import networks, optimisers
@@ -17,17 +16,10 @@ from seqbench_baselines.mechanism import STEP_HOOKS, Context, Mechanism, Step, o
 from seqbench_baselines.mechanism_state import States
 from seqbench_baselines.networks.base import Architecture, Network
 from seqbench_baselines.networks.fast import backend
-from seqbench_baselines.networks.units import watching
+from seqbench_baselines.passes import Passes
 from seqbench_baselines.ranges import NonNegative, Positive, Precision, Share
 
 _PIXELS_AT_ONCE = 2**18  # at a check; more would not stay in the processor's cache
-
-
-class _Answer(NamedTuple):
-    images: Tensor
-    tasks: Tensor
-    versions: list[int]  # of the weights
-    logits: Tensor  # with their graph
 
 
 class Learner:
@@ -99,15 +91,12 @@ class Learner:
 
         self._step = _only([m for m in self.mechanisms if isinstance(m, Step)], "replace the step")
         self._acting = {h: [m for m in self.mechanisms if overrides(m, h)] for h in STEP_HOOKS}
-        self._watched = self.network.units if self._acting["see_units"] else []
+        self._passes = Passes(self)
         n_modules = len([*self.network.modules()])
         for each in self.mechanisms:
             each.setup(self.network, self.optimiser)
         if len([*self.network.modules()]) != n_modules:  # a mechanism may have added dropout
             self.network.has_modes = True
-        is_plain = not (self._step or self._watched or self._acting["change_batch"])
-        self._keeps_answers = is_plain and not self.network.has_modes and spec.device.type == "cpu"
-        self._answered: _Answer | None = None
         rates = degraded_lr or settings.lr, clean_lr or settings.lr
         cosine = settings.schedule == "cosine"
         self.schedule = optimisers.Schedule(self.optimiser, *rates, cosine, settings.restart)
@@ -160,7 +149,7 @@ class Learner:
     @torch.no_grad()
     def begin_stage(self, stage: Stage) -> None:
         self.schedule.begin_stage(stage)
-        self._answered = None
+        self._passes.forget()
         self._enter(stage)
         for each in self.mechanisms:
             each.begin_stage(self.network, self.optimiser, stage)
@@ -200,47 +189,7 @@ class Learner:
 
     def backward(self, batch: Batch) -> None:
         """Of the cross-entropy and every penalty."""
-        network, terms = self.network, []
-        with watching(self._watched, self._see) if self._watched else nullcontext():
-            if self._step:
-                self._step.backward(network, batch, self.autocast)
-            else:
-                with self.autocast():
-                    logits = self._logits(batch)
-                    terms.append(F.cross_entropy(logits, batch.labels))
-                for each in self.mechanisms:
-                    each._context.loss = terms[0].detach()
-        for each in self._acting["penalty"]:
-            with self.autocast():
-                penalty = each.penalty(network, batch)
-            if penalty is not None:
-                each.count("summed penalty", penalty)
-                terms.append(penalty)
-        if terms:
-            sum(terms[1:], terms[0]).backward()
-
-    def _logits(self, batch: Batch) -> Tensor:
-        """An online run has just asked about the batch, and that forward pass can serve again."""
-        kept, self._answered = self._answered, None
-        if (
-            kept
-            and kept.versions == self._versions()
-            and torch.equal(kept.images, batch.images)
-            and kept.tasks.tolist() * len(batch) == batch.tasks.tolist()
-        ):
-            return kept.logits
-        return self.network(batch.distinct_images, batch.tasks)
-
-    def _versions(self) -> list[int]:
-        """torch counts the changes to each tensor."""
-        return [w._version for group in self.optimiser.param_groups for w in group["params"]]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_answered": None}  # a graph cannot be copied
-
-    def _see(self, layer: int, outputs: Tensor) -> None:
-        for each in self._acting["see_units"]:
-            each.see_units(layer, outputs)
+        self._passes.backward(batch)
 
     def _set_steps(self, steps: int) -> None:
         self.steps = steps
@@ -248,17 +197,13 @@ class Learner:
             each._context.steps = steps
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
-        self._answered = None
+        self._passes.forget()
         for each in self.mechanisms:
             each.end_stage(self.network, stage, shown)
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
-        if not (self._keeps_answers and len(tasks) == 1):
-            return self.answer(self.network, images, tasks)
-        with torch.enable_grad(), backend.steady(self.spec.device, self.precision), self.autocast():
-            logits = self.network.every_task(images, tasks)
-        self._answered = _Answer(images.clone(), tasks.clone(), self._versions(), logits[:, 0])
-        return logits.detach().clone()
+        logits = self._passes.answer(images, tasks)
+        return self.answer(self.network, images, tasks) if logits is None else logits
 
     @torch.no_grad()
     def answer(self, network: Network, images: Tensor, tasks: Tensor) -> Tensor:
@@ -293,7 +238,7 @@ class Learner:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._answered = None
+        self._passes.forget()
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.schedule.load_state_dict(state["schedule"])

@@ -10,12 +10,15 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from seqbench import Stage
+from seqbench_baselines.networks.fast import dense
 
 _ADAM_KERNELS: dict[type, Any] = {
     torch.optim.Adam: torch._fused_adam_,
     torch.optim.AdamW: torch._fused_adamw_,
 }
 _ADAM_STATE = ("exp_avg", "exp_avg_sq", "step")
+_COUNTING_STATE = ("m", "v", "c1", "c2")
+_ONE = torch.ones(())  # a number would be made into a tensor for each count
 
 
 def make(
@@ -31,20 +34,24 @@ def make(
 
 
 def step(optimiser: Optimizer) -> None:
-    """`optimiser.step()`, or for the Adam of `make` its kernel alone, where that does the same.
+    """`optimiser.step()`, or for an Adam of `make` its update alone, where that does the same.
 
-    The bookkeeping around the kernel takes longer than a small network's update.
+    The bookkeeping around it takes longer than a small network's update.
     """
     kind, (group, *others), state = type(optimiser), optimiser.param_groups, optimiser.state
+    hooks = optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks
+    is_hooked = hooks or "step" in vars(optimiser)
+    if type(optimiser) is CountingAdam and not is_hooked:
+        optimiser.update()
+        return
     weights = [weight for weight in group["params"] if weight.grad is not None]
     kernel = _ADAM_KERNELS.get(kind)
-    is_hooked = optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks
     states = [state.get(weight) for weight in weights] if _is_as_made(group) else []
-    if not (kernel and states and all(states)) or others or is_hooked or "step" in vars(optimiser):
+    if not (kernel and states and all(states)) or others or is_hooked:
         optimiser.step()
         return
     means, squares, counts = ([each[key] for each in states if each] for key in _ADAM_STATE)
-    torch._foreach_add_(counts, 1)
+    torch._foreach_add_(counts, [_ONE] * len(counts) if counts[0].is_cpu else 1)
     kernel(
         *(weights, [weight.grad for weight in weights], means, squares, [], counts),
         **{key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")},
@@ -74,14 +81,23 @@ class CountingAdam(Optimizer):
         super().__init__(weights, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
         self._decoupled = decoupled
 
-    @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        self.update()
+
+    @torch.no_grad()
+    def update(self) -> None:
         for group in self.param_groups:
             lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
+            is_dense = not decay and all(map(_is_plain, group["params"]))
             for weight in (each for each in group["params"] if each.grad is not None):
                 state, grad = self.state[weight], weight.grad
                 if not state:
-                    state.update({key: torch.zeros_like(weight) for key in ("m", "v", "c1", "c2")})
+                    state.update({key: torch.zeros_like(weight) for key in _COUNTING_STATE})
+                if is_dense and _is_plain(grad):
+                    own = (weight.data, grad, *(state[key] for key in _COUNTING_STATE))
+                    dense.counting_adam(*[each.numpy() for each in own], (float(lr), beta1, beta2))
+                    torch.autograd.graph.increment_version(weight)
+                    continue
                 if self._decoupled:
                     weight.mul_(1 - lr * decay)
                 elif decay:
@@ -90,6 +106,11 @@ class CountingAdam(Optimizer):
                 v = state["v"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
                 c2 = state["c2"].mul_(beta2).add_(1 - beta2)
                 weight.addcdiv_(m, (v / c2).sqrt_().add_(1e-8).mul_(c1), value=-lr)
+
+
+def _is_plain(values: Tensor) -> bool:
+    is_flat = values.layout == torch.strided and values.ndim in (1, 2) and values.is_contiguous()
+    return is_flat and values.is_cpu and values.dtype == torch.float32
 
 
 @dataclass

@@ -6,6 +6,7 @@ from torch import Tensor
 from seqbench import Batch
 from seqbench_baselines.mechanism import Mechanism
 from seqbench_baselines.networks.base import Network
+from seqbench_baselines.networks.fast.by_hand import Pull
 from seqbench_baselines.ranges import NonNegative
 
 
@@ -16,3 +17,6 @@ class L2(Mechanism):
 
     def penalty(self, network: Network, batch: Batch) -> Tensor:
         return self.strength / 2 * torch.stack([w.square().sum() for w in network.weights()]).sum()
+
+    def _as_pull(self) -> Pull:
+        return Pull(self.strength)

@@ -8,6 +8,7 @@ from torch.optim import Optimizer
 from seqbench import Batch
 from seqbench_baselines.mechanism import Mechanism
 from seqbench_baselines.networks.base import Network
+from seqbench_baselines.networks.fast.by_hand import Pull
 from seqbench_baselines.ranges import NonNegative
 
 
@@ -27,3 +28,6 @@ class L2Init(Mechanism):
         pairs = zip(self.weights, self.initial, strict=True)
         distances = [F.mse_loss(weight, initial, reduction="sum") for weight, initial in pairs]
         return self.strength / 2 * torch.stack(distances).sum()
+
+    def _as_pull(self) -> Pull:
+        return Pull(self.strength, self.weights, self.initial)

@@ -12,7 +12,7 @@ from seqbench_baselines.networks.fast import backend
 from seqbench_baselines.networks.units import Units
 
 
-class _Layer(nn.Module):
+class Layer(nn.Module):
     def __init__(self, linear: nn.Linear | nn.Conv2d, form: Architecture) -> None:
         super().__init__()
         self.linear, self.norm = linear, form.norm(len(linear.weight))
@@ -27,7 +27,7 @@ class _Layer(nn.Module):
 
 
 class _Chain(MultiHead):
-    def add_layers(self, layers: list[_Layer]) -> None:
+    def add_layers(self, layers: list[Layer]) -> None:
         self.layers = nn.Sequential(*layers)
         self.has_modes = any(layer.dropout for layer in layers)
         self.add_head(layers[-1].n_outputs)
@@ -36,7 +36,7 @@ class _Chain(MultiHead):
         return self.layers(self.standardise(images))
 
     def find_units(self) -> list[Units]:
-        layers = [layer for layer in self.layers if isinstance(layer, _Layer)]
+        layers = [layer for layer in self.layers if isinstance(layer, Layer)]
         following = [*(layer.linear for layer in layers[1:]), self.head]
         return [
             Units([layer.linear], after, layer.norm, interleaved=True)
@@ -52,7 +52,7 @@ class Mlp(_Chain):
         super().__init__(replace(spec, mean=half, std=half), "mlp")
         width = form.narrowed(100)
         inputs = math.prod(spec.image_shape), form.outputs(width)
-        self.add_layers([_Layer(nn.Linear(n, width), form) for n in inputs])
+        self.add_layers([Layer(nn.Linear(n, width), form) for n in inputs])
 
 
 class ConvNet(_Chain):
@@ -66,9 +66,9 @@ class ConvNet(_Chain):
         filters = [form.narrowed(n) for n in (16, 16, 32)]
         inputs = [channels, *map(form.outputs, filters)]
         layers = [
-            _Layer(nn.Conv2d(c_in, c_out, 4, stride=2, padding=1), form)
+            Layer(nn.Conv2d(c_in, c_out, 4, stride=2, padding=1), form)
             for (c_in, _), c_out in zip(pairwise(inputs), filters, strict=True)
         ]
         n_features = inputs[-1] * (height // 8) * (width // 8)
-        self.add_layers([*layers, _Layer(nn.Linear(n_features, form.narrowed(64)), form)])
+        self.add_layers([*layers, Layer(nn.Linear(n_features, form.narrowed(64)), form)])
         self.to(memory_format=backend.memory_format(spec.device))

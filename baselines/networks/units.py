@@ -32,7 +32,7 @@ class Units:
     interleaved: bool = False
 
     def __len__(self) -> int:
-        return len(self.incoming[0].weight)
+        return self.incoming[0].weight.shape[0]
 
     def _by_unit(self, inputs: Tensor) -> Tensor:
         """[..., inputs] as [..., units, inputs of each]."""
@@ -43,6 +43,8 @@ class Units:
     def outputs(self, tapped: Tensor) -> Tensor:
         """The tap's input as [values, units]."""
         is_map = tapped.ndim == 4 and not isinstance(self.incoming[0], nn.Linear)
+        if tapped.shape[1:] == (len(self),):
+            return tapped.float()
         values = tapped.movedim(1, -1) if is_map else tapped
         if values.shape[-1] != len(self):
             values = self._by_unit(values).transpose(-1, -2)
@@ -51,7 +53,8 @@ class Units:
     def outgoing_size(self) -> Tensor:
         """Each unit's mean absolute outgoing weight."""
         sizes = self.outgoing.weight.detach().abs()
-        return self._by_unit(sizes.mean([0, *range(2, sizes.ndim)])).mean(-1)
+        sizes = sizes.mean([0, *range(2, sizes.ndim)])
+        return sizes if sizes.shape[0] == len(self) else self._by_unit(sizes).mean(-1)
 
     def _columns(self, chosen: Tensor) -> Tensor:
         weight = self.outgoing.weight

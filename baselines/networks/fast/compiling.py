@@ -6,18 +6,18 @@ from typing import Any
 from numba import njit
 
 
-def kernel(*constants: int) -> Callable[[Callable[..., None]], Any]:
+def kernel(*constants: int, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Name the constants that a closure is compiled for, so that each has a file of its own.
 
     numba numbers a function's variants without a lock: processes that compile at once could swap
     them.
     """
 
-    def compiled(function: Callable[..., None]) -> Any:
+    def compiled(function: Callable[..., Any]) -> Any:
         function.__qualname__ += "".join(f"_{each}" for each in constants)
         try:
-            return njit(function, cache=True, nogil=True)
+            return njit(function, cache=True, nogil=True, **options)
         except RuntimeError:  # no folder is writable, as in many containers
-            return njit(function, nogil=True)
+            return njit(function, nogil=True, **options)
 
     return compiled
