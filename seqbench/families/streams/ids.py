@@ -18,6 +18,7 @@ _PUBLISHED = {"validation_size": 200, "test_size": 1_000, "batch_size": 16}
 _SHORT = {"train_size": 10_000, "validation_size": 1_000, "test_size": 2_000, "batch_size": 64}
 _WHOLE = {"train_size": 45_000, "validation_size": 5_000, "test_size": 10_000, "batch_size": 128}
 _MLP = Reference("mlp", lr=1e-3)
+_SLOW_MLP = replace(_MLP, lr=1e-4)
 _RESNET = Reference("resnet-small", lr=1e-3, restart=True)
 _RESNET_18 = replace(_RESNET, network="resnet-18")
 _ABOUT = {
@@ -71,7 +72,7 @@ def register_ids() -> None:
                 Stream(kinds.random_labels, announced=False, permits_memory=False),
             ),
             small=(_PUBLISHED | vary | {"tasks": 30, "train_size": 300, "epochs": 100}, _MLP),
-            paper=(_PUBLISHED | {"tasks": 50, "train_size": 1_200, "epochs": 400}, _MLP),
+            paper=(_PUBLISHED | {"tasks": 50, "train_size": 1_200, "epochs": 400}, _SLOW_MLP),
         )
         _both(
             *("WarmStart", data, ShortStream(kinds.warm_start, options=WarmStartOptions)),
