@@ -54,7 +54,9 @@ def main() -> None:
                 and (run.record.options, run.record.agent.name, run.record.agent.options)
                 == (chosen.options, chosen.agent, chosen.agent_options)
             }
-            if set(SEEDS) <= folders.keys() and not out.exists():
+            if lacking := len(set(SEEDS) - folders.keys()):
+                print(f"No entry {out.name}: it lacks {lacking} runs with {chosen.agent_options}.")
+            elif not out.exists():
                 submit([folders[seed] for seed in SEEDS], about, out, link=True, data_dir=None)
 
 

@@ -15,13 +15,21 @@ from seqbench.reports.drawing import Plot, band, counted, legend, log_axis, note
 PATTERNS = ("Stream-Novel-Patterns-Small-v0", "Stream-Unannounced-Patterns-Small-v0")
 # Trials for the newest task by stage: geometric means over the authors' 180 runs.
 _PUBLISHED = {1: 112_500, 2: 329_100, 3: 158_600, 4: 132_600, 5: 107_000, 10: 66_100}
+_PLASTICITY = {  # each agent's name in the figure, and its published accuracy on random labels
+    "sequential": ("plain", 0.16),
+    streams.L2: ("L2", 0.71),
+    streams.L2_INIT: ("L2 Init", 0.86),
+    "continual-backprop": ("continual backprop", 0.92),
+    streams.CURES[-1]: ("ReDo", None),
+}
 
 Groups = dict[str, Group]
 
 
 def plots(groups: list[Group]) -> dict[str, Plot]:
     by_name = {str(group): group for group in groups}
-    drawn = {each.__name__: partial(each, by_name) for each in (patterns, mastery, paths)}
+    own = (patterns, mastery, paths, plasticity, warm_start)
+    drawn = {each.__name__.replace("_", "-"): partial(each, by_name) for each in own}
     if split := [group for group in groups if group.scenario == streams.SPLIT]:
         drawn["split"] = partial(over_epochs, split)
     return {name: Plot(name, "", "", draw) for name, draw in drawn.items()}
@@ -81,8 +89,22 @@ def mastery(groups: Groups) -> Figure:
     return figure
 
 
-def paths(groups: Groups) -> Figure:
+def _dots(groups: Groups, conditions: dict[str, str], key: str, label: str) -> Figure:
     figure, axes = panels("", 1, 1, 5.5)
+    shown = {name: groups[each] for name, each in conditions.items() if each in groups}
+    for x, group in enumerate(shown.values()):
+        values = [score[key] for score in aggregate.scores(group)]
+        places = x + 0.05 * (np.arange(len(values)) - (len(values) - 1) / 2)
+        axes.scatter(places, values, 16, [f"C{seed % 10}" for seed in group.runs])
+        axes.plot([x - 0.3, x + 0.3], [np.mean(values)] * 2, color="0.1")
+    names = [name + "\n(did nothing)" * bool(group.idle) for name, group in shown.items()]
+    axes.set_xticks(range(len(shown)), names)
+    axes.set(ylabel=label)
+    note(figure, "A dot is a run, with a colour for each seed. Bars are means.")
+    return figure
+
+
+def paths(groups: Groups) -> Figure:
     conditions = {
         "from\nscratch": v1.path(v1.SCRATCH),
         "after\nblur": v1.path(),
@@ -90,13 +112,36 @@ def paths(groups: Groups) -> Figure:
         "after blur,\nclean rate 0.2": v1.path(agent=v1.FAST),
         "from scratch,\nrate 0.2": v1.path(v1.SCRATCH, v1.FAST),
     }
-    shown = {label: groups[name] for label, name in conditions.items() if name in groups}
-    for x, group in enumerate(shown.values()):
-        losses = [score["test_loss"] for score in aggregate.scores(group)]
-        for seed, loss in zip(group.runs, losses, strict=True):
-            axes.plot(x + 0.05 * (seed % 10 - 2), loss, "o", color=f"C{seed % 10}", ms=4)
-        axes.plot([x - 0.3, x + 0.3], [np.mean(losses)] * 2, color="0.1")
-    axes.set_xticks(range(len(shown)), [*shown])
-    axes.set(ylabel="test loss on clean CIFAR-10")
-    note(figure, "A dot is a run, with a colour for each seed. Bars are means.")
+    return _dots(groups, conditions, "test_loss", "test loss on clean CIFAR-10")
+
+
+def warm_start(groups: Groups) -> Figure:
+    conditions = {
+        "from\nscratch": f"{streams.WARM_START} control=scratch, sequential",
+        "warm\nstart": streams.WARM,
+        "warm, shrink\nand perturb": f"{streams.WARM_START}, shrink-perturb",
+        "warm,\nReDo": f"{streams.WARM_START}, redo",
+        "warm, continual\nbackprop": f"{streams.WARM_START}, continual-backprop",
+    }
+    return _dots(groups, conditions, "final_accuracy", "final test accuracy on CIFAR-10")
+
+
+def plasticity(groups: Groups) -> Figure:
+    figure, (left, right) = panels("", 1, 2)
+    for agent, (name, published) in _PLASTICITY.items():
+        if group := groups.get(f"{streams.PERMUTED}, {agent}"):
+            draw_online(left, group, gid=name)
+            left.set_title(f"Permuted MNIST ({_counted(group)} each)")
+        if (group := groups.get(f"{streams.RANDOM_LABEL}, {agent}")) and published:
+            draw_online(right, group, gid=name)
+            right.set_title(f"Random labels on MNIST ({_counted(group)} each)")
+            ours = np.mean([score["online_accuracy"] for score in aggregate.scores(group)])
+            colour = right.lines[-1].get_color()
+            right.scatter([56, 64], [ours, published], 120, colour, marker="_", lw=2)
+    right.set_xticks([1, 10, 20, 30, 40, 50, 56, 64], [1, 10, 20, 30, 40, "", "ours", "pub."])
+    right.set(ylim=(0, 1))
+    for axes in (left, right):
+        axes.set(xlabel="task", ylabel="online accuracy")
+    note(figure, "Bars are means over all tasks.")
+    legend(figure, left)
     return figure

@@ -37,7 +37,8 @@ def _line(finding: Finding) -> str:
     statistic = finding.statistic
     claimed = f" [{statistic.expected}]".replace("-", "−") if statistic.expected else ""
     own = f" ({finding.verdict})" if finding.n and not statistic.decides else ""
-    return f"{statistic.name}{claimed}: {_ours(finding)}{own}"
+    idle = "".join(f" (**{method} did nothing**)" for method in finding.idle)
+    return f"{statistic.name}{claimed}: {_ours(finding)}{own}{idle}"
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:

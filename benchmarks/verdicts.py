@@ -68,6 +68,7 @@ class Finding:
     interval: Interval | None
     n: int
     undefined: int  # of the n, as where a run is censored
+    idle: tuple[str, ...] = ()  # the methods that did nothing in any run
 
     @property
     def planned(self) -> int:
@@ -102,7 +103,9 @@ def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
     known = [value for value in values if value is not None and math.isfinite(value)]
     whole = known and len(known) == len(values)
     interval = mean_interval(known, statistic.geometric) if whole else None
-    return Finding(statistic, interval, len(values), len(values) - len(known))
+    compared = [groups[name] for pool in statistic.pools for name in pool if name in groups]
+    idle = tuple(sorted({method for group in compared for method in group.idle}))
+    return Finding(statistic, interval, len(values), len(values) - len(known), idle)
 
 
 def overall(findings: list[Finding]) -> str:

@@ -1,5 +1,9 @@
-"""The published findings on long streams. Fixed before any run of those on seeds 0 to 9."""
+"""The published findings on long streams.
 
+Each statistic that decides a verdict was fixed before any run of those on seeds 0 to 9.
+"""
+
+from operator import itemgetter
 from statistics import fmean
 
 from benchmarks.claims.v0 import Claim
@@ -11,6 +15,7 @@ PERMUTED, RANDOM_LABEL = (f"Stream-{kind}-MNIST-Paper-v0" for kind in ("Permuted
 WARM_START, SPLIT = (f"Stream-{kind}-CIFAR10-Small-v0" for kind in ("WarmStart", "Split"))
 L2, L2_INIT = "l2 strength=0.01", "l2-init"
 CURES = (L2, L2_INIT, "continual-backprop", "redo period=625 threshold=0.0")
+TUNED_EWC = "ewc lr=0.001 strength=1.0"
 RESETS = ("redo", "continual-backprop")
 
 
@@ -68,6 +73,8 @@ CLAIMS = [
           for each in ("sequential", "ewc")),
         change("final accuracy, replay minus plain", f"{SPLIT}, replay", f"{SPLIT}, sequential",
                "final_accuracy", 5, Expected(low=0.1)),
+        Statistic("added afterwards: earlier classes, tuned ewc", [[f"{SPLIT}, {TUNED_EWC}"]],
+                  itemgetter("retained_accuracy"), 5, Expected(high=0.05), decides=False),
     ]),
 ]
 # fmt: on

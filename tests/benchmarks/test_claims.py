@@ -3,8 +3,9 @@ import pytest
 from benchmarks import results
 from benchmarks.claims import streams, v1
 from benchmarks.claims import v0 as claims
-from benchmarks.verdicts import Expected, Finding, Statistic, overall
+from benchmarks.verdicts import Expected, Finding, Statistic, find, overall
 from seqbench.metrics.intervals import Interval
+from seqbench.records.groups import grouped, load_all
 from seqbench.studies.jobs import plan_study
 from tests.tiny import ROOT
 
@@ -45,6 +46,15 @@ def test_the_verdict_on_a_claim():
     assert overall([finding(-0.05, 0.05)] * 2) == "no effect"
     assert overall([holds, finding(-0.05, 0.05)]) == "inconclusive"
     assert overall([holds, finding(1, 2, decides=False)]) == "holds"
+
+
+def test_a_statistic_names_a_method_that_did_nothing():
+    pack = results.RECORDS / "warm-start.runs.tar.xz"
+    groups = {str(group): group for group in grouped(load_all(pack))}
+    (claim,) = (each for each in streams.CLAIMS if each.name == "S5")
+    # Behind batch norm no unit is dormant, so ReDo's runs are the plain learner's.
+    assert [find(each, groups).idle for each in claim.statistics] == [(), ("redo",), ()]
+    assert results.PARTS["streams"](groups).count("did nothing") == 1
 
 
 def test_the_fits_recover_a_curriculum():
