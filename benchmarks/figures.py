@@ -137,8 +137,8 @@ def plasticity(groups: Groups) -> Figure:
             right.set_title(f"Random labels on MNIST ({_counted(group)} each)")
             ours = np.mean([score["online_accuracy"] for score in aggregate.scores(group)])
             colour = right.lines[-1].get_color()
-            right.scatter([56, 64], [ours, published], 120, colour, marker="_", lw=2)
-    right.set_xticks([1, 10, 20, 30, 40, 50, 56, 64], [1, 10, 20, 30, 40, "", "ours", "pub."])
+            right.scatter([58, 67], [ours, published], 120, colour, marker="_", lw=2)
+    right.set_xticks([1, 25, 50, 58, 67], ["1", "25", "50", "ours", "pub."])
     right.set(ylim=(0, 1))
     for axes in (left, right):
         axes.set(xlabel="task", ylabel="online accuracy")

@@ -51,7 +51,8 @@ CLAIMS = [
                   Expected(high=0.2)),
         change("L2 Init minus L2", f"{RANDOM_LABEL}, {L2_INIT}", f"{RANDOM_LABEL}, {L2}",
                "online_accuracy", 3, HIGHER),
-        *(level(each.split()[0], f"{RANDOM_LABEL}, {each}", "online_accuracy", 3, None)
+        *(level(f"all tasks, {each.split()[0]}", f"{RANDOM_LABEL}, {each}", "online_accuracy", 3,
+                None)
           for each in ("sequential", *CURES[:3])),
     ]),
     Claim("S4", "A warm start ends below training from scratch", "74.4% against 78.0%", [
