@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import figures
+from benchmarks import figures, paper_size
 from benchmarks.claims import streams, v0, v1
 from benchmarks.verdicts import Finding, Statistic, find, overall
 from seqbench.files import atomic_write, write_text
@@ -105,8 +105,21 @@ def headlines(groups: Groups) -> str:
     return _markdown(["finding at Small size", "ours (95% interval)", "published"], rows)
 
 
+def at_paper_size() -> str:
+    run = paper_size.stored()
+    stages, where = run.observations.stages, run.platform
+    return (
+        f"`{run.agent}` on `{run.scenario}`, seed {run.seed}, is **unfinished**. In "
+        f"{run.seconds / 3600:.1f} hours on one core, in {where.precision}, it had "
+        f"{sum(each.trials for each in stages):,} trials and\ncompleted "
+        f"{sum(each.test is not None for each in stages)} of ten stages. Its newest tasks took "
+        f"{', '.join(f'{trials / 1000:g}' for trials in run.newest)} thousand trials.\n"
+    )
+
+
 PARTS: dict[str, Callable[[Groups], str]] = {
     "mastery": lambda groups: papers_table(groups, "M"),
+    "paper_size": lambda _: at_paper_size(),
     "paths": lambda groups: papers_table(groups, "P"),
     "streams": lambda groups: _table(
         [_row(c, _found(c.statistics, groups)) for c in streams.CLAIMS]
