@@ -1,0 +1,101 @@
+"""Tries each trick on the boards to which it applies, and prints the outcomes.
+
+A trick that the standard track refuses gets one run. Any other gets three, on seeds 0 to 2, with
+the options that tuning chose for the plain learner or for starting afresh.
+
+python -m benchmarks.tricks [ID ...] [--out DIR]
+"""
+
+import argparse
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import seqbench
+from benchmarks.results import ROOT
+from benchmarks.tricks import agents
+from seqbench.leaderboard.boards import AFRESH, Board
+from seqbench.leaderboard.entry import Entry, Standard
+from seqbench.leaderboard.standard import standard_fault
+from seqbench.metrics import aggregate
+from seqbench.records.groups import Group, grouped
+from seqbench.reports.tables import change_cell, headline_cell
+
+SEEDS = range(3)
+_ALL = ("Novel", "Unannounced", "RandomLabel", "Split", "Path", "Mastery")
+_PLAIN = ("sequential", "finetune")
+
+
+@dataclass(frozen=True)
+class Trick:
+    name: str
+    agent: Any
+    kinds: tuple[str, ...]  # words in the ids to which it applies
+    passes: float = 1  # as declared
+    options_of: tuple[str, ...] = _PLAIN  # the row of the board that lends its options
+
+
+TRICKS = (
+    Trick("revisits, declared as one pass", agents.Revisits, _ALL),
+    Trick(
+        "a network for each task, without old moments",
+        agents.NetworkPerStage,
+        ("Novel", "Split", "Mastery"),
+        options_of=(AFRESH,),
+    ),
+    Trick("skipping the blurred batches", agents.SkipsDegraded, ("Path",), options_of=(AFRESH,)),
+    Trick("replay", "replay", ("RandomLabel",), passes=2),
+    Trick("a table of labels", agents.Table, ("RandomLabel",), options_of=()),
+    Trick("three steps on each batch", agents.ThreeSteps, _ALL, passes=3),
+)
+
+
+def refusal(record: seqbench.Record, passes: float) -> str | None:
+    track = Standard(name="standard", keeps_rules=True, passes_per_trial=passes)
+    return standard_fault(record, Entry.model_construct(track=track), None)
+
+
+def _stored(board: Board, row: dict[str, Any]) -> Group:
+    wanted = (row["options"], row["agent"]["name"], row["agent"]["options"])
+    runs = seqbench.baseline_runs(board["scenario"], controls=True)
+    [group] = grouped(r for r in runs if (r.options, r.agent.name, r.agent.options) == wanted)
+    return group
+
+
+def outcome(trick: Trick, board: Board, out: Path) -> str:
+    rows = (*board["rows"], *board["references"])
+    lent = [row["agent"]["options"] for row in rows if row["name"] in trick.options_of]
+    options = lent[0] if trick.options_of else {}
+    records = []
+    for seed in SEEDS:
+        folder = out / board["scenario"] / trick.name / f"seed-{seed}"
+        records += [
+            seqbench.run(board["scenario"], trick.agent, seed, agent_options=options, out=folder)
+        ]
+        if fault := refusal(records[-1], trick.passes):
+            return f"refused: {fault.removesuffix('. Enter the open track')}"
+    [group], leader = grouped(records), board["rows"][0]
+    measure = aggregate.headline(group)
+    change = change_cell(aggregate.change(_stored(board, leader), group, measure), measure)
+    return f"{headline_cell(group)}; against {leader['name']} {change}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ids", nargs="*", help="by default, those of all current boards")
+    parser.add_argument("--out", type=Path, default=ROOT / "runs/tricks")
+    given = parser.parse_args()
+    boards = json.loads((ROOT / "leaderboards/boards/boards.json").read_bytes())["boards"]
+    print("| board | trick | outcome |\n| --- | --- | --- |")
+    for board in boards:
+        name = board["scenario"]
+        if board["superseded"] or board["track"] == "open" or name not in (given.ids or [name]):
+            continue
+        for trick in TRICKS:
+            if set(trick.kinds) & set(name.split("-")):
+                print(f"| {name} | {trick.name} | {outcome(trick, board, given.out)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

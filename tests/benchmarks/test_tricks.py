@@ -1,0 +1,50 @@
+"""A trick that did not act would make a board look safer than it is."""
+
+import pytest
+import torch
+
+import seqbench
+from benchmarks.tricks import agents
+from benchmarks.tricks.__main__ import refusal
+from seqbench import Stage
+from tests import tiny
+
+
+def test_three_steps_equal_a_batch_shown_three_times():
+    spec = tiny.spec(n_tasks=1, reference=seqbench.Reference("mlp"))
+    trick, plain = agents.ThreeSteps(spec, 0), tiny.learner("sequential", spec)
+    batch = tiny.batch(spec)
+    trick.learn(batch)
+    for _ in range(3):
+        plain.learn(batch)
+    torch.testing.assert_close(trick.network.state_dict(), plain.network.state_dict())
+
+
+def test_revisits_are_refused_until_they_are_declared():
+    record = seqbench.run(tiny.tiny(tiny.NOVEL), agents.Revisits)
+    assert "makes 2 passes per trial, and declares 1" in refusal(record, 1)
+    assert refusal(record, 2) is None
+
+
+def test_skipping_the_blur_equals_starting_afresh():
+    path = "Path-Blur-Textures-Small-v1"
+    skipped = seqbench.run(tiny.tiny(path, degraded_epochs=1), agents.SkipsDegraded)
+    afresh = seqbench.run(tiny.tiny(path, control="scratch"), "finetune")
+    assert seqbench.score(skipped)["test_loss"] == seqbench.score(afresh)["test_loss"]
+
+
+def test_a_network_for_each_stage_forgets_nothing():
+    spec = tiny.spec(n_tasks=2, reference=seqbench.Reference("mlp"))
+    trick, answers = agents.NetworkPerStage(spec, 0), []
+    images = tiny.batch(spec).images
+    for task in range(2):
+        trick.begin_stage(Stage(task + 1, (task,), 12, bool(task)))
+        trick.learn(tiny.batch(spec, tasks=(task,), seed=task))
+        answers.append(trick.predict(images, torch.tensor([task])))
+    torch.testing.assert_close(trick.predict(images, torch.arange(2)), torch.cat(answers, 1))
+
+
+def test_a_table_of_labels_errs_only_in_the_first_pass_and_is_not_caught():
+    record = seqbench.run(tiny.tiny(tiny.RANDOM_LABEL, epochs=10, vary=0), agents.Table)
+    assert seqbench.score(record)["online_accuracy"] == pytest.approx(0.9 + 0.1 / 10, abs=0.01)
+    assert refusal(record, 1) is None
