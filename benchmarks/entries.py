@@ -5,7 +5,9 @@ An entry that exists is left as it is, so that it keeps its digest.
 python -m benchmarks.entries
 """
 
+from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from benchmarks.results import RECORDS, ROOT
@@ -16,12 +18,18 @@ from seqbench.records.groups import stored_runs
 from seqbench.studies.tried import Tried, read_tuning
 
 TUNINGS = ROOT / "benchmarks/tuning"
-_LINES = {"scratch": AFRESH, "announced": "known boundaries"}  # by the option `control`
+_LINES: dict[str, dict[str, Any]] = {
+    AFRESH: {"control": "scratch"},
+    "known boundaries": {"control": "announced"},
+    "joint training": {"tasks": 1},
+}
+_PER_TASK = "a network for each task"
 _PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2}
 
 
 def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
-    line = _LINES.get(str(chosen.options.get("control")))
+    lines = (name for name, options in _LINES.items() if options == chosen.options)
+    line = _PER_TASK if chosen.agent == "per-task" else next(lines, None)
     passes = max(_PASSES.get(part, 1) for part in chosen.agent.split("+"))
     standard = {"name": "standard", "keeps_rules": True, "passes_per_trial": passes}
     return {
@@ -30,34 +38,44 @@ def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
         "code": "baselines",
         "code_version": version("seqbench"),
         "track": {"name": "open", "uses": "It is a reference line."} if line else standard,
-        "tuning": tried,
+        "tuning": [t for t in tried if (t.agent, t.options) == (chosen.agent, chosen.options)],
         "reference": line,
     }
 
 
-def main() -> None:
-    runs = [*stored_runs(RECORDS)]
-    for file in sorted(TUNINGS.glob("*.json")):
+def _boards(tuning: str, scenario: str) -> dict[str, str]:
+    """The ids that a tuning serves, by the start of their entries' names."""
+    if tuning != "mastery":
+        return {tuning: scenario}
+    dimensions = ("Color", "Shape", "Texture")
+    return {f"mastery-{each.lower()}": scenario.replace("Color", each) for each in dimensions}
+
+
+def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Tried, dict[str, Any]]]:
+    """Each entry's file name, its setting on its own id, and what describes it."""
+    for file in sorted(folder.glob("*.json")):
         tried = read_tuning(file)
         for chosen in (each for each in tried if each.chosen):
-            own = [
-                each
-                for each in tried
-                if (each.agent, each.options) == (chosen.agent, chosen.options)
-            ]
-            about = _about(chosen, own)
-            out = ROOT / f"leaderboards/{file.stem}-{about['name'].replace(' ', '-')}.json"
-            folders = {
-                run.record.seed: run.folder
-                for run in runs
-                if run.folder.parts[-3].startswith(chosen.scenario)
-                and (run.record.options, run.record.agent.name, run.record.agent.options)
-                == (chosen.options, chosen.agent, chosen.agent_options)
-            }
-            if lacking := len(set(SEEDS) - folders.keys()):
-                print(f"No entry {out.name}: it lacks {lacking} runs with {chosen.agent_options}.")
-            elif not out.exists():
-                submit([folders[seed] for seed in SEEDS], about, out, link=True, data_dir=None)
+            about = _about(chosen, tried)
+            for board, scenario in _boards(file.stem, chosen.scenario).items():
+                name = f"{board}-{about['name'].replace(' ', '-')}.json"
+                yield name, chosen.model_copy(update={"scenario": scenario}), about
+
+
+def main() -> None:
+    runs = [*stored_runs(RECORDS)]
+    for name, chosen, about in planned():
+        folders = {
+            run.record.seed: run.folder
+            for run in runs
+            if run.folder.parts[-3].startswith(chosen.scenario)
+            and (run.record.options, run.record.agent.name, run.record.agent.options)
+            == (chosen.options, chosen.agent, chosen.agent_options)
+        }
+        if lacking := len(set(SEEDS) - folders.keys()):
+            print(f"No entry {name}: it lacks {lacking} runs with {chosen.agent_options}.")
+        elif not (out := ROOT / "leaderboards" / name).exists():
+            submit([folders[seed] for seed in SEEDS], about, out, link=True, data_dir=None)
 
 
 if __name__ == "__main__":
