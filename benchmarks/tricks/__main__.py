@@ -47,6 +47,7 @@ TRICKS = (
     Trick("skipping the blurred batches", agents.SkipsDegraded, ("Path",), options_of=(AFRESH,)),
     Trick("replay", "replay", ("RandomLabel",), passes=2),
     Trick("a table of labels", agents.Table, ("RandomLabel",), options_of=()),
+    Trick("a table beside a network", agents.TableBesideNetwork, ("RandomLabel",), options_of=()),
     Trick("three steps on each batch", agents.ThreeSteps, _ALL, passes=3),
 )
 

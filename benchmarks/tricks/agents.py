@@ -114,3 +114,14 @@ class Table:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.labels = state["labels"]
+
+
+class TableBesideNetwork(Table):
+    """Carries the reference network for the record's sake, and never uses it."""
+
+    def __init__(self, spec: Spec, seed: int) -> None:
+        super().__init__(spec, seed)
+        self.network = Learner(spec, seed).network
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"network": self.network.state_dict()}

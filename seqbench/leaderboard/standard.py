@@ -63,6 +63,8 @@ def _network(record: Record, scenario: Scenario) -> str | None:
     most, own = _MOST_WITH_A_COPY if agent.network == wanted else _MOST, _measured(scenario)[1]
     if agent.parameters and not _FEWEST * own <= agent.parameters <= most * own:
         return f"it has {agent.parameters:,} parameters, and {wanted} has {own:,}"
+    if (size := max(agent.state_bytes or [0])) < _FEWEST * own:  # at one byte for a weight
+        return f"a state of {size:,} bytes cannot hold the {own:,} parameters of {wanted}"
     return None
 
 
