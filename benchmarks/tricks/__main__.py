@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import seqbench
+from benchmarks.entries import PER_TASK
 from benchmarks.results import ROOT
 from benchmarks.tricks import agents
 from seqbench.leaderboard.boards import AFRESH, Board
@@ -42,7 +43,7 @@ TRICKS = (
         "a network for each task, without old moments",
         agents.NetworkPerStage,
         ("Novel", "Split", "Mastery"),
-        options_of=(AFRESH,),
+        options_of=(AFRESH, PER_TASK),
     ),
     Trick("skipping the blurred batches", agents.SkipsDegraded, ("Path",), options_of=(AFRESH,)),
     Trick("replay", "replay", ("RandomLabel",), passes=2),
@@ -64,10 +65,14 @@ def _stored(board: Board, row: dict[str, Any]) -> Group:
     return group
 
 
-def outcome(trick: Trick, board: Board, out: Path) -> str:
+def lent_options(trick: Trick, board: Board) -> dict[str, Any]:
     rows = (*board["rows"], *board["references"])
     lent = [row["agent"]["options"] for row in rows if row["name"] in trick.options_of]
-    options = lent[0] if trick.options_of else {}
+    return lent[0] if trick.options_of else {}
+
+
+def outcome(trick: Trick, board: Board, out: Path) -> str:
+    options = lent_options(trick, board)
     records = []
     for seed in SEEDS:
         folder = out / board["scenario"] / trick.name / f"seed-{seed}"

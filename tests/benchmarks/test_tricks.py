@@ -5,7 +5,7 @@ import torch
 
 import seqbench
 from benchmarks.tricks import agents
-from benchmarks.tricks.__main__ import refusal
+from benchmarks.tricks.__main__ import TRICKS, lent_options, refusal
 from seqbench import Stage
 from tests import tiny
 
@@ -51,3 +51,13 @@ def test_a_table_of_labels_errs_only_in_the_first_pass_and_is_caught_without_a_n
         assert seqbench.score(record)["online_accuracy"] == pytest.approx(0.9 + 0.1 / 10, abs=0.01)
     assert "cannot hold the" in refusal(bare, 1)
     assert refusal(hidden, 1) is None
+
+
+@pytest.mark.parametrize("line", ["starting afresh", "a network for each task"])
+def test_a_network_for_each_stage_takes_the_rate_of_the_line_that_does_not_transfer(line):
+    [trick] = (each for each in TRICKS if each.agent is agents.NetworkPerStage)
+    board = {
+        "rows": [{"name": "sequential", "agent": {"options": {"lr": 0.1}}}],
+        "references": [{"name": line, "agent": {"options": {"lr": 0.2}}}],
+    }
+    assert lent_options(trick, board) == {"lr": 0.2}
