@@ -16,7 +16,7 @@ import seqbench
 from benchmarks.entries import PER_TASK
 from benchmarks.results import ROOT
 from benchmarks.tricks import agents
-from seqbench.leaderboard.boards import AFRESH, Board
+from seqbench.leaderboard.boards import AFRESH, Board, against
 from seqbench.leaderboard.entry import Entry, Standard
 from seqbench.leaderboard.standard import standard_fault
 from seqbench.metrics import aggregate
@@ -71,6 +71,15 @@ def lent_options(trick: Trick, board: Board) -> dict[str, Any]:
     return lent[0] if trick.options_of else {}
 
 
+def standing(group: Group, rivals: dict[str, Group], afresh: Group | None) -> str:
+    """The headline, the mark that a board would give it, and its change from each rival."""
+    measure = aggregate.headline(group)
+    parts = [headline_cell(group), *(["no gain"] if against(group, afresh)["no_gain"] else [])]
+    for name, rival in (rivals | ({AFRESH: afresh} if afresh else {})).items():
+        parts += [f"against {name} {change_cell(aggregate.change(rival, group, measure), measure)}"]
+    return "; ".join(parts)
+
+
 def outcome(trick: Trick, board: Board, out: Path) -> str:
     options = lent_options(trick, board)
     records = []
@@ -82,9 +91,8 @@ def outcome(trick: Trick, board: Board, out: Path) -> str:
         if fault := refusal(records[-1], trick.passes):
             return f"refused: {fault.removesuffix('. Enter the open track')}"
     [group], leader = grouped(records), board["rows"][0]
-    measure = aggregate.headline(group)
-    change = change_cell(aggregate.change(_stored(board, leader), group, measure), measure)
-    return f"{headline_cell(group)}; against {leader['name']} {change}"
+    lines = (_stored(board, row) for row in board["references"] if row["name"] == AFRESH)
+    return standing(group, {leader["name"]: _stored(board, leader)}, next(lines, None))
 
 
 def main() -> None:

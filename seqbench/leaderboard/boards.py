@@ -66,7 +66,7 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
             {"rank": None if opened.entry.reference else keys.index(aggregate.rank_key(group)) + 1}
             | _about(opened, group, rerun)
             | _results(opened, group, leader, plain.get(scenario))
-            | _against(group, None if opened.entry.reference == AFRESH else afresh)
+            | against(group, None if opened.entry.reference == AFRESH else afresh)
             for opened, group in field + lines[scenario]
         ]
         known, curve = registrations()[scenario], aggregate.family(leader).curve(leader.first)
@@ -90,7 +90,7 @@ def _place(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
     return bool(registrations()[scenario].superseded), scenario, is_open
 
 
-def _against(group: Group, afresh: Group | None) -> dict[str, Any]:
+def against(group: Group, afresh: Group | None) -> dict[str, Any]:
     """The paired change from starting afresh, and whether all of its interval is for the better."""
     measure, own = aggregate.headline(group), aggregate.family(group).own_gain
     if own and not registrations()[group.first.scenario].reference.released_rules:

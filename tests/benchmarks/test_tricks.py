@@ -5,8 +5,9 @@ import torch
 
 import seqbench
 from benchmarks.tricks import agents
-from benchmarks.tricks.__main__ import TRICKS, lent_options, refusal
+from benchmarks.tricks.__main__ import TRICKS, lent_options, refusal, standing
 from seqbench import Stage
+from seqbench.records.groups import grouped
 from tests import tiny
 
 
@@ -61,3 +62,16 @@ def test_a_network_for_each_stage_takes_the_rate_of_the_line_that_does_not_trans
         "references": [{"name": line, "agent": {"options": {"lr": 0.2}}}],
     }
     assert lent_options(trick, board) == {"lr": 0.2}
+
+
+def test_a_trick_gets_the_mark_that_its_board_would_give():
+    runs = seqbench.baseline_runs("Stream-Split-CIFAR10-Small-v0", controls=True)
+    [afresh] = grouped(run for run in runs if run.options == {"control": "scratch"})
+    [joint] = grouped(run for run in runs if run.options == {"tasks": 1})
+    assert standing(afresh, {}, afresh).endswith(
+        "; no gain; against starting afresh +0.000 (+0.000 to +0.000)"
+    )
+    better = standing(joint, {"itself": joint}, afresh)
+    assert "no gain" not in better
+    assert "against itself +0.000" in better
+    assert "against starting afresh +0.3" in better
