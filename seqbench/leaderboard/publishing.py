@@ -28,7 +28,8 @@ LEGEND = (
     "entry that a test paired by seed cannot tell from the leader. No gain: not clearly better "
     "than starting afresh. Reference lines are for comparison, and have no rank. Consistent: the "
     "records obey the scenario's rules. Rerun: a maintainer also ran the agent and got its "
-    "results. Compute is the agent's time for one run, on the entrant's own hardware."
+    "results. Passes are those declared for a trial, as a multiple of the reference learner's. "
+    "Compute is the agent's time for one run, on the entrant's own hardware."
 )
 
 
@@ -145,7 +146,7 @@ def _shown(board: Board) -> dict[str, Any]:
     return {
         "title": f"{board['scenario']}, {board['track']} track",
         "note": " ".join(filter(None, (board["about"], better, board["superseded"]))),
-        "header": [*header, "accuracy before", "state", "compute", "tried", "status"],
+        "header": [*header, "accuracy before", "state", "passes", "compute", "tried", "status"],
         "rows": rows[: len(board["rows"])],
         "references": rows[len(board["rows"]) :],
         "chart": chart(board),
@@ -171,6 +172,7 @@ def _cells(
     if row["censored"]:
         score = Cell(f"{row['censored']} censored, {row['stages_completed']:g} stages", None)
     state, tried = row["state_bytes"], row["configurations_tried"]
+    passes = row["track"].get("passes_per_trial")
     status = row["status"] + (f" ({', '.join(row['reruns'])})" if row["reruns"] else "")
     options = labelled("", row["options"]).strip() if row["rank"] else ""
     marks = ["meta-tested" if row["meta_tested"] else options]
@@ -186,6 +188,7 @@ def _cells(
         *(_estimate(_estimates(row)[key], own) for key, _, own in extras),
         Cell("-" if before is None else f"{before:.3f}", before),
         Cell("unmeasured" if state is None else f"{state / 1e6:,.1f} MB", state),
+        Cell("-" if passes is None else f"{passes:g}", passes),
         Cell(f"{row['seconds']:,.0f} s", row["seconds"], printable("; ".join(row["hardware"]))),
         Cell(f"{tried:,}" if tried else "-", tried),
         Cell(status, status),
@@ -207,6 +210,7 @@ def _csv(boards: list[Board]) -> str:
         | {key: row[key] for key in more}
         | {f"gain_{end}": (row["gain"] or {}).get(end) for end in ("mean", "low", "high")}
         | {key: row[key] for key in ("no_gain", "reference")}
+        | {"passes_per_trial": row["track"].get("passes_per_trial")}
         for board in boards
         for row in (*board["rows"], *board["references"])
     ]

@@ -1,5 +1,6 @@
 """The rules of the boards whose ids came after the first release."""
 
+import csv
 import json
 import math
 
@@ -57,7 +58,7 @@ def entry(registry, tmp_path):
 def test_gains_are_measured_from_the_line_of_starting_afresh(entry, tmp_path):
     files = {
         "plain": entry("plain"),
-        "resets": entry("resets", "reinit", {"lr": 1e-5}),
+        "resets": entry("resets", "reinit", {"lr": 1e-5}, passes=2.5),
         "line": entry(
             "line", rules={"control": "scratch"}, track=OPEN, reference="starting afresh"
         ),
@@ -77,6 +78,10 @@ def test_gains_are_measured_from_the_line_of_starting_afresh(entry, tmp_path):
     assert "resets (no gain)" in files["README.md"] and "Two tones." in files["README.md"]
     assert files["index.html"].count("<polyline") == 6  # three curves, and their keys
     assert "Earlier versions" not in files["index.html"]
+    lines = csv.DictReader(files["boards.csv"].splitlines())
+    assert [float(each["passes_per_trial"] or 0) for each in lines] == [1, 2.5, 0]
+    header, _, *rows = (each.split(" | ") for each in files["README.md"].splitlines()[-5:])
+    assert [row[header.index("passes")] for row in rows] == ["1", "2.5", "-"]
 
 
 @pytest.mark.parametrize(
