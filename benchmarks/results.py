@@ -1,21 +1,22 @@
-"""Rebuilds the figures and the marked parts of docs/results.md and README.md from the stored runs.
+"""Rebuilds the figures and the marked parts of the pages from the stored runs.
 
 python -m benchmarks.results
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import figures, paper_size
 from benchmarks.claims import streams, v0, v1
-from benchmarks.verdicts import Finding, Statistic, find, overall
+from benchmarks.verdicts import Finding, Statistic, find, overall, settling
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import tables
 
 ROOT = Path(__file__).parents[1]
-PAGES, RECORDS = (ROOT / "docs/results.md", ROOT / "README.md"), ROOT / "benchmarks/records"
+PAGES = (ROOT / "docs/results.md", ROOT / "docs/statistics.md", ROOT / "README.md")
+RECORDS = ROOT / "benchmarks/records"
 
 Groups = dict[str, Group]
 _UNDECIDED = ("not run", "partly run")
@@ -49,28 +50,40 @@ def _found(statistics: list[Statistic], groups: Groups) -> list[Finding]:
     return [find(statistic, groups) for statistic in statistics]
 
 
-def _row(claim: v0.Claim, findings: list[Finding], mark: str = "") -> list[str]:
-    ours = "<br>".join(map(_line, findings)) if any(each.n for each in findings) else ""
-    return [claim.name, claim.text, claim.published, ours, f"**{overall(findings)}**{mark}"]
-
-
-def _table(rows: list[list[str]]) -> str:
-    return _markdown(["", "claim", "published", "ours (95% interval)", "verdict"], rows)
-
-
 def _later(claim: v0.Claim, groups: Groups) -> list[Finding] | None:
     """The claim's findings on v1, once there are enough runs for a verdict."""
     findings = _found(v1.STATISTICS.get(claim.name, []), groups)
     return findings if findings and overall(findings) not in _UNDECIDED else None
 
 
-def papers_table(groups: Groups, letter: str) -> str:
-    rows = []
-    for claim in (each for each in v0.CLAIMS if each.name.startswith(letter)):
-        earlier = _found([each for each in claim.statistics if each.expected], groups)
-        later = _later(claim, groups)
-        rows.append(_row(claim, later) if later else _row(claim, earlier, " on v0"))
-    return _table(rows)
+def _judged(groups: Groups, letters: str) -> Iterator[tuple[v0.Claim, list[Finding], str]]:
+    """The claims whose names start with these letters, their findings, and the verdict's mark."""
+    for claim in (each for each in (*v0.CLAIMS, *streams.CLAIMS) if each.name[0] in letters):
+        if claim in streams.CLAIMS:
+            yield claim, _found(claim.statistics, groups), ""
+        elif later := _later(claim, groups):
+            yield claim, later, ""
+        else:
+            judged = [each for each in claim.statistics if each.expected]
+            yield claim, _found(judged, groups), " on v0"
+
+
+def verdicts(groups: Groups, letter: str) -> str:
+    rows = [
+        [c.name, c.text, c.published, _line(settling(findings)), f"**{overall(findings)}**{mark}"]
+        for c, findings, mark in _judged(groups, letter)
+    ]
+    return _markdown(["", "claim", "published", "ours (95% interval)", "verdict"], rows)
+
+
+def further_statistics(groups: Groups) -> str:
+    rows = [
+        [claim.name + mark, _line(finding)]
+        for claim, findings, mark in _judged(groups, "MPS")
+        for finding in findings
+        if finding is not settling(findings)
+    ]
+    return _markdown(["claim", "ours (95% interval)"], rows)
 
 
 def earlier_verdicts(groups: Groups) -> str:
@@ -118,12 +131,11 @@ def at_paper_size() -> str:
 
 
 PARTS: dict[str, Callable[[Groups], str]] = {
-    "mastery": lambda groups: papers_table(groups, "M"),
+    "mastery": lambda groups: verdicts(groups, "M"),
     "paper_size": lambda _: at_paper_size(),
-    "paths": lambda groups: papers_table(groups, "P"),
-    "streams": lambda groups: _table(
-        [_row(c, _found(c.statistics, groups)) for c in streams.CLAIMS]
-    ),
+    "paths": lambda groups: verdicts(groups, "P"),
+    "streams": lambda groups: verdicts(groups, "S"),
+    "further": further_statistics,
     "v0": earlier_verdicts,
     "headlines": headlines,
 }

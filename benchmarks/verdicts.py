@@ -117,3 +117,10 @@ def overall(findings: list[Finding]) -> str:
     verdict = "reversed" if "reversed" in verdicts else "inconclusive"
     verdict = min(map(str, verdicts)) if len(verdicts) == 1 else verdict
     return verdict + " so far" * any(finding.n < finding.planned for finding in deciding)
+
+
+def settling(findings: list[Finding]) -> Finding:
+    """The first statistic that has the claim's verdict, or else the first of all."""
+    verdict = overall(findings).removesuffix(" so far")
+    alike = (each for each in findings if each.verdict == verdict and each.statistic.decides)
+    return next(alike, findings[0])

@@ -101,8 +101,9 @@ STATISTICS = {
     ],
     "P2": [
         loss("loss, clean rate 0.2 minus 0.02", path(agent=FAST), path(), 5, LOWER),
-        Statistic("gap, the same", [[path(each, agent) for agent in (FAST, "finetune")
-                                     for each in ("", SCRATCH)]], gap_change, 5, LOWER),
+        Statistic("gap, clean rate 0.2 minus 0.02",
+                  [[path(each, agent) for agent in (FAST, "finetune") for each in ("", SCRATCH)]],
+                  gap_change, 5, LOWER),
     ],
     "P3": [
         loss("loss, 5 steps minus 2, in the same time", path("steps=5"), path(), 8, LOWER),
@@ -113,7 +114,8 @@ STATISTICS = {
     ],
     "P5": [
         loss("loss, biases + 0.3 minus none", path(agent=BIAS), path(), 5, LOWER),
-        *(loss(f"the same, {name}", path("", BIAS, data), path(data=data), 5, LOWER, False)
+        *(loss(f"biases + 0.3 minus none, {name}", path("", BIAS, data), path(data=data), 5,
+               LOWER, False)
           for name, data in GREY.items()),
     ],
 }

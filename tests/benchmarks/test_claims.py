@@ -3,7 +3,7 @@ import pytest
 from benchmarks import results
 from benchmarks.claims import streams, v1
 from benchmarks.claims import v0 as claims
-from benchmarks.verdicts import Expected, Finding, Statistic, find, overall
+from benchmarks.verdicts import Expected, Finding, Statistic, find, overall, settling
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import grouped, load_all
 from seqbench.studies.jobs import plan_study
@@ -46,6 +46,10 @@ def test_the_verdict_on_a_claim():
     assert overall([finding(-0.05, 0.05)] * 2) == "no effect"
     assert overall([holds, finding(-0.05, 0.05)]) == "inconclusive"
     assert overall([holds, finding(1, 2, decides=False)]) == "holds"
+    # The statistic that is shown beside a verdict must not tell another story.
+    assert settling([holds, unclear, finding(3, 4, decides=False), reversed_]) is reversed_
+    assert settling([finding(-2, -1, n=4), unclear]) is unclear
+    assert settling([holds, finding(-3, -2)]) is holds
 
 
 def test_a_statistic_names_a_method_that_did_nothing():
@@ -54,7 +58,7 @@ def test_a_statistic_names_a_method_that_did_nothing():
     (claim,) = (each for each in streams.CLAIMS if each.name == "S5")
     # Behind batch norm no unit is dormant, so ReDo's runs are the plain learner's.
     assert [find(each, groups).idle for each in claim.statistics] == [(), ("redo",), ()]
-    assert results.PARTS["streams"](groups).count("did nothing") == 1
+    assert results.PARTS["further"](groups).count("did nothing") == 1
 
 
 def test_the_fits_recover_a_curriculum():
