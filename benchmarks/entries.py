@@ -23,13 +23,13 @@ _LINES: dict[str, dict[str, Any]] = {
     "known boundaries": {"control": "announced"},
     "joint training": {"tasks": 1},
 }
-PER_TASK = "a network for each task"
 _PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2}
 
 
 def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
     lines = (name for name, options in _LINES.items() if options == chosen.options)
-    line = PER_TASK if chosen.agent == "per-task" else next(lines, None)
+    # Where the old tasks must stay mastered, starting afresh takes a network for each.
+    line = AFRESH if chosen.agent == "per-task" else next(lines, None)
     passes = max(_PASSES.get(part, 1) for part in chosen.agent.split("+"))
     standard = {"name": "standard", "keeps_rules": True, "passes_per_trial": passes}
     return {

@@ -5,11 +5,13 @@ python -m benchmarks.results
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import figures, paper_size
 from benchmarks.claims import streams, v0, v1
-from benchmarks.verdicts import Finding, Statistic, find, overall, settling
+from benchmarks.verdicts import Finding, Score, Statistic, find, overall, settling
+from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import tables
@@ -19,6 +21,7 @@ PAGES = (ROOT / "docs/results.md", ROOT / "docs/statistics.md", ROOT / "README.m
 RECORDS = ROOT / "benchmarks/records"
 
 Groups = dict[str, Group]
+_WITHOUT_AND_WITH = ("per-task", "sequential")
 _UNDECIDED = ("not run", "partly run")
 
 
@@ -97,6 +100,27 @@ def earlier_verdicts(groups: Groups) -> str:
     return _markdown(["", "first statistic on v0", "verdict on v0"], rows)
 
 
+def without_transfer(groups: Groups) -> str:
+    """M1's statistics for a network for each task, and the plain learner against it."""
+    rows = []
+    for dimension in DIMENSIONS:
+        alone, plain = (v1.mastery(dimension, agent=f"{a} lr=0.003") for a in _WITHOUT_AND_WITH)
+        own = [replace(each, pools=[[alone]]) for each in v1.STATISTICS["M1"]]
+        late = Statistic("", [[plain, alone]], _late_ratio, 10, geometric=True)
+        rows += [
+            [
+                dimension.lower().replace("color", "colour"),
+                *map(_ours, _found([*own, late], groups)),
+            ]
+        ]
+    names = [each.name for each in v1.STATISTICS["M1"]]
+    return _markdown(["", *names, "`late_trials`, `sequential` / `per-task`"], rows)
+
+
+def _late_ratio(a: Score, b: Score) -> float:
+    return a["late_trials"] / b["late_trials"]
+
+
 def headlines(groups: Groups) -> str:
     novel, hidden = (
         [f"{name}{c}, sequential" for c in ("", " control=scratch")] for name in figures.PATTERNS
@@ -136,6 +160,7 @@ PARTS: dict[str, Callable[[Groups], str]] = {
     "paths": lambda groups: verdicts(groups, "P"),
     "streams": lambda groups: verdicts(groups, "S"),
     "further": further_statistics,
+    "without_transfer": without_transfer,
     "v0": earlier_verdicts,
     "headlines": headlines,
 }

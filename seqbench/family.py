@@ -89,8 +89,8 @@ class Family(ABC):
     """What tables call the difference from the control."""
     beside: ClassVar[tuple[str, ...]] = ()
     """The keys of measures that a board shows beside the headline."""
-    own_gain: ClassVar[Measure | None] = None
-    """A score that sets a run against starting afresh with no other run, for the boards."""
+    gain: ClassVar[Measure | None] = None
+    """The score in which a board sets an entry against starting afresh, if not the headline."""
     permits_memory: bool = True
     """Whether the standard track lets an agent store examples or labels."""
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import seqbench
-from benchmarks.entries import PER_TASK
 from benchmarks.results import ROOT
 from benchmarks.tricks import agents
 from seqbench.leaderboard.boards import AFRESH, Board, against
@@ -43,7 +42,7 @@ TRICKS = (
         "a network for each task, without old moments",
         agents.NetworkPerStage,
         ("Novel", "Split", "Mastery"),
-        options_of=(AFRESH, PER_TASK),
+        options_of=(AFRESH,),
     ),
     Trick("skipping the blurred batches", agents.SkipsDegraded, ("Path",), options_of=(AFRESH,)),
     Trick("replay", "replay", ("RandomLabel",), passes=2),
@@ -77,6 +76,8 @@ def standing(group: Group, rivals: dict[str, Group], afresh: Group | None) -> st
     parts = [headline_cell(group), *(["no gain"] if against(group, afresh)["no_gain"] else [])]
     for name, rival in (rivals | ({AFRESH: afresh} if afresh else {})).items():
         parts += [f"against {name} {change_cell(aggregate.change(rival, group, measure), measure)}"]
+    if afresh and (own := aggregate.family(group).gain):
+        parts += [f"in {own.name} {change_cell(aggregate.change(afresh, group, own), own)}"]
     return "; ".join(parts)
 
 

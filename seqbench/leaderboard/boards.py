@@ -92,13 +92,10 @@ def _place(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
 
 def against(group: Group, afresh: Group | None) -> dict[str, Any]:
     """The paired change from starting afresh, and whether all of its interval is for the better."""
-    measure, own = aggregate.headline(group), aggregate.family(group).own_gain
-    if own and not registrations()[group.first.scenario].reference.released_rules:
-        measure, gain = own, aggregate.estimate(group, own)
-    elif afresh:
-        gain = aggregate.change(afresh, group, measure)
-    else:
+    if not afresh:
         return {"gain": None, "no_gain": None}
+    measure = aggregate.family(group).gain or aggregate.headline(group)
+    gain = aggregate.change(afresh, group, measure)
     ends = (gain.low, gain.high) if gain else (None,)
     clear = all(end is not None and measure.sign * (end - measure.geometric) < 0 for end in ends)
     return {"gain": _plain(gain), "no_gain": not clear}

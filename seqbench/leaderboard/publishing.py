@@ -107,8 +107,8 @@ def _estimates(row: Row) -> dict[str, Any]:
 def _extras(board: Board) -> list[tuple[str, str, str]]:
     """The key, heading and format of each column beside the headline that some row can fill."""
     family = registrations()[board["scenario"]].family
-    gain, rows = family.own_gain or family.measures[0], [*board["rows"], *board["references"]]
-    heading = gain.name if family.own_gain else "against starting afresh"
+    gain, rows = family.gain or family.measures[0], [*board["rows"], *board["references"]]
+    heading = f"{gain.name if family.gain else ''} against starting afresh".strip()
     columns = [
         ("gain", heading, ".2f" if gain.geometric else f"+{gain.form}"),
         *((m.key, m.name, m.form) for m in family.measures if m.key in family.beside),

@@ -48,5 +48,5 @@ def test_reference_lines_are_told_from_the_ranked_methods(tmp_path):
         ("starting afresh", "open"),
         ("known boundaries", "open"),
         ("joint training", "open"),
-        ("a network for each task", "open"),
+        ("starting afresh", "open"),
     ]

@@ -54,12 +54,11 @@ def test_a_table_of_labels_errs_only_in_the_first_pass_and_is_caught_without_a_n
     assert refusal(hidden, 1) is None
 
 
-@pytest.mark.parametrize("line", ["starting afresh", "a network for each task"])
-def test_a_network_for_each_stage_takes_the_rate_of_the_line_that_does_not_transfer(line):
+def test_a_network_for_each_stage_takes_the_rate_of_the_line_that_does_not_transfer():
     [trick] = (each for each in TRICKS if each.agent is agents.NetworkPerStage)
     board = {
         "rows": [{"name": "sequential", "agent": {"options": {"lr": 0.1}}}],
-        "references": [{"name": line, "agent": {"options": {"lr": 0.2}}}],
+        "references": [{"name": "starting afresh", "agent": {"options": {"lr": 0.2}}}],
     }
     assert lent_options(trick, board) == {"lr": 0.2}
 

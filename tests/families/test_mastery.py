@@ -69,7 +69,22 @@ def test_a_stage_that_reaches_its_cap_censors_the_run():
     assert score["total_trials"] == 30 + 60 + 3 * 60
     assert score["trials_to_criterion"][2] == [15, 15, None]
     assert len(score["accuracy_matrix"]) == 2
-    assert score["facilitation"] is score["savings"] is None
+    assert score["facilitation"] is score["savings"] is score["late_trials"] is None
+
+
+def test_late_trials_are_the_geometric_mean_of_the_later_half():
+    scenario = tiny(stages=4, criterion=0.95, max_epochs=9)
+    needs = dict(zip(scenario.plan(0).order, (60, 90, 30, 120), strict=False))
+    agent = oracle(scenario, lambda task, trials: 30 * (trials < needs.get(task, 0)))
+    score = seqbench.score(seqbench.run(scenario, agent))
+    assert (score["late_trials"], score["last_over_first"]) == pytest.approx((60, 2))
+
+
+def test_a_later_task_gets_twice_the_steps_for_its_trials():
+    scenario = tiny(stages=3, batch_size=10, criterion=0.05)
+    order, (_, agent) = scenario.plan(0).order, spy(scenario)
+    shares = [{int((b.tasks == order[k]).sum()) for b in agent.batches[k]} for k in range(3)]
+    assert shares == [{10}, {5}, {5}]
 
 
 def test_two_agents_with_one_seed_see_the_same_trials_and_another_seed_does_not():

@@ -13,6 +13,8 @@ from seqbench import InputError, Reference, StreamTask
 from seqbench.leaderboard import boards, consistency, publishing, stored
 from seqbench.leaderboard.entry import Refused
 from seqbench.leaderboard.rules import open_valid
+from seqbench.metrics import aggregate
+from seqbench.records.groups import grouped
 from tests.leaderboard.entries import write
 from tests.tiny import tiny
 
@@ -82,6 +84,22 @@ def test_gains_are_measured_from_the_line_of_starting_afresh(entry, tmp_path):
     assert [float(each["passes_per_trial"] or 0) for each in lines] == [1, 2.5, 0]
     header, _, *rows = (each.split(" | ") for each in files["README.md"].splitlines()[-5:])
     assert [row[header.index("passes")] for row in rows] == ["1", "2.5", "-"]
+
+
+def test_on_mastery_a_network_for_each_task_is_no_gain_though_it_beats_its_first_stage():
+    runs = seqbench.baseline_runs("Mastery-Color-Small-v1", controls=True)
+    groups = {group.first.agent.name: group for group in grouped(runs)}
+    alone, plain = (
+        np.log([[row[-1] for row in each["trials_to_criterion"]] for each in found])
+        for found in (aggregate.scores(groups[name]) for name in ("per-task", "sequential"))
+    )
+    assert stats.ttest_rel(alone[:, 5:].mean(1), alone[:, 0]).confidence_interval().high < 0
+    assert boards.against(groups["per-task"], groups["per-task"])["no_gain"]
+    found = boards.against(groups["sequential"], groups["per-task"])
+    ends = stats.ttest_rel(plain[:, 5:].mean(1), alone[:, 5:].mean(1)).confidence_interval()
+    assert [found["gain"]["low"], found["gain"]["high"]] == pytest.approx(np.exp(ends), rel=1e-5)
+    assert found["no_gain"]
+    assert not boards.against(groups["per-task"], groups["sequential"])["no_gain"]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,8 @@ class Mastery(_OnScenes):
         *_MATRIX,
     )
     open_track: ClassVar[dict[str, Any]] = {"meta_test": True}
-    own_gain = Measure("late_over_first", True, ".2f", geometric=True)
+    # Stage 1 is no measure of starting afresh: its task has the whole batch, and later ones half.
+    gain = _trials("late_trials")
     caveats_note = (
         "A point on the floor was mastered at the first check, so its trials are a bound."
     )

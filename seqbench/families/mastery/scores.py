@@ -60,7 +60,7 @@ def mastery_scores(record: Record) -> dict[str, Any]:
     ends = len(fitted) > 1
     scores["last_over_first"] = needed[-1][-1] / needed[0][0] if ends else None
     late = [row[-1] for row in needed[len(needed) // 2 :]]
-    scores["late_over_first"] = geometric_mean(late) / needed[0][0] if ends else None
+    scores["late_trials"] = geometric_mean(late) if ends else None
     scores["savings_floor"] = _slope(every, floors)
     savings, floor = scores["savings"], scores["savings_floor"]
     scores["savings_beyond_floor"] = None if savings is None else savings - floor
