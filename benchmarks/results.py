@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import figures, paper_size
 from benchmarks.claims import streams, v0, v1
-from benchmarks.verdicts import Finding, Score, Statistic, find, overall, settling
+from benchmarks.verdicts import Finding, Statistic, find, overall, settling
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
 from seqbench.records.groups import Group, grouped, load_all
@@ -21,7 +21,6 @@ PAGES = (ROOT / "docs/results.md", ROOT / "docs/statistics.md", ROOT / "README.m
 RECORDS = ROOT / "benchmarks/records"
 
 Groups = dict[str, Group]
-_WITHOUT_AND_WITH = ("per-task", "sequential")
 _UNDECIDED = ("not run", "partly run")
 
 
@@ -104,9 +103,10 @@ def without_transfer(groups: Groups) -> str:
     """M1's statistics for a network for each task, and the plain learner against it."""
     rows = []
     for dimension in DIMENSIONS:
-        alone, plain = (v1.mastery(dimension, agent=f"{a} lr=0.003") for a in _WITHOUT_AND_WITH)
+        alone = v1.mastery(dimension, agent="per-task lr=0.003")
+        plain = v1.mastery(dimension, agent="sequential lr=0.003")
         own = [replace(each, pools=[[alone]]) for each in v1.STATISTICS["M1"]]
-        late = Statistic("", [[plain, alone]], _late_ratio, 10, geometric=True)
+        late = v1.ratio("", plain, alone, 10, None, key="late_trials")
         rows += [
             [
                 dimension.lower().replace("color", "colour"),
@@ -115,10 +115,6 @@ def without_transfer(groups: Groups) -> str:
         ]
     names = [each.name for each in v1.STATISTICS["M1"]]
     return _markdown(["", *names, "`late_trials`, `sequential` / `per-task`"], rows)
-
-
-def _late_ratio(a: Score, b: Score) -> float:
-    return a["late_trials"] / b["late_trials"]
 
 
 def headlines(groups: Groups) -> str:

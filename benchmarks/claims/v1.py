@@ -26,12 +26,18 @@ def path(options: str = "", agent: str = "finetune", data: str = "CIFAR10") -> s
 
 
 def ratio(
-    name: str, a: str, b: str, seeds: int, expected: Expected, decides: bool = True
+    name: str,
+    a: str,
+    b: str,
+    seeds: int,
+    expected: Expected | None,
+    decides: bool = True,
+    key: str = "total_trials",
 ) -> Statistic:
-    def total(a: Score, b: Score) -> float:
-        return a["total_trials"] / b["total_trials"]
+    def trials(a: Score, b: Score) -> float:
+        return a[key] / b[key]
 
-    return Statistic(name, [[a, b]], total, seeds, expected, geometric=True, decides=decides)
+    return Statistic(name, [[a, b]], trials, seeds, expected, geometric=True, decides=decides)
 
 
 def later_slope(name: str, condition: str, seeds: int) -> Statistic:
