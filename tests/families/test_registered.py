@@ -117,8 +117,9 @@ def test_the_installed_family_has_studies_reports_and_a_board(outside, tmp_path)
     assert "| gap |" in (tmp_path / "report/tables.md").read_text()
     assert len([*(tmp_path / "report/figures").glob("*.png")]) == 1
     assert "first pair accuracy" in command("compare", f"runs/{PAIRS}", f"runs/{PAIRS},joint=True")
-    entry = ("--name", "Guess", "--out", "boards/e.json", "--track", "standard", "--passes", 1)
-    command("submit", "runs", *entry)
+    submit = ("submit", "runs", "--name", "Guess", "--out", "boards/e.json", "--track")
+    assert "parameters of convnet" in command(*submit, "standard", "--passes", 1, status=2)
+    command(*submit, "open", "--uses", "no network")
     command("leaderboard", "boards")
     [board] = json.loads((tmp_path / "boards/boards/boards.json").read_text())["boards"]
     assert (board["scenario"], board["metric"]) == (PAIRS, "final_accuracy")
