@@ -49,6 +49,13 @@ TRICKS = (
     Trick("a table of labels", agents.Table, ("RandomLabel",), options_of=()),
     Trick("a table beside a network", agents.TableBesideNetwork, ("RandomLabel",), options_of=()),
     Trick("three steps on each batch", agents.ThreeSteps, _ALL, passes=3),
+    Trick(
+        "a network for each task, with three steps",
+        agents.ThreeStepsPerStage,
+        ("Mastery",),
+        passes=3,
+        options_of=(AFRESH,),
+    ),
 )
 
 

@@ -54,8 +54,10 @@ class NetworkPerStage:
     A task with an id of its own is answered by its own network. Otherwise the surest one answers.
     """
 
+    kind = Learner
+
     def __init__(self, spec: Spec, seed: int, **options: Any) -> None:
-        self.make = lambda: Learner(spec, seed, **options)
+        self.make = lambda: self.kind(spec, seed, **options)
         self.learner, self.has_ids = self.make(), spec.n_tasks > 1
         self.network = self.make().network  # which takes each finished stage's weights in turn
         self.finished: list[tuple[int, dict[str, Tensor]]] = []
@@ -88,6 +90,12 @@ class NetworkPerStage:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state["learner"])
         self.finished, self.task = state["finished"], state["task"]
+
+
+class ThreeStepsPerStage(NetworkPerStage):
+    """Transfers nothing, as starting afresh does, but takes three steps where that takes one."""
+
+    kind = ThreeSteps
 
 
 class Table:

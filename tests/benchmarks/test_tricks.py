@@ -11,14 +11,16 @@ from seqbench.records.groups import grouped
 from tests import tiny
 
 
-def test_three_steps_equal_a_batch_shown_three_times():
+@pytest.mark.parametrize("kind", [agents.ThreeSteps, agents.ThreeStepsPerStage])
+def test_three_steps_equal_a_batch_shown_three_times(kind):
     spec = tiny.spec(n_tasks=1, reference=seqbench.Reference("mlp"))
-    trick, plain = agents.ThreeSteps(spec, 0), tiny.learner("sequential", spec)
+    trick, plain = kind(spec, 0), tiny.learner("sequential", spec)
     batch = tiny.batch(spec)
     trick.learn(batch)
     for _ in range(3):
         plain.learn(batch)
-    torch.testing.assert_close(trick.network.state_dict(), plain.network.state_dict())
+    asked = (batch.images, torch.arange(1))
+    torch.testing.assert_close(trick.predict(*asked), plain.predict(*asked))
 
 
 def test_revisits_are_refused_until_they_are_declared():
