@@ -38,7 +38,9 @@ def chart(board: Board) -> dict[str, Any] | None:
         share = (value - up[0]) / (up[-1] - up[0])
         return round(HEIGHT - _BOTTOM - share * (HEIGHT - _BOTTOM - _MARGIN), 1)
 
+    ranked = len(board["rows"])
     return {
+        "note": f"The best {_MOST_RANKED} of {ranked} entries." if ranked > _MOST_RANKED else "",
         "size": (WIDTH, HEIGHT),
         "axes": board["axes"],
         "across": [(x(each), f"{each:,g}") for each in across],

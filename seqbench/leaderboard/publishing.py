@@ -28,8 +28,9 @@ LEGEND = (
     "entry that a test paired by seed cannot tell from the leader. No gain: not clearly better "
     "than starting afresh. Reference lines are for comparison, and have no rank. Consistent: the "
     "records obey the scenario's rules. Rerun: a maintainer also ran the agent and got its "
-    "results. Passes are those declared for a trial, as a multiple of the reference learner's. "
-    "Compute is the agent's time for one run, on the entrant's own hardware."
+    "results. Accuracy before is on the test, before any training. Passes are those declared for "
+    "a trial, as a multiple of the reference learner's. Compute is the agent's time for one run, "
+    "on the entrant's own hardware. Tried counts the settings that were compared in tuning."
 )
 
 
@@ -38,6 +39,7 @@ class Cell:
     text: str
     order: float | str | None  # what the page sorts by
     hint: str = ""
+    ends: str = ""  # of an interval, which the page sets under its mean
 
 
 def files(boards: list[Board]) -> dict[str, str]:
@@ -67,7 +69,7 @@ def files(boards: list[Board]) -> dict[str, str]:
 
 def _section(shown: dict[str, Any]) -> str:
     rows = [
-        [*(cell.text for cell in row["cells"]), row["authors"], row["code"]]
+        [*(cell.text + cell.ends for cell in row["cells"]), row["authors"], row["code"]]
         for row in (*shown["rows"], *shown["references"])
     ]
     header = [*shown["header"], "authors", "code"]
@@ -162,7 +164,8 @@ def _declared(row: Row) -> str:
 
 def _estimate(value: dict[str, float] | None, form: str) -> Cell:
     interval = Interval(value["mean"], value["low"], value["high"], 0) if value else None
-    return Cell(with_interval(interval, form), interval.mean if interval else None)
+    mean, space, ends = with_interval(interval, form).partition(" (")
+    return Cell(mean, interval.mean if interval else None, ends=space + ends)
 
 
 def _cells(

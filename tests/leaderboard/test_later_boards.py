@@ -80,6 +80,13 @@ def test_gains_are_measured_from_the_line_of_starting_afresh(entry, tmp_path):
     assert "resets (no gain)" in files["README.md"] and "Two tones." in files["README.md"]
     assert files["index.html"].count("<polyline") == 6  # three curves, and their keys
     assert "Earlier versions" not in files["index.html"]
+    score = plain["score"]
+    mean, ends = f"{score['mean']:.3f}", f" ({score['low']:.3f} to {score['high']:.3f})"
+    assert mean + ends in files["README.md"]
+    assert f"{mean}<small>{ends}</small>" in files["index.html"]
+    six, seven = (publishing.files([board | {"rows": [plain] * n}])["index.html"] for n in (6, 7))
+    assert six.count("<polyline") == seven.count("<polyline") == 14
+    assert "The best" not in six and "The best 6 of 7 entries." in seven
     lines = csv.DictReader(files["boards.csv"].splitlines())
     assert [float(each["passes_per_trial"] or 0) for each in lines] == [1, 2.5, 0]
     header, _, *rows = (each.split(" | ") for each in files["README.md"].splitlines()[-5:])
