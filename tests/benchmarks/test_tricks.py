@@ -19,6 +19,8 @@ def test_three_steps_equal_a_batch_shown_three_times(kind):
     trick.learn(batch)
     for _ in range(3):
         plain.learn(batch)
+    trained = getattr(trick, "learner", trick).network
+    torch.testing.assert_close(trained.state_dict(), plain.network.state_dict())
     asked = (batch.images, torch.arange(1))
     torch.testing.assert_close(trick.predict(*asked), plain.predict(*asked))
 
