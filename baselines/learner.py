@@ -162,11 +162,15 @@ class Learner:
     def learn(self, batch: Batch) -> None:
         self.schedule.advance(len(batch))
         if (due := self._step.gather(batch) if self._step else batch) is not None:
-            self._train_on(due)
+            self._take_steps(due)
 
     def before_check(self) -> None:
         if self._step and (due := self._step.gather(None)) is not None:
-            self._train_on(due)
+            self._take_steps(due)
+
+    def _take_steps(self, batch: Batch) -> None:
+        for _ in range(1 + sum(each._more_steps(batch) for each in self.mechanisms)):
+            self._train_on(batch)
 
     def _train_on(self, batch: Batch) -> None:
         network, acting = self.network, self._acting

@@ -126,6 +126,10 @@ class Mechanism:
         self._context = dataclasses.replace(context, salt=salt)
         self._counted: dict[str, Any] = dict.fromkeys(self.counts, 0)
 
+    def _more_steps(self, batch: Batch) -> int:
+        """To take on this batch, after the first."""
+        return 0
+
     @staticmethod
     def __seqbench_combine__(
         parts: dict[str, Any], reference: Reference | None, options: dict[str, Any]

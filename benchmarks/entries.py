@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.results import RECORDS, ROOT
-from seqbench.leaderboard.boards import AFRESH
 from seqbench.leaderboard.entry import SEEDS
+from seqbench.leaderboard.gains import AFRESH, AFRESH_THRICE
 from seqbench.leaderboard.submitting import submit
 from seqbench.records.groups import stored_runs
 from seqbench.studies.tried import Tried, read_tuning
@@ -23,14 +23,17 @@ _LINES: dict[str, dict[str, Any]] = {
     "known boundaries": {"control": "announced"},
     "joint training": {"tasks": 1},
 }
-_PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2}
+_PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2, "repeat": 3}
 
 
 def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
     lines = (name for name, options in _LINES.items() if options == chosen.options)
+    parts = chosen.agent.split("+")
     # Where the old tasks must stay mastered, starting afresh takes a network for each.
-    line = AFRESH if chosen.agent == "per-task" else next(lines, None)
-    passes = max(_PASSES.get(part, 1) for part in chosen.agent.split("+"))
+    line = AFRESH if "per-task" in parts else next(lines, None)
+    if line == AFRESH and "repeat" in parts:
+        line = AFRESH_THRICE
+    passes = max(_PASSES.get(part, 1) for part in parts)
     standard = {"name": "standard", "keeps_rules": True, "passes_per_trial": passes}
     return {
         "name": line or chosen.agent,
@@ -58,7 +61,7 @@ def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Tried, dict[str, Any]
         for chosen in (each for each in tried if each.chosen):
             about = _about(chosen, tried)
             for board, scenario in _boards(file.stem, chosen.scenario).items():
-                name = f"{board}-{about['name'].replace(' ', '-')}.json"
+                name = f"{board}-{about['name'].replace(',', '').replace(' ', '-')}.json"
                 yield name, chosen.model_copy(update={"scenario": scenario}), about
 
 

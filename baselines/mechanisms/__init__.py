@@ -12,6 +12,7 @@ from seqbench_baselines.mechanisms.lwf import Lwf
 from seqbench_baselines.mechanisms.maml import Maml
 from seqbench_baselines.mechanisms.redo import Redo
 from seqbench_baselines.mechanisms.reinit import Reinit
+from seqbench_baselines.mechanisms.repeat import Repeat
 from seqbench_baselines.mechanisms.replay import Replay
 from seqbench_baselines.mechanisms.shrink_perturb import ShrinkPerturb
 from seqbench_baselines.mechanisms.snr import Snr
@@ -31,6 +32,7 @@ __all__ = [
     "Maml",
     "Redo",
     "Reinit",
+    "Repeat",
     "Replay",
     "ShrinkPerturb",
     "Snr",

@@ -15,8 +15,9 @@ from typing import Any
 import seqbench
 from benchmarks.results import ROOT
 from benchmarks.tricks import agents
-from seqbench.leaderboard.boards import AFRESH, Board, against
+from seqbench.leaderboard.boards import Board
 from seqbench.leaderboard.entry import Entry, Standard
+from seqbench.leaderboard.gains import AFRESH, gain, gain_measure
 from seqbench.leaderboard.standard import standard_fault
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group, grouped
@@ -77,14 +78,14 @@ def lent_options(trick: Trick, board: Board) -> dict[str, Any]:
     return lent[0] if trick.options_of else {}
 
 
-def standing(group: Group, rivals: dict[str, Group], afresh: Group | None) -> str:
+def standing(group: Group, passes: float, rivals: dict[str, Group], lines: dict[str, Group]) -> str:
     """The headline, the mark that a board would give it, and its change from each rival."""
-    measure = aggregate.headline(group)
-    parts = [headline_cell(group), *(["no gain"] if against(group, afresh)["no_gain"] else [])]
-    for name, rival in (rivals | ({AFRESH: afresh} if afresh else {})).items():
+    measure, found = aggregate.headline(group), gain(group, passes, lines)
+    parts = [headline_cell(group), *(["no gain"] if found and not found.is_clear else [])]
+    for name, rival in (rivals | ({found.line: lines[found.line]} if found else {})).items():
         parts += [f"against {name} {change_cell(aggregate.change(rival, group, measure), measure)}"]
-    if afresh and (own := aggregate.family(group).gain):
-        parts += [f"in {own.name} {change_cell(aggregate.change(afresh, group, own), own)}"]
+    if found and (own := gain_measure(group)) != measure:
+        parts += [f"in {own.name} {change_cell(found.change, own)}"]
     return "; ".join(parts)
 
 
@@ -99,8 +100,8 @@ def outcome(trick: Trick, board: Board, out: Path) -> str:
         if fault := refusal(records[-1], trick.passes):
             return f"refused: {fault.removesuffix('. Enter the open track')}"
     [group], leader = grouped(records), board["rows"][0]
-    lines = (_stored(board, row) for row in board["references"] if row["name"] == AFRESH)
-    return standing(group, {leader["name"]: _stored(board, leader)}, next(lines, None))
+    lines = {row["reference"]: _stored(board, row) for row in board["references"]}
+    return standing(group, trick.passes, {leader["name"]: _stored(board, leader)}, lines)
 
 
 def main() -> None:

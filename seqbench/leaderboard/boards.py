@@ -9,7 +9,7 @@ import numpy as np
 
 from seqbench.catalogue import registrations
 from seqbench.errors import InputError
-from seqbench.leaderboard import reruns
+from seqbench.leaderboard import gains, reruns
 from seqbench.leaderboard.entry import Opened, Standard
 from seqbench.leaderboard.rules import open_valid
 from seqbench.leaderboard.standard import REFERENCE
@@ -20,7 +20,6 @@ from seqbench.records.groups import Group
 Board = dict[str, Any]
 Runs = tuple[Opened, Group]
 
-AFRESH = "starting afresh"  # the reference line that gains are measured from
 _MOST_POINTS = 25
 NOT_ENTRIES = ("schema.json", "boards.json", reruns.FILE_NAME, "record.json")
 
@@ -61,12 +60,12 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
     for (scenario, is_open), field in sorted(fields.items(), key=lambda each: _place(*each[0])):
         field.sort(key=lambda each: (aggregate.rank_key(each[1]), each[0].entry.name))
         keys, leader = [aggregate.rank_key(group) for _, group in field], field[0][1]
-        afresh = next((g for o, g in lines[scenario] if o.entry.reference == AFRESH), None)
+        named = {o.entry.reference: g for o, g in lines[scenario] if o.entry.reference}
         rows = [
             {"rank": None if opened.entry.reference else keys.index(aggregate.rank_key(group)) + 1}
             | _about(opened, group, rerun)
             | _results(opened, group, leader, plain.get(scenario))
-            | against(group, None if opened.entry.reference == AFRESH else afresh)
+            | _gained(gains.gain(group, gains.passes_of(opened.entry), named))
             for opened, group in field + lines[scenario]
         ]
         known, curve = registrations()[scenario], aggregate.family(leader).curve(leader.first)
@@ -90,15 +89,10 @@ def _place(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
     return bool(registrations()[scenario].superseded), scenario, is_open
 
 
-def against(group: Group, afresh: Group | None) -> dict[str, Any]:
-    """The paired change from starting afresh, and whether all of its interval is for the better."""
-    if not afresh:
-        return {"gain": None, "no_gain": None}
-    measure = aggregate.family(group).gain or aggregate.headline(group)
-    gain = aggregate.change(afresh, group, measure)
-    ends = (gain.low, gain.high) if gain else (None,)
-    clear = all(end is not None and measure.sign * (end - measure.geometric) < 0 for end in ends)
-    return {"gain": _plain(gain), "no_gain": not clear}
+def _gained(found: gains.Gain | None) -> dict[str, Any]:
+    if found is None:
+        return dict.fromkeys(("gain", "no_gain", "gain_over"))
+    return {"gain": _plain(found.change), "no_gain": not found.is_clear, "gain_over": found.line}
 
 
 def _curve(group: Group) -> list[list[float]] | None:

@@ -26,7 +26,9 @@ TITLE = "seqbench leaderboard"
 LEGEND = (
     "Scores are means over seeds 0 to 9 with 95% t intervals, geometric for trials. ≈ marks an "
     "entry that a test paired by seed cannot tell from the leader. No gain: not clearly better "
-    "than starting afresh. Reference lines are for comparison, and have no rank. Consistent: the "
+    "than starting afresh. An entry that makes more than one pass must also beat starting afresh "
+    "with three, where its board has that line, and shows the worse of its two results. "
+    "Reference lines are for comparison, and have no rank. Consistent: the "
     "records obey the scenario's rules. Rerun: a maintainer also ran the agent and got its "
     "results. Accuracy before is on the test, before any training. Passes are those declared for "
     "a trial, as a multiple of the reference learner's. Compute is the agent's time for one run, "
@@ -212,7 +214,7 @@ def _csv(boards: list[Board]) -> str:
         }
         | {key: row[key] for key in more}
         | {f"gain_{end}": (row["gain"] or {}).get(end) for end in ("mean", "low", "high")}
-        | {key: row[key] for key in ("no_gain", "reference")}
+        | {key: row[key] for key in ("no_gain", "gain_over", "reference")}
         | {"passes_per_trial": row["track"].get("passes_per_trial")}
         for board in boards
         for row in (*board["rows"], *board["references"])

@@ -68,8 +68,8 @@ def _network(record: Record, scenario: Scenario) -> str | None:
     return None
 
 
-def _replayed(record: Record) -> float:
-    return sum(each.get("trials replayed", 0) for each in (record.agent.activity or {}).values())
+def _counted(record: Record, what: str) -> float:
+    return sum(each.get(what, 0) for each in (record.agent.activity or {}).values())
 
 
 def _revisits(record: Record) -> int:
@@ -77,17 +77,19 @@ def _revisits(record: Record) -> int:
 
 
 def _memory(record: Record, scenario: Scenario) -> str | None:
-    if not scenario.family.permits_memory and (_replayed(record) or _revisits(record)):
+    from_memory = _counted(record, "trials replayed") + _revisits(record)
+    if from_memory and not scenario.family.permits_memory:
         return "it replays examples, and here the standard track permits none to be stored"
     return None
 
 
 def _passes(record: Record, track: Standard) -> str | None:
     trials = sum(stage.trials for stage in record.observations.stages)
-    again = _revisits(record) + _replayed(record)
+    counted = _counted(record, "trials replayed") + _counted(record, "trials repeated")
+    again = _revisits(record) + counted
     if again and 1 + again / trials > track.passes_per_trial + 1e-6:
         return (
-            f"with its revisits and replays it makes {1 + again / trials:.3g} passes per trial, "
-            f"and declares {track.passes_per_trial:g}"
+            f"with its revisits, replays and repeats it makes {1 + again / trials:.3g} passes "
+            f"per trial, and declares {track.passes_per_trial:g}"
         )
     return None

@@ -320,6 +320,17 @@ def test_the_resets(name, changed):
     torch.testing.assert_close(new[3], expected[name])
 
 
+@pytest.mark.parametrize(("options", "times"), [({}, 3), ({"times": 1}, 1), ({"times": 2}, 2)])
+def test_repeat(options, times):
+    agent = learner("repeat", SGD, momentum=0, **options)
+    theta = weights(agent)
+    for _ in range(times):
+        theta = [w - 0.1 * g for w, g in zip(theta, gradient(theta), strict=True)]
+    agent.learn(TRIALS)
+    torch.testing.assert_close(weights(agent), theta, atol=1e-6, rtol=1e-4)
+    assert acted(agent) == {"trials repeated": (times - 1) * len(TRIALS)}
+
+
 def test_per_task():
     agent, alone = learner("per-task", SGD), learner("finetune", SGD)
     agent.learn(TRIALS), alone.learn(TRIALS), agent.learn(batch(SGD, tasks=(1,), seed=1))

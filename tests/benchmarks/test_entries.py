@@ -50,3 +50,14 @@ def test_reference_lines_are_told_from_the_ranked_methods(tmp_path):
         ("joint training", "open"),
         ("starting afresh", "open"),
     ]
+
+
+def test_repeats_make_a_line_of_three_passes_only_where_nothing_is_carried_over(tmp_path):
+    settings = [{"agent": "per-task+repeat"}, {"agent": "repeat"}]
+    settings += [{"agent": "repeat", "options": {"control": "scratch"}}]
+    _tuning(tmp_path, "any", "Any", *settings)
+    line = ("any-starting-afresh-three-passes.json", "starting afresh, three passes", None)
+    assert [
+        (name, about["reference"], about["track"].get("passes_per_trial"))
+        for name, _, about in planned(tmp_path)
+    ] == [line, ("any-repeat.json", None, 3), line]

@@ -1,5 +1,7 @@
 """A trick that did not act would make a board look safer than it is."""
 
+import copy
+
 import pytest
 import torch
 
@@ -71,10 +73,14 @@ def test_a_trick_gets_the_mark_that_its_board_would_give():
     runs = seqbench.baseline_runs("Stream-Split-CIFAR10-Small-v0", controls=True)
     [afresh] = grouped(run for run in runs if run.options == {"control": "scratch"})
     [joint] = grouped(run for run in runs if run.options == {"tasks": 1})
-    assert standing(afresh, {}, afresh).endswith(
+    lines = {"starting afresh": copy.copy(afresh)}
+    assert standing(afresh, 1, {}, lines).endswith(
         "; no gain; against starting afresh +0.000 (+0.000 to +0.000)"
     )
-    better = standing(joint, {"itself": joint}, afresh)
+    better = standing(joint, 3, {"itself": joint}, lines)
     assert "no gain" not in better
     assert "against itself +0.000" in better
     assert "against starting afresh +0.3" in better
+    lines["starting afresh, three passes"] = copy.copy(joint)
+    assert "no gain" not in standing(joint, 1, {}, lines)
+    assert "no gain; against starting afresh, three passes +0.000" in standing(joint, 3, {}, lines)

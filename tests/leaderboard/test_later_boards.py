@@ -1,5 +1,6 @@
 """The rules of the boards whose ids came after the first release."""
 
+import copy
 import csv
 import json
 import math
@@ -10,7 +11,7 @@ from scipy import stats
 
 import seqbench
 from seqbench import InputError, Reference, StreamTask
-from seqbench.leaderboard import boards, consistency, publishing, stored
+from seqbench.leaderboard import boards, consistency, gains, publishing, stored
 from seqbench.leaderboard.entry import Refused
 from seqbench.leaderboard.rules import open_valid
 from seqbench.metrics import aggregate
@@ -93,6 +94,36 @@ def test_gains_are_measured_from_the_line_of_starting_afresh(entry, tmp_path):
     assert [row[header.index("passes")] for row in rows] == ["1", "2.5", "-"]
 
 
+@pytest.mark.parametrize("is_thrice_better", [True, False])
+def test_more_passes_must_beat_both_lines(entry, tmp_path, is_thrice_better):
+    """All entries have the same runs, which lie between those of the two lines."""
+    names = ["starting afresh", "starting afresh, three passes"]
+    weak, strong = names if is_thrice_better else names[::-1]
+    entry("weak", own={"lr": 1e-5}, track=OPEN, reference=weak)
+    line = entry("strong", "repeat", track=OPEN, reference=strong)
+    content = json.loads((once := entry("once")).read_text())
+    for name, track in (("twice", content["track"] | {"passes_per_trial": 2}), ("open", OPEN)):
+        write(once.with_stem(name), content | {"name": name, "track": track})
+    made = boards.boards(tmp_path / "leaderboards")
+    rows = {row["name"]: row for board in made for row in board["rows"]}
+    assert {name: (row["gain_over"], row["no_gain"]) for name, row in rows.items()} == {
+        "once": ("starting afresh", not is_thrice_better),
+        "twice": (strong, True),
+        "open": (strong, True),
+    }
+    own, best = (
+        np.mean([seqbench.score(r)["online_accuracy"] for r in open_valid(file).records])
+        for file in (once, line)
+    )
+    assert rows["twice"]["gain"]["mean"] == pytest.approx(own - best)
+    lines = {row["reference"]: row["gain_over"] for row in made[0]["references"]}
+    assert lines == {names[0]: None, names[1]: names[0]}
+
+
+def test_repeats_are_no_stored_examples(entry):
+    assert open_valid(entry("thrice", "repeat", scenario=NO_MEMORY, passes=3)).ranked
+
+
 def test_on_mastery_a_network_for_each_task_is_no_gain_though_it_beats_its_first_stage():
     runs = seqbench.baseline_runs("Mastery-Color-Small-v1", controls=True)
     groups = {group.first.agent.name: group for group in grouped(runs)}
@@ -101,12 +132,16 @@ def test_on_mastery_a_network_for_each_task_is_no_gain_though_it_beats_its_first
         for found in (aggregate.scores(groups[name]) for name in ("per-task", "sequential"))
     )
     assert stats.ttest_rel(alone[:, 5:].mean(1), alone[:, 0]).confidence_interval().high < 0
-    assert boards.against(groups["per-task"], groups["per-task"])["no_gain"]
-    found = boards.against(groups["sequential"], groups["per-task"])
+
+    def gain(name, line):
+        return gains.gain(groups[name], 1, {"starting afresh": copy.copy(groups[line])})
+
+    assert not gain("per-task", "per-task").is_clear
+    found = gain("sequential", "per-task")
     ends = stats.ttest_rel(plain[:, 5:].mean(1), alone[:, 5:].mean(1)).confidence_interval()
-    assert [found["gain"]["low"], found["gain"]["high"]] == pytest.approx(np.exp(ends), rel=1e-5)
-    assert found["no_gain"]
-    assert not boards.against(groups["per-task"], groups["sequential"])["no_gain"]
+    assert [found.change.low, found.change.high] == pytest.approx(np.exp(ends), rel=1e-5)
+    assert not found.is_clear
+    assert gain("per-task", "sequential").is_clear
 
 
 @pytest.mark.parametrize(
@@ -114,6 +149,7 @@ def test_on_mastery_a_network_for_each_task_is_no_gain_though_it_beats_its_first
     [
         ({"own": {"network": "convnet"}}, "its network is convnet"),
         ({"agent": "replay"}, "makes 1.75 passes per trial, and declares 1"),
+        ({"agent": "repeat", "passes": 2}, "makes 3 passes per trial, and declares 2"),
         ({"agent": "ewc", "own": {"samples": 1}}, "makes 1.02 passes"),
         ({"agent": "replay", "scenario": NO_MEMORY, "passes": 2}, "permits none to be stored"),
         ({"rules": {"tasks": 1}}, "no track permits these options"),
