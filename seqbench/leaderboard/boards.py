@@ -60,6 +60,7 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
     for (scenario, is_open), field in sorted(fields.items(), key=lambda each: _place(*each[0])):
         field.sort(key=lambda each: (aggregate.rank_key(each[1]), each[0].entry.name))
         keys, leader = [aggregate.rank_key(group) for _, group in field], field[0][1]
+        lines[scenario].sort(key=lambda each: each[0].entry.reference or "")
         named = {o.entry.reference: g for o, g in lines[scenario] if o.entry.reference}
         rows = [
             {"rank": None if opened.entry.reference else keys.index(aggregate.rank_key(group)) + 1}

@@ -28,7 +28,9 @@ LEGEND = (
     "entry that a test paired by seed cannot tell from the leader. No gain: not clearly better "
     "than starting afresh. An entry that makes more than one pass must also beat starting afresh "
     "with three, where its board has that line, and shows the worse of its two results. "
-    "Reference lines are for comparison, and have no rank. Consistent: the "
+    "Reference lines are for comparison, and have no rank. A censored run reached a stage's cap. "
+    "An entry with any shows their number and its mean of stages completed, has no curve, and "
+    "ranks behind entries with fewer. Consistent: the "
     "records obey the scenario's rules. Rerun: a maintainer also ran the agent and got its "
     "results. Accuracy before is on the test, before any training. Passes are those declared for "
     "a trial, as a multiple of the reference learner's. Compute is the agent's time for one run, "
@@ -85,7 +87,8 @@ def _overview(boards: list[Board]) -> Table | None:
     for column, board in enumerate(boards, 1):
         form = registrations()[board["scenario"]].family.measures[0].form
         for row in (*board["rows"], *board["references"]):
-            text = f"{row['score']['mean']:{form}}" if row["score"] else "censored"
+            score = row["score"]
+            text = f"{score['mean']:{form}}" if score else f"{row['censored']} censored"
             name = f"({row['reference']})" if row["reference"] else row["name"]
             cells[name][column] = f"{text}, no gain" if row["no_gain"] and row["rank"] else text
             if row["rank"] == 1:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from seqbench.leaderboard import publishing
 from seqbench.leaderboard.entry import open_entry
 from seqbench.leaderboard.reruns import Rerun, add_reruns
 from seqbench.leaderboard.verifying import chance_if_honest
@@ -72,6 +73,13 @@ def test_ranks_intervals_and_ties(published):
     stalls = found["stalls"]
     assert (stalls["score"], stalls["speed_up"], stalls["censored"]) == (None, None, 1)
     assert rows(published, 1)["path"]["gap"]["low"] > 0
+
+
+def test_the_overview_counts_an_entrys_censored_runs(published):
+    [board, _] = json.loads((published / "boards.json").read_text())["boards"]
+    lines = publishing.files([board | {"superseded": None}])["README.md"].splitlines()
+    assert "| stalls | 1 censored |" in lines
+    assert any(line.startswith("| 4 | stalls | 1 censored, 9 stages |") for line in lines)
 
 
 def test_names_stay_text(published):

@@ -117,7 +117,7 @@ def test_more_passes_must_beat_both_lines(entry, tmp_path, is_thrice_better):
     )
     assert rows["twice"]["gain"]["mean"] == pytest.approx(own - best)
     lines = {row["reference"]: row["gain_over"] for row in made[0]["references"]}
-    assert lines == {names[0]: None, names[1]: names[0]}
+    assert [*lines.items()] == [(names[0], None), (names[1], names[0])]
 
 
 def test_repeats_are_no_stored_examples(entry):
