@@ -167,8 +167,11 @@ def _includes(interval: Interval | None, value: float) -> bool:
 
 
 def _rounded(value: float) -> float:
-    """So that the files are the same on every machine."""
-    return float(f"{value:.7g}")
+    """So that the files are the same on every machine.
+
+    The tables round this again, so even a large value keeps digits well past those shown.
+    """
+    return float(f"{value:.7g}" if abs(value) < 100 else f"{value:.4f}")
 
 
 def _plain(interval: Interval | None) -> dict[str, float] | None:

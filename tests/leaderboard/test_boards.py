@@ -75,6 +75,14 @@ def test_ranks_intervals_and_ties(published):
     assert rows(published, 1)["path"]["gap"]["low"] > 0
 
 
+def test_trials_are_stored_to_four_decimals_so_that_the_tables_round_them_rightly(published):
+    """At seven digits, 962,280.53 would be stored as 962,280.5 and shown as 962,280."""
+    logs = np.log(trials("mastery"))
+    low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval())
+    expected = {"mean": np.exp(logs.mean()), "low": low, "high": high}
+    assert rows(published)["mastery"]["score"] == pytest.approx(expected, abs=1e-4)
+
+
 def test_the_overview_counts_an_entrys_censored_runs(published):
     [board, _] = json.loads((published / "boards.json").read_text())["boards"]
     lines = publishing.files([board | {"superseded": None}])["README.md"].splitlines()
