@@ -87,8 +87,8 @@ def _overview(boards: list[Board]) -> Table | None:
     for column, board in enumerate(boards, 1):
         form = registrations()[board["scenario"]].family.measures[0].form
         for row in (*board["rows"], *board["references"]):
-            score = row["score"]
-            text = f"{score['mean']:{form}}" if score else f"{row['censored']} censored"
+            lacking = f"{row['censored']} censored" if row["censored"] else "undefined"
+            text = f"{row['score']['mean']:{form}}" if row["score"] else lacking
             name = f"({row['reference']})" if row["reference"] else row["name"]
             cells[name][column] = f"{text}, no gain" if row["no_gain"] and row["rank"] else text
             if row["rank"] == 1:

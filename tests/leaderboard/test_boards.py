@@ -88,6 +88,8 @@ def test_the_overview_counts_an_entrys_censored_runs(published):
     lines = publishing.files([board | {"superseded": None}])["README.md"].splitlines()
     assert "| stalls | 1 censored |" in lines
     assert any(line.startswith("| 4 | stalls | 1 censored, 9 stages |") for line in lines)
+    scoreless = {"superseded": None, "rows": [board["rows"][-1] | {"censored": 0}]}
+    assert "| stalls | undefined |" in publishing.files([board | scoreless])["README.md"]
 
 
 def test_names_stay_text(published):
