@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from seqbench import Batch, Spec, Stage, diagnose
+from seqbench import Batch, Shown, Spec, Stage, diagnose
 from seqbench.avalanche import StrategyAgent, TaskConditioned  # first: it names a missing extra
 
 # isort: split
@@ -13,9 +13,7 @@ from avalanche.training import EWC, LwF, Naive, Replay
 from avalanche.training.plugins import EvaluationPlugin
 
 from seqbench_baselines.learner import Learner
-from seqbench_baselines.presets import Sequential
 from seqbench_baselines.ranges import Count, NonNegative, Positive
-from seqbench_baselines.recipe import Recipe
 
 
 class _OnReference(StrategyAgent):
@@ -23,7 +21,7 @@ class _OnReference(StrategyAgent):
 
     def __init__(self, spec: Spec, strategy: Any, learner: Learner) -> None:
         super().__init__(spec, strategy)
-        self._learner, self._facts = learner, learner.__seqbench_facts__()
+        self._learner = learner
 
     def begin_stage(self, stage: Stage) -> None:
         self._learner.begin_stage(stage)
@@ -31,21 +29,27 @@ class _OnReference(StrategyAgent):
 
     def learn(self, batch: Batch) -> None:
         self._learner.schedule.advance(len(batch))
-        super().learn(batch)
+        with self._learner.observing():
+            super().learn(batch)
+
+    def before_check(self) -> None:
+        self._learner.before_check()
+
+    def end_stage(self, stage: Stage, shown: Shown) -> None:
+        with self._learner.observing(for_statistics=False):
+            super().end_stage(stage, shown)
 
     def diagnostics(self, images: Tensor) -> dict[str, float]:
         return diagnose(self.model.network, images)
 
-    def __seqbench_facts__(self) -> dict[str, Any]:
-        return self._facts
+    def info(self) -> dict[str, Any]:
+        return self._learner.info()
 
 
 def _agent(
     kind: Any, spec: Spec, seed: int, lr: float | None, network: Any, **options: Any
 ) -> StrategyAgent:
-    name = f"avalanche-{kind.__name__.lower()}"
-    recipe = Recipe({name: Sequential}, spec.reference, {"network": network})
-    reference = recipe(spec, seed, lr=lr, network=network, precision="fp32")
+    reference = Learner(spec, seed, lr=lr, network=network, precision="fp32")
     with warnings.catch_warnings(action="ignore"):  # that it has no logger
         evaluator = EvaluationPlugin(loggers=[])
     strategy = kind(

@@ -1,5 +1,6 @@
 """A private learner for each task."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,19 +9,19 @@ from torch import Tensor, nn
 
 from seqbench import Batch, InputError, Shown, Spec, Stage
 from seqbench_baselines.learner import Learner
-from seqbench_baselines.mechanism import Step, overrides
+from seqbench_baselines.mechanism import overrides
 
 
 class PerTaskLearner:
     def __init__(self, spec: Spec, make: Callable[[], Learner]) -> None:
         self._make, example = make, make()  # which also refuses unfit images now
         for each in example.mechanisms:
-            if isinstance(each, Step) or overrides(each, "end_stage"):
+            if overrides(each, "adapted_networks") or overrides(each, "end_stage"):
                 raise InputError(
                     f"{type(each).__name__} works across tasks, and per-task keeps them apart. "
                     "Keep one of the two."
                 )
-        self.precision, self._facts = example.precision, example.__seqbench_facts__()
+        self.precision, self._info = example.precision, example.info()
         self.n_classes = spec.n_classes
         self.learners: dict[int, Learner] = {}
         self.networks = nn.ModuleList()  # where the record counts parameters
@@ -33,16 +34,18 @@ class PerTaskLearner:
         return self.learners[task]
 
     def begin_stage(self, stage: Stage) -> None:
-        each = stage.n_trials and -(-stage.n_trials // len(stage.tasks))
+        each = stage.n_trials and math.ceil(stage.n_trials / len(stage.tasks))
         for task in stage.tasks:
             self._learner(task).begin_stage(replace(stage, tasks=(task,), n_trials=each))
         self._latest = stage.tasks[-1]
 
     def learn(self, batch: Batch) -> None:
         for task in batch.tasks.unique().tolist():
-            own = batch.tasks == task
-            parts = (batch.images, batch.tasks, batch.labels, batch.ids)
-            self._learner(task).learn(Batch(*(part[own] for part in parts)))
+            self._learner(task).learn(batch.take(batch.tasks == task))
+
+    def before_check(self) -> None:
+        for learner in self.learners.values():
+            learner.before_check()
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
         self._latest = stage.tasks[-1]
@@ -66,10 +69,14 @@ class PerTaskLearner:
         for task, own in state.items():
             self._learner(task).load_state_dict(own)
 
-    def __seqbench_facts__(self) -> dict[str, Any]:
+    def info(self) -> dict[str, Any]:
+        """Return the learners' counts, summed."""
+        infos = [learner.info() for learner in self.learners.values()]
         activity: dict[str, dict[str, float]] = {}
-        for learner in self.learners.values():
-            for method, counts in learner.__seqbench_facts__()["activity"].items():
+        for info in infos:
+            for method, counts in info["activity"].items():
                 total = activity.setdefault(method, {})
                 total |= {what: total.get(what, 0) + amount for what, amount in counts.items()}
-        return self._facts | {"activity": activity}
+        passed = [info["examples_passed"] for info in infos]
+        examples = None if None in passed else sum(passed)
+        return self._info | {"activity": activity, "examples_passed": examples}

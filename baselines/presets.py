@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines import Mechanism
 from seqbench_baselines.ranges import Share
 
 
@@ -41,6 +41,19 @@ class Modulated(Mechanism):
 
     def architecture(self) -> dict[str, Any]:
         return {"modulate": self.layer or True}
+
+
+class MultiHead(Mechanism):
+    """`multi-head`: gives each task its own hidden layer and outputs, on shared convolutions.
+
+    They replace the mastery network's task code and its shared hidden layers.
+    """
+
+    hidden: Annotated[int, Field(ge=1, le=4096)] = 96
+    """The number of units in each task's hidden layer."""
+
+    def architecture(self) -> dict[str, Any]:
+        return {"task_heads": self.hidden}
 
 
 class Crelu(Mechanism):

@@ -1,8 +1,10 @@
-"""The ranges of options, as annotations that seqbench checks."""
+"""Annotations for a mechanism's options. seqbench refuses a value outside the range."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
+
+__all__ = ["Count", "NonNegative", "Positive", "Share"]
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]

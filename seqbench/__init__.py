@@ -8,6 +8,7 @@ Importing the package registers its Gymnasium ids. Names that need torch are imp
 """
 
 from importlib import import_module
+from importlib.metadata import version as _version
 from typing import TYPE_CHECKING, Any
 
 from seqbench import metrics
@@ -17,7 +18,7 @@ from seqbench.data.source import Source
 from seqbench.data.splits import Data, Split
 from seqbench.engine.plan import Column, Plan, Trials
 from seqbench.engine.scenario import Scenario
-from seqbench.errors import InputError
+from seqbench.errors import CannotResume, InputError
 from seqbench.families import ShortStream, Stream, StreamOptions, StreamTask, TaskRequest, allocate
 from seqbench.families import register_ours as _register_ours
 from seqbench.family import Curve, Family, Measure
@@ -32,8 +33,10 @@ from seqbench.reports.frames import frame
 from seqbench.reports.notebooks import add_displays as _add_displays
 
 if TYPE_CHECKING:
+    from seqbench.adapters.copies import copy_module
     from seqbench.adapters.datasets import stage_dataset
     from seqbench.adapters.diagnostics import diagnose
+    from seqbench.adapters.modes import evaluating
     from seqbench.adapters.modules import wrap
     from seqbench.adapters.networks import TaskNetwork
     from seqbench.engine.shown import Shown
@@ -45,8 +48,11 @@ if TYPE_CHECKING:
     from seqbench.runner.tensorboard import TensorBoard
     from seqbench.runner.updates import Update
 
+__version__ = _version("seqbench")
+
 __all__ = [
     "Batch",
+    "CannotResume",
     "Column",
     "Curve",
     "Data",
@@ -79,7 +85,9 @@ __all__ = [
     "baseline_runs",
     "check",
     "compare",
+    "copy_module",
     "diagnose",
+    "evaluating",
     "frame",
     "load",
     "make",
@@ -102,6 +110,8 @@ _SLOW_TO_IMPORT = {
     "TensorBoard": "seqbench.runner.tensorboard",
     "Update": "seqbench.runner.updates",
     "check": "seqbench.runner.contract",
+    "copy_module": "seqbench.adapters.copies",
+    "evaluating": "seqbench.adapters.modes",
     "diagnose": "seqbench.adapters.diagnostics",
     "plot": "seqbench.reports.plotting",
     "run": "seqbench.runner.harness",

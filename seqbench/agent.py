@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -21,8 +22,6 @@ class Reference:
         restart: each stage gets a new optimiser.
         state_bytes: the size of the learner's state, from which the standard track's cap follows.
             If it is not given, it is measured.
-        released_rules: the id is one of seqbench 0.1, on which that version's agent names keep
-            their own networks and update rules.
     """
 
     network: str = "mlp"
@@ -32,7 +31,6 @@ class Reference:
     schedule: Literal["constant", "cosine"] = "constant"
     restart: bool = False
     state_bytes: int | None = None
-    released_rules: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +69,18 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.tasks)
+
+    @staticmethod
+    def join(batches: Sequence[Batch]) -> Batch:
+        """Return one batch with the trials of all these, in order."""
+        import torch
+
+        parts = [(each.images, each.tasks, each.labels, each.ids) for each in batches]
+        return Batch(*map(torch.cat, zip(*parts, strict=True)))
+
+    def take(self, rows: Tensor | slice) -> Batch:
+        """Return the trials that an index, a mask or a slice selects."""
+        return Batch(self.images[rows], self.tasks[rows], self.labels[rows], self.ids[rows])
 
     @cached_property
     def image_index(self) -> Tensor:

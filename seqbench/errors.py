@@ -12,6 +12,13 @@ class InputError(ValueError):
     """Something handed to seqbench is wrong. The message names the cause and the fix."""
 
 
+class CannotResume(InputError):
+    """An agent's `load_state_dict` raises this if it could not go on exactly as it would have.
+
+    The run then starts again, and gives the message as the reason.
+    """
+
+
 class MissingExtra(InputError, ImportError):
     """An optional dependency is not installed."""
 

@@ -1,5 +1,7 @@
-"""Refusing a size before it is allocated."""
+"""The process's memory: refusing a size before it is allocated, and reusing what was freed."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -21,6 +23,18 @@ def require_memory(n_bytes: float, what: str, advice: str) -> None:
             f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and {owner} has "
             f"{total / 1e9:,.1f} GB. {advice}"
         )
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep up to 512 MB of freed memory for reuse. Call it only in our own processes.
+
+    Otherwise it returns each step's activations to the system, and the next step faults them in.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 512 * 2**20)
+        mallopt(mmap_threshold, 32 * 2**20)
 
 
 def _limits() -> Iterator[int]:

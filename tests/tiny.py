@@ -57,7 +57,7 @@ def spec(shape=(3, 24, 32), n_tasks=30, n_classes=2, size="small", reference=Non
 
 
 def learner(name, spec, seed=0, **options):
-    return find_agent(name, options, spec.reference)(spec, seed)
+    return find_agent(name, options)(spec, seed)
 
 
 def batch(spec, n=12, tasks=(0,), seed=0):

@@ -6,8 +6,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from seqbench import InputError, Stage
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 
 
 class BiasReset(Mechanism):

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count, Share
 
 

@@ -6,8 +6,7 @@ import torch
 from torch.optim import Optimizer
 
 from seqbench import Stage
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count
 
 

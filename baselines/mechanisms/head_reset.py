@@ -3,8 +3,7 @@
 from torch.optim import Optimizer
 
 from seqbench import Stage
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 
 
 class HeadReset(Mechanism):

@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch.optim import Optimizer
 
-from seqbench import InputError
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count, Share
 
 
@@ -29,17 +27,15 @@ class JumpReset(Mechanism):
         self.usual, self.last_reset = math.log(self.spec.n_classes), 0
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
-        if self.loss is None:
-            raise InputError("jump-reset needs the plain training step. Leave out maml.")
+        if self.loss is None:  # another mechanism has computed the gradient without a loss
+            return
         loss, guessing = float(self.loss), math.log(self.spec.n_classes)
         is_jump = loss > max(self.ratio * self.usual, guessing)
         self.usual += (1 - self.decay) * (loss - self.usual)
         if not is_jump or self.steps - self.last_reset <= self.patience:
             return
         if self.part == "network":
-            for weight, first in zip(
-                network.weights(), self._context.initial().weights(), strict=True
-            ):
+            for weight, first in network.paired_weights(self.initial_network()):
                 weight.copy_(first)
             optimiser.state.clear()
         for weight in self.head.parameters():

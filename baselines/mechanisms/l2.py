@@ -1,12 +1,13 @@
-"""`l2`: adds (λ / 2) Σ θ² to the loss, on top of the learner's own weight decay."""
+"""`l2`: adds (λ / 2) Σ θ² to the loss, on top of the learner's own weight decay.
+
+Norm layers are left out, as by Kumar and others (2023).
+"""
 
 import torch
 from torch import Tensor
 
 from seqbench import Batch
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
-from seqbench_baselines.networks.fast.by_hand import Pull
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import NonNegative
 
 
@@ -16,7 +17,5 @@ class L2(Mechanism):
     counts = ("summed penalty",)
 
     def penalty(self, network: Network, batch: Batch) -> Tensor:
-        return self.strength / 2 * torch.stack([w.square().sum() for w in network.weights()]).sum()
-
-    def _as_pull(self) -> Pull:
-        return Pull(self.strength)
+        squares = [weight.square().sum() for weight in network.weights(with_norms=False)]
+        return self.strength / 2 * torch.stack(squares).sum()

@@ -8,8 +8,7 @@ from torch.nn import functional as F
 from torch.optim import Optimizer
 
 from seqbench import Batch, Shown, Stage
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import NonNegative, Positive
 
 

@@ -1,55 +1,34 @@
-"""`maml`: learns weights from which one SGD step does well on each task (Finn and others, 2017)."""
+"""`maml`: learns weights from which one SGD step does well on each task (Finn and others, 2017).
+
+Each task's trials are split in two. The inner step is taken on the first half, the support, and the
+optimiser gets the gradient of the loss on the second half, the query, at the adapted weights.
+"""
 
 import copy
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.func import functional_call
 from torch.nn import functional as F
 from torch.optim import Optimizer
 
-from seqbench import Batch, InputError
-from seqbench_baselines.mechanism import Step
-from seqbench_baselines.networks.base import Network
-from seqbench_baselines.networks.fast import backend
-from seqbench_baselines.networks.mastery import ReferenceNetwork
+from seqbench import Batch, InputError, Reference, Stage
+from seqbench_baselines import Mechanism, Network, ReferenceNetwork
 from seqbench_baselines.ranges import Count, NonNegative, Positive
 
-Weights = dict[str, Tensor]
-Trials = TypeVar("Trials")
+_TRIALS_PER_TASK = 20
 
 
-def adapt(
-    loss: Callable[[Weights, Trials], Tensor],
-    weights: Weights,
-    support: Trials,
-    lr: float,
-    second_order: bool = False,
-) -> Weights:
-    """One SGD step. At first order its gradient counts as a constant."""
-    grads = torch.autograd.grad(
-        loss(weights, support),
-        [*weights.values()],
-        create_graph=second_order,
-        materialize_grads=True,
-    )
-    return {name: w.sub(g, alpha=lr) for (name, w), g in zip(weights.items(), grads, strict=True)}
-
-
-class Maml(Step):
+class Maml(Mechanism):
     inner_lr: NonNegative | None = None
-    """Of the SGD step. By default the reference learner's rate."""
-    episode: Count = 200
-    """Batches are gathered until a micro-episode has this many trials, or a check comes."""
+    """The learning rate of the inner step. By default that of the reference learner."""
+    episode: Count | None = None
+    """Batches are gathered until they have this many trials. By default 20 for each task."""
     second_order: bool = False
+    """Whether the gradient also passes through the inner step."""
     code_lr: Positive | None = None
-    """The rate for the mastery network's task code. By default 0.01 at Small size, else `lr`.
-
-    There are few steps in a Small epoch, and at `lr` two tasks can stay confused for long.
-    """
+    """The learning rate for the mastery network's task code. By default `lr`."""
 
     counts = ("inner steps",)
 
@@ -57,9 +36,11 @@ class Maml(Step):
         return {"fused": False} if self.second_order else {}
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
-        self.step = self._context.reference.lr if self.inner_lr is None else self.inner_lr
-        self.pending: list[list[Tensor]] = []
-        if isinstance(network, ReferenceNetwork):
+        reference = self.spec.reference or Reference()
+        self.step = reference.lr if self.inner_lr is None else self.inner_lr
+        self.pending: list[Batch] = []
+        self.n_tasks = 1
+        if isinstance(network, ReferenceNetwork) and network.heads is None:
             code, rest = network.from_code.weight, optimiser.param_groups[0]
             rest["params"] = [weight for weight in rest["params"] if weight is not code]
             lr = self.code_lr or network.layout.code_lr or rest["lr"]
@@ -67,61 +48,82 @@ class Maml(Step):
         elif self.code_lr:
             raise InputError(f"{network.network_name} has no task code. Drop code_lr.")
 
-    def gather(self, batch: Batch | None) -> Batch | None:
-        if batch is not None:
-            self.pending.append([batch.images, batch.tasks, batch.labels, batch.ids])
-            if sum(len(part[0]) for part in self.pending) < self.episode:
-                return None
+    def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
+        self.n_tasks = len(stage.tasks)
+
+    def choose_batches(self, batch: Batch) -> list[Batch]:
+        self.pending.append(batch)
+        enough = self.episode or _TRIALS_PER_TASK * self.n_tasks
+        return self.remaining_batches() if sum(map(len, self.pending)) >= enough else []
+
+    def remaining_batches(self) -> list[Batch]:
         pending, self.pending = self.pending, []
-        return Batch(*map(torch.cat, zip(*pending, strict=True))) if pending else None
+        return [Batch.join(pending)] if pending else []
 
-    def backward(self, network: Network, batch: Batch, autocast: Callable[[], Any]) -> None:
-        """Of the sum of each task's query loss, weighted by its share of the trials."""
-        weights, loss = _trained(network), partial(_loss, network, autocast, batch)
+    def compute_gradient(
+        self, network: Network, batch: Batch, backward: Callable[[Batch], Tensor]
+    ) -> None:
+        """Sum the gradients of the tasks' query losses, each weighted by its share of the batch."""
+        weights = network.weights()
+        before = [weight.detach().clone() for weight in weights]
+        totals = [weight.grad for weight in weights]
         for rows in _rows_by_task(batch).values():
-            support, query = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-            adapted = weights
+            support, query = (batch.take(half) for half in rows.tensor_split([len(rows) // 2]))
             if len(support):
-                adapted = adapt(loss, weights, support, self.step, self.second_order)
+                _inner_step(network, support, self.step)
                 self.count("inner steps", bool(self.step))
-            (loss(adapted, query) * len(rows) / len(batch)).backward()
+            for weight in weights:
+                weight.grad = None
+            backward(query)
+            with torch.no_grad():
+                for weight, values in zip(weights, before, strict=True):
+                    weight.copy_(values)
+            grads = [weight.grad for weight in weights]
+            if self.second_order and len(support):
+                grads = _through_inner_step(network, support, self.step, grads)
+            share = len(rows) / len(batch)
+            totals = [_plus(total, grad, share) for total, grad in zip(totals, grads, strict=True)]
+        for weight, total in zip(weights, totals, strict=True):
+            weight.grad = total
 
-    def adapted(self, learner: Any, support: Batch) -> "_Adapted":
-        network = learner.network.eval()  # batch norm must keep its statistics
-        weights, loss = _trained(network), partial(_loss, network, learner.autocast, support)
-        with backend.steady(self.spec.device, learner.precision):
-            steps = {
-                t: adapt(loss, weights, r, self.step) for t, r in _rows_by_task(support).items()
-            }
-        return _Adapted(learner, steps)
+    def adapted_networks(self, network: Network, support: Batch) -> dict[int, Network]:
+        adapted = {}
+        for task, rows in _rows_by_task(support).items():
+            adapted[task] = copy.deepcopy(network)
+            _inner_step(adapted[task], support.take(rows), self.step)
+        return adapted
 
 
-def _trained(network: Network) -> Weights:
-    return {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+def _support_gradient(network: Network, support: Batch, **options: bool) -> tuple[Tensor, ...]:
+    """Batch norm's running statistics stay as they were, as in the mastery paper's code."""
+    buffers = {name: values.clone() for name, values in network.named_buffers()}
+    logits = torch.func.functional_call(network, buffers, (support.images, support.tasks))
+    loss = F.cross_entropy(logits, support.labels)
+    return torch.autograd.grad(loss, network.weights(), materialize_grads=True, **options)
 
 
-def _loss(
-    network: Network, autocast: Callable[[], Any], batch: Batch, weights: Weights, rows: Tensor
-) -> Tensor:
-    with autocast():
-        logits = functional_call(network, weights, (batch.images[rows], batch.tasks[rows]))
-        return F.cross_entropy(logits, batch.labels[rows])
+def _inner_step(network: Network, support: Batch, lr: float) -> None:
+    grads = _support_gradient(network, support)
+    with torch.no_grad():
+        for weight, grad in zip(network.weights(), grads, strict=True):
+            weight.sub_(grad, alpha=lr)
+
+
+def _through_inner_step(
+    network: Network, support: Batch, lr: float, grads: list[Tensor | None]
+) -> list[Tensor | None]:
+    """Return (I − lr H) g, where H is the Hessian of the support loss and g the query gradient."""
+    inner = _support_gradient(network, support, create_graph=True)
+    products = [(a * g).sum() for a, g in zip(inner, grads, strict=True) if g is not None]
+    curved = torch.autograd.grad(torch.stack(products).sum(), network.weights(), allow_unused=True)
+    return [_plus(grad, each, -lr) for grad, each in zip(grads, curved, strict=True)]
+
+
+def _plus(total: Tensor | None, term: Tensor | None, factor: float) -> Tensor | None:
+    if term is None:
+        return total
+    return factor * term if total is None else total.add(term, alpha=factor)
 
 
 def _rows_by_task(batch: Batch) -> dict[int, Tensor]:
     return {task: (batch.tasks == task).nonzero()[:, 0] for task in batch.tasks.unique().tolist()}
-
-
-class _Adapted:
-    """Answers each task with its own adapted weights, and a task without support as the learner."""
-
-    def __init__(self, learner: Any, steps: dict[int, Weights]) -> None:
-        self._learner = learner
-        self._networks = {task: copy.deepcopy(learner.network) for task in steps}
-        for task, weights in steps.items():
-            self._networks[task].load_state_dict(weights, strict=False)
-
-    def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
-        networks = (self._networks.get(task, self._learner.network) for task in tasks.tolist())
-        pairs = zip(networks, tasks[:, None], strict=True)
-        return torch.cat([self._learner.answer(each, images, task) for each, task in pairs], 1)

@@ -3,8 +3,7 @@
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count, NonNegative
 
 
@@ -23,13 +22,11 @@ class Redo(Mechanism):
         if (self.steps + 1) % self.period == 0:
             self.activity[layer] = outputs.abs().mean(0)
 
-    def are_dormant(self, relative: Tensor) -> Tensor:
-        return relative <= self.threshold
-
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
         fresh = None
         for layer, activity in sorted(self.activity.items()):
-            chosen = self.are_dormant(activity / activity.mean().clamp_min(1e-12)).nonzero()[:, 0]
+            relative = activity / activity.mean().clamp_min(1e-12)
+            chosen = (relative <= self.threshold).nonzero()[:, 0]
             if len(chosen):
                 fresh = fresh or self.fresh_network(self.steps)
                 network.units[layer].replace(chosen, fresh.units[layer], optimiser)

@@ -1,10 +1,9 @@
-"""`reinit`: starts afresh at each stage, as the run began. Real transfer has to beat this line."""
+"""`reinit`: returns to the initial weights at each stage. Real transfer has to beat it."""
 
 from torch.optim import Optimizer
 
 from seqbench import Stage
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 
 
 class Reinit(Mechanism):
@@ -12,6 +11,6 @@ class Reinit(Mechanism):
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
         if stage.number > 1:
-            network.load_state_dict(self._context.initial().state_dict())
+            network.load_state_dict(self.initial_network().state_dict())
             optimiser.state.clear()
             self.count("resets")

@@ -1,7 +1,7 @@
 """`repeat`: takes several steps on each batch, which shows what passes alone are worth."""
 
 from seqbench import Batch
-from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines import Mechanism
 from seqbench_baselines.ranges import Count
 
 
@@ -11,6 +11,6 @@ class Repeat(Mechanism):
 
     counts = ("trials repeated",)
 
-    def _more_steps(self, batch: Batch) -> int:
+    def choose_batches(self, batch: Batch) -> list[Batch]:
         self.count("trials repeated", (self.times - 1) * len(batch))
-        return self.times - 1
+        return [batch] * self.times

@@ -9,8 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from seqbench import Stage
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import NonNegative, Share
 
 _UNANNOUNCED = 1e-4, 1e-3  # the shrink and the noise of a step, if neither is given
@@ -36,16 +35,13 @@ class ShrinkPerturb(Mechanism):
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
         if stage.number > 1 and not self.is_per_step:
-            fresh = self.fresh_network(stage.number).weights()
-            for weight, new in zip(network.weights(), fresh, strict=True):
+            for weight, new in network.paired_weights(self.fresh_network(stage.number)):
                 weight.mul_(self.shrink).add_(new, alpha=self.perturb)
-            self.renew_statistics(network)
+            for module in network.modules():
+                # A layer in evaluation mode would never learn its statistics again.
+                if module.training and isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                    module.reset_running_stats()
             self.count("times applied")
-
-    def renew_statistics(self, network: Network) -> None:
-        for module in network.modules():
-            if isinstance(module, nn.modules.batchnorm._NormBase):
-                module.reset_running_stats()
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
         if self.is_per_step:

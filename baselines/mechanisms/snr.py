@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from seqbench import Batch
-from seqbench_baselines.mechanism import Mechanism
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count, Share
 
 _LEAST, _MOST = 100, 20_000  # examples that a threshold may be

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench_baselines.mechanism import Mechanism
+from seqbench_baselines import Mechanism
 from seqbench_baselines.ranges import NonNegative, Share
 
 

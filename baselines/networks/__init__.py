@@ -1,6 +1,5 @@
 """The networks by name, one file each, with the fast kernels below them."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -9,22 +8,24 @@ from typing import Any
 import torch
 
 from seqbench import InputError, Spec
-from seqbench_baselines.networks import mastery, resnet
-from seqbench_baselines.networks.base import PLAIN, Architecture, Network
+from seqbench_baselines.networks.architecture import PLAIN, Architecture
+from seqbench_baselines.networks.base import Network
 from seqbench_baselines.networks.heads import ConvNetHeads
+from seqbench_baselines.networks.mastery import MASTERY_LAYOUTS, ReferenceNetwork, mastery_name
 from seqbench_baselines.networks.modulated import Modulated
-from seqbench_baselines.networks.own import Own
+from seqbench_baselines.networks.own import own_network
 from seqbench_baselines.networks.plain import ConvNet, Mlp
+from seqbench_baselines.networks.resnet import RESNET_LAYOUTS, ResNet, resnet_name
 
 NETWORKS: dict[str, Callable[..., Network]] = {
-    **{name: partial(mastery.ReferenceNetwork, name=name) for name in mastery.LAYOUTS},
-    **{name: partial(resnet.ResNet, name=name) for name in resnet.LAYOUTS},
+    **{name: partial(ReferenceNetwork, name=name) for name in MASTERY_LAYOUTS},
+    **{name: partial(ResNet, name=name) for name in RESNET_LAYOUTS},
     "mlp": Mlp,
     "convnet": ConvNet,
     "convnet-heads": ConvNetHeads,
 }
 TOO_SMALL_FOR_BF16 = ("mlp", "convnet", "convnet-heads")
-KINDS = {"mastery": mastery.name_for, "resnet": resnet.name_for}  # in the id's own size
+KINDS = {"mastery": mastery_name, "resnet": resnet_name}  # in the id's own size
 
 
 def require_known(network: Any) -> None:
@@ -42,39 +43,41 @@ def is_ours(network: Any) -> bool:
     return isinstance(network, str) and ":" not in network
 
 
-def build(network: Any, spec: Spec, form: Architecture, modulate: int | bool = False) -> Network:
-    """`modulate` is a layer, or True for the last that can be."""
+def build(network: Any, spec: Spec, form: Architecture) -> Network:
+    """Return the network of this name, or the user's own, with the changes that `form` asks for."""
     require_known(network)
-    layer = None if modulate is True else modulate
-    if is_ours(network):
-        name = KINDS[network](spec) if network in KINDS else network
-        form = replace(form, width=_crelu_width(name, spec, form)) if form.crelu else form
-        if name in mastery.LAYOUTS:
-            return NETWORKS[name](spec, form=form, modulate=(layer or 4) if modulate else None)
-        made = NETWORKS[name](spec, form=form)
-    elif replace(form, fused=True) != PLAIN:
-        raise InputError(
-            "crelu, layer-norm and dropout change a network's layers, which can be done only to "
-            "ours. Build them into your own, or drop the option network."
-        )
+    if not is_ours(network):
+        if replace(form, fused=True, modulate=False) != PLAIN:
+            raise InputError(
+                "Another activation, layer norm, dropout and heads for each task change a "
+                "network's layers, which can be done only to ours. Build them into your own, or "
+                "drop the option network."
+            )
+        made = own_network(spec, network)
     else:
-        made = Own(
-            spec, copy.deepcopy(network) if isinstance(network, torch.nn.Module) else network
-        )
-        made = made.own.module if isinstance(made.own.module, Network) else made
-        made.network_name = getattr(made, "network_name", type(made).__name__)
-    return Modulated(spec, made, layer) if modulate else made
+        name = KINDS[network](spec) if network in KINDS else network
+        if form.task_heads and name not in MASTERY_LAYOUTS:
+            raise InputError(
+                f"multi-head replaces the task code of the mastery network. {name} has none, and "
+                "already has outputs for each task. Use sequential, or network=mastery."
+            )
+        if form.outputs_per_unit > 1:
+            form = replace(form, width=_narrowing(name, spec, form))
+        made = NETWORKS[name](spec, form=form)
+    if form.modulate and not (is_ours(network) and isinstance(made, ReferenceNetwork)):
+        return Modulated(spec, made, None if form.modulate is True else form.modulate)
+    return made
 
 
 @lru_cache(32)
-def _crelu_width(name: str, spec: Spec, form: Architecture) -> float:
-    """The widest at which the network has no more parameters than without CReLU."""
+def _narrowing(name: str, spec: Spec, form: Architecture) -> float:
+    """Return the largest width at which the network has no more parameters than with ReLU."""
 
     def count(each: Architecture) -> int:
         with torch.device("meta"):
             return sum(weight.numel() for weight in NETWORKS[name](spec, form=each).parameters())
 
-    most, low, high = count(replace(form, crelu=False)), 0.5, 1.0
+    most, low, high = count(replace(form, activation=None)), 1 / form.outputs_per_unit, 1.0
     for _ in range(8):
         middle = (low + high) / 2
         low, high = (middle, high) if count(replace(form, width=middle)) <= most else (low, middle)

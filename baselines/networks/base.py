@@ -1,49 +1,25 @@
 """What a network offers the learner and its mechanisms."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from seqbench import Spec, Stage
+from seqbench import Spec, Stage, copy_module
 from seqbench_baselines.networks.fast import backend
+from seqbench_baselines.networks.observing import ENTRY_POINTS, observed
 from seqbench_baselines.networks.units import Units
 
 NORMS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
 
-
-@dataclass(frozen=True)
-class Architecture:
-    """The methods that change the network, as its options."""
-
-    crelu: bool = False
-    layer_norm: bool = False
-    dropout: float = 0.0
-    width: float = 1.0  # of the layers before a CReLU, which doubles their outputs
-    fused: bool = True  # our CPU kernels give no second derivatives
-
-    def narrowed(self, units: int) -> int:
-        return max(1, round(units * self.width))
-
-    def outputs(self, units: int) -> int:
-        return 2 * units if self.crelu else units
-
-    def activation(self) -> nn.Module:
-        return CRelu() if self.crelu else nn.ReLU(inplace=True)
-
-    def norm(self, units: int) -> nn.Module | None:
-        """Over all of an image's channels and places, with a scale and an offset for each unit."""
-        return nn.GroupNorm(1, units) if self.layer_norm else None
+_hook_tables = itemgetter(*(name for name in vars(nn.Module()) if "hook" in name))
 
 
-PLAIN = Architecture()
-
-
-class CRelu(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x, -x], 1 if x.ndim == 4 else -1).relu()
+def is_hooked(module: nn.Module) -> bool:
+    """Return whether calling the module runs anything other than its class's `forward`."""
+    return any(_hook_tables(vars(module))) or "forward" in vars(module)
 
 
 class Network(nn.Module):
@@ -52,6 +28,13 @@ class Network(nn.Module):
     network_name: str
     has_modes: bool = True
     """Whether it computes differently in training and in evaluation, as batch norm does."""
+
+    __deepcopy__ = copy_module
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name in vars(cls).keys() & ENTRY_POINTS:
+            setattr(cls, name, observed(vars(cls)[name]))
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
         """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
@@ -90,10 +73,33 @@ class Network(nn.Module):
         norms = {id(weight) for module in left_out for weight in module.parameters()}
         return [w for w in self.parameters() if w.requires_grad and id(w) not in norms]
 
+    def paired_weights(self, other: nn.Module) -> list[tuple[Tensor, Tensor]]:
+        """Return each trained parameter with the parameter of the same name in another network.
+
+        A parameter that the other network lacks, such as one of a layer added later, is left out.
+        """
+        theirs = {_unwrapped(name): weight for name, weight in other.named_parameters()}
+        pairs = ((weight, theirs.get(_unwrapped(name))) for name, weight in self.named_parameters())
+        return [
+            (own, same)
+            for own, same in pairs
+            if own.requires_grad and same is not None and same.shape == own.shape
+        ]
+
     def matrices(self) -> list[Any]:
         """The linear and convolutional layers that are trained."""
         layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
-        return [layer for layer in layers if layer.weight.requires_grad]
+        return [layer for layer in layers if _is_trained(layer)]
+
+
+def _is_trained(layer: nn.Module) -> bool:
+    # `layer.weight` cannot say so where pruning or a parametrisation computes it.
+    return any(each.requires_grad for name, each in layer.named_parameters() if "weight" in name)
+
+
+def _unwrapped(name: str) -> str:
+    """Return the name that a parameter had before it was pruned or parametrised."""
+    return name.removesuffix("_orig").removesuffix(".original").replace("parametrizations.", "")
 
 
 class Standardised(Network):
@@ -110,7 +116,7 @@ class Standardised(Network):
 
     def standardise(self, images: Tensor) -> Tensor:
         layout = backend.memory_format(images.device)
-        return (images - self.mean).div_(self.std).contiguous(memory_format=layout)
+        return ((images - self.mean) / self.std).contiguous(memory_format=layout)
 
 
 class MultiHead(Standardised):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from seqbench import InputError, Spec, Stage
-from seqbench_baselines.networks.base import PLAIN, Architecture
+from seqbench_baselines.networks.architecture import PLAIN, Architecture
 from seqbench_baselines.networks.plain import ConvNet
 
 
@@ -27,7 +27,7 @@ class ConvNetHeads(ConvNet):
 
     @torch.no_grad()
     def begin_stage(self, stage: Stage) -> list[Tensor]:
-        if stage.tasks[1:]:
+        if len(stage.tasks) > 1:
             raise InputError(
                 "convnet-heads trains one task at a time, and this stage has several. "
                 "Use network=convnet."
@@ -60,8 +60,8 @@ class ConvNetHeads(ConvNet):
         older = torch.einsum("nf,tcf->ntc", features, kept[..., :-1]) + kept[..., -1]
         return torch.where((tasks == self.task)[:, None], newest, older)
 
-    def get_extra_state(self) -> int:
-        return self.task
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.task)  # so that code which averages state dicts can handle it
 
     def set_extra_state(self, state: Any) -> None:
-        self.task = state
+        self.task = int(state)

@@ -4,13 +4,33 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.nn.parameter import is_lazy
 
-from seqbench import InputError, Spec, TaskNetwork
+from seqbench import InputError, Spec, TaskNetwork, copy_module, evaluating
 from seqbench_baselines.networks.base import NORMS, Network
 from seqbench_baselines.networks.units import Units
 
 _ACTIVATIONS = {"relu", "relu6", "leakyrelu", "gelu", "silu", "elu", "mish", "hardswish"}
 _BY_UNIT = ("dropout", "identity", "maxpool", "avgpool", "adaptiveavgpool", "adaptivemaxpool")
+
+
+@torch.no_grad()
+def try_out(network: Network, spec: Spec, device: torch.device) -> None:
+    """Pass two blank images through the network without changing its statistics."""
+    images = torch.zeros(2, *spec.image_shape, device=device)
+    with evaluating(network):
+        network(images, torch.zeros(2, dtype=torch.int64, device=device))
+
+
+def own_network(spec: Spec, given: Any) -> Network:
+    """Return the user's module, or what their function makes, ready to be trained."""
+    own = Own(spec, copy_module(given) if isinstance(given, nn.Module) else given)
+    own.own.start_training()
+    made = own.own.module if isinstance(own.own.module, Network) else own
+    made.network_name = getattr(made, "network_name", type(made).__name__)
+    if lazy := [each for each in (*made.parameters(), *made.buffers()) if is_lazy(each)]:
+        try_out(made, spec, lazy[0].device)  # a lazy layer makes its weights on its first input
+    return made
 
 
 class Own(Network):
@@ -25,21 +45,17 @@ class Own(Network):
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
         return self.own.every_task(images, tasks)
 
-    @torch.no_grad()
     def find_head(self) -> nn.Module:
         """The layer that runs last, if it has an output for each answer."""
         ran: list[Any] = []
         layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         hooks = [m.register_forward_hook(lambda layer, *_: ran.append(layer)) for m in layers]
-        spec, modes = self._spec, {module: module.training for module in self.modules()}
+        spec = self._spec
         try:
-            images = torch.zeros(2, *spec.image_shape, device=spec.device)
-            self.eval()(images, torch.zeros(2, dtype=torch.int64, device=spec.device))
+            try_out(self, spec, spec.device)
         finally:
             for hook in hooks:
                 hook.remove()
-            for module, training in modes.items():
-                module.training = training
         answers = spec.n_classes * (1 if self.own.takes_tasks else spec.n_tasks)
         others = (m for m in self.matrices() if m not in ran and len(m.weight) == answers)
         if not ran or len(ran[-1].weight) != answers or any(map(bool, others)):

@@ -7,7 +7,8 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from seqbench import InputError, Spec
-from seqbench_baselines.networks.base import PLAIN, Architecture, MultiHead
+from seqbench_baselines.networks.architecture import PLAIN, Architecture
+from seqbench_baselines.networks.base import MultiHead
 from seqbench_baselines.networks.fast import backend
 from seqbench_baselines.networks.units import Units
 
@@ -15,21 +16,26 @@ from seqbench_baselines.networks.units import Units
 class Layer(nn.Module):
     def __init__(self, linear: nn.Linear | nn.Conv2d, form: Architecture) -> None:
         super().__init__()
-        self.linear, self.norm = linear, form.norm(len(linear.weight))
-        self.activation, self.is_dense = form.activation(), isinstance(linear, nn.Linear)
-        self.dropout = form.dropout if self.is_dense else 0
+        self.linear, self.norm = linear, form.make_norm(len(linear.weight))
+        self.activation, self.is_dense = form.make_activation(), isinstance(linear, nn.Linear)
+        self.dropout = nn.Dropout(form.dropout) if form.dropout and self.is_dense else None
         self.n_outputs = form.outputs(len(linear.weight))
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.linear(x.permute(0, 2, 3, 1).flatten(1) if self.is_dense and x.ndim == 4 else x)
         x = self.activation(x if self.norm is None else self.norm(x))
-        return nn.functional.dropout(x, self.dropout) if self.dropout and self.training else x
+        return x if self.dropout is None else self.dropout(x)
+
+    @property
+    def has_modes(self) -> bool:
+        is_relu = type(self.activation) is nn.ReLU
+        return self.dropout is not None or getattr(self.activation, "has_modes", not is_relu)
 
 
 class _Chain(MultiHead):
     def add_layers(self, layers: list[Layer]) -> None:
         self.layers = nn.Sequential(*layers)
-        self.has_modes = any(layer.dropout for layer in layers)
+        self.has_modes = any(layer.has_modes for layer in layers)
         self.add_head(layers[-1].n_outputs)
 
     def features(self, images: Tensor) -> Tensor:

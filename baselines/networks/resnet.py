@@ -4,21 +4,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from seqbench import InputError, Spec
-from seqbench_baselines.networks.base import PLAIN, Architecture, MultiHead
+from seqbench_baselines.networks.architecture import PLAIN, Architecture
+from seqbench_baselines.networks.base import MultiHead
 from seqbench_baselines.networks.fast import backend
 from seqbench_baselines.networks.units import Units
 
 _WIDE = ((64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1))
-LAYOUTS = {  # the stem's stride, and each block's filters and stride
+RESNET_LAYOUTS = {  # the stem's stride, and each block's filters and stride
     "resnet-small": (2, ((16, 1), (32, 2), (64, 2))),
     "resnet-18": (1, _WIDE),
 }
 _LEAST_SIDE = 9  # below it the last map is one pixel, and batch norm fails on a single image
 
 
-def name_for(spec: Spec) -> str:
+def resnet_name(spec: Spec) -> str:
     """The id's own, or else the one of its size."""
-    if spec.reference and spec.reference.network in LAYOUTS:
+    if spec.reference and spec.reference.network in RESNET_LAYOUTS:
         return spec.reference.network
     return {"small": "resnet-small", "paper": "resnet-18"}[spec.size]
 
@@ -27,7 +28,7 @@ def _conv_norm(
     c_in: int, c_out: int, side: int, stride: int, form: Architecture
 ) -> list[nn.Module]:
     conv = nn.Conv2d(c_in, c_out, side, stride, side // 2, bias=False)
-    return [conv, form.norm(c_out) or nn.BatchNorm2d(c_out)]
+    return [conv, form.make_norm(c_out) or nn.BatchNorm2d(c_out)]
 
 
 class Block(nn.Module):
@@ -36,13 +37,13 @@ class Block(nn.Module):
         inner = form.narrowed(c_out)
         self.conv1, self.norm1 = _conv_norm(c_in, inner, 3, stride, form)
         self.conv2, self.norm2 = _conv_norm(form.outputs(inner), c_out, 3, 1, form)
-        self.relu1, self.relu2 = form.activation(), nn.ReLU(inplace=True)
+        self.relu1, self.relu2 = form.make_activation(), form.make_activation(keep_width=True)
         same = (c_in, stride) == (c_out, 1)
         self.shortcut = nn.Sequential(*([] if same else _conv_norm(c_in, c_out, 1, stride, form)))
 
     def forward(self, x: Tensor) -> Tensor:
         inner = self.relu1(self.norm1(self.conv1(x)))
-        return self.relu2(self.norm2(self.conv2(inner)).add_(self.shortcut(x)))
+        return self.relu2(self.norm2(self.conv2(inner)) + self.shortcut(x))
 
 
 class ResNet(MultiHead):
@@ -52,21 +53,23 @@ class ResNet(MultiHead):
 
     Args:
         name: another of its forms.
-        form: layer norm replaces batch norm, and CReLU goes between a block's convolutions.
+        form: layer norm replaces batch norm. An activation that doubles its outputs goes only
+            between a block's convolutions, because the residual stream must keep its width.
     """
 
     def __init__(self, spec: Spec, *, name: str | None = None, form: Architecture = PLAIN) -> None:
-        super().__init__(spec, name or name_for(spec))
+        super().__init__(spec, name or resnet_name(spec))
         channels, height, width = spec.image_shape
         if max(height, width) < _LEAST_SIDE:
             raise InputError(
                 f"The ResNet needs images of at least {_LEAST_SIDE} pixels a side, and these are "
                 f"{width}x{height}. Use larger images or another network."
             )
-        stem_stride, layout = LAYOUTS[self.network_name]
+        stem_stride, layout = RESNET_LAYOUTS[self.network_name]
         filters, self._dropout = layout[0][0], form.dropout
         self.stem = nn.Sequential(
-            *_conv_norm(channels, filters, 3, stem_stride, form), nn.ReLU(True)
+            *_conv_norm(channels, filters, 3, stem_stride, form),
+            form.make_activation(keep_width=True),
         )
         self.blocks = nn.Sequential()
         for c_out, stride in layout:

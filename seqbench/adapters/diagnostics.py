@@ -1,6 +1,7 @@
 """Numbers that describe any network's weights and activity."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from seqbench.adapters.modes import evaluating
 from seqbench.adapters.networks import takes_tasks
 from seqbench.errors import InputError
 
@@ -24,11 +26,22 @@ class _Watch(TorchFunctionMode):
         self.counts = dict.fromkeys(("active", "outputs", "dormant", "dead", "units"), 0)
         self.features: Tensor | None = None  # what goes into the last linear layer
         self._units_are_last = False
+        self._in_activation = False
+
+    def enter_activation(self, *_: object) -> None:
+        """A module that is marked `is_activation` counts by its output, whatever it computes."""
+        self._in_activation = True
+
+    def leave_activation(self, _: nn.Module, __: object, output: Tensor) -> None:
+        self._count(output.movedim(1, -1).flatten(0, -2).float())
+        self._in_activation = False
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         output = function(*args, **kwargs or {})
+        if self._in_activation:
+            return output
         name = getattr(function, "__name__", "").rstrip("_")
         if function is F.linear:
             self.features, self._units_are_last = args[0], True
@@ -80,13 +93,12 @@ def diagnose(network: nn.Module, images: Tensor, tasks: Tensor | None = None) ->
 
     if tasks is None:
         tasks = torch.zeros(len(images), dtype=torch.int64, device=images.device)
-    modes = {module: module.training for module in network.modules()}
-    try:
-        with _Watch() as watch:
-            network.eval()(images, *([tasks] if takes_tasks(network) else []))
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with evaluating(network), _Watch() as watch, ExitStack() as hooks:
+        for module in network.modules():
+            if getattr(module, "is_activation", False):
+                hooks.enter_context(module.register_forward_pre_hook(watch.enter_activation))
+                hooks.enter_context(module.register_forward_hook(watch.leave_activation))
+        network(images.clone(), *([tasks] if takes_tasks(network) else []))
     if (counts := watch.counts)["units"]:
         numbers["active_share"] = counts["active"] / counts["outputs"]
         numbers |= {f"{key}_share": counts[key] / counts["units"] for key in ("dormant", "dead")}

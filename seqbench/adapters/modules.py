@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import Optimizer
 
+from seqbench.adapters.copies import copy_module
 from seqbench.adapters.diagnostics import diagnose
+from seqbench.adapters.modes import evaluating
 from seqbench.adapters.networks import TaskNetwork, built, layers_digest
 from seqbench.agent import Batch, Spec
 from seqbench.errors import InputError
@@ -40,7 +42,10 @@ def wrap(
             )
 
     def make(spec: Spec, seed: int) -> ModuleAgent:
-        made, stepper = copy.deepcopy((module, optimiser))  # together, so that they stay linked
+        memo: dict[int, Any] = {}  # so that the copied optimiser has the copied weights
+        if isinstance(module, nn.Module):
+            copy_module(module, memo)
+        made, stepper = copy.deepcopy((module, optimiser), memo)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             network = built(made, spec).to(spec.device)
@@ -59,6 +64,7 @@ class ModuleAgent:
     def __init__(self, spec: Spec, network: nn.Module, optimiser: Optimizer) -> None:
         self.network, self.optimiser = network, optimiser
         self._by_task = TaskNetwork(network, spec)
+        self._by_task.start_training()
         first = optimiser.param_groups[0]
         self._settings = {  # for a reader; the agent's `sources` cover the rest
             "network": layers_digest(network),
@@ -66,18 +72,19 @@ class ModuleAgent:
             **{key: stated(value) for key, value in first.items() if "param" not in key},
         }
 
-    def __seqbench_facts__(self) -> dict[str, Any]:
+    def info(self) -> dict[str, Any]:
         return {"settings": self._settings, "network": self._by_task.network_name}
 
     def learn(self, batch: Batch) -> None:
-        logits = self._by_task.train()(batch.distinct_images, batch.tasks)
+        logits = self._by_task(batch.distinct_images, batch.tasks)
         self.optimiser.zero_grad()
         F.cross_entropy(logits, batch.labels).backward()
         self.optimiser.step()
 
     @torch.no_grad()
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
-        return self._by_task.eval().every_task(images, tasks)
+        with evaluating(self._by_task):
+            return self._by_task.every_task(images, tasks)
 
     def diagnostics(self, images: Tensor) -> dict[str, float]:
         return diagnose(self.network, images)

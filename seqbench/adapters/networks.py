@@ -7,6 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from seqbench.adapters.copies import copy_module
+from seqbench.adapters.modes import start_training
 from seqbench.agent import Spec
 from seqbench.errors import InputError
 from seqbench.usercode.loading import load_object
@@ -33,7 +35,12 @@ def layers_digest(module: nn.Module) -> str:
 
 
 def takes_tasks(module: nn.Module) -> bool:
-    _, *further = inspect.signature(module.forward).parameters.values()
+    """Return whether `forward` has a second argument for the tasks."""
+    parameters, children = inspect.signature(module.forward).parameters, [*module.children()]
+    passes_all_on = all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
+    if passes_all_on and len(children) == 1:  # a wrapper, such as torch.compile's or DataParallel
+        return takes_tasks(children[0])
+    further = [*parameters.values()][1:]
     return any(
         (p.default is p.empty and p.kind is not p.VAR_KEYWORD) or "task" in p.name
         for p in further[:1]
@@ -49,6 +56,8 @@ class TaskNetwork(nn.Module):
             all tasks, [N, tasks * classes].
     """
 
+    __deepcopy__ = copy_module
+
     def __init__(self, module: Callable[..., nn.Module] | str, spec: Spec) -> None:
         super().__init__()
         self.module = built(module, spec)
@@ -56,6 +65,10 @@ class TaskNetwork(nn.Module):
         self.network_name = own or f"{type(self.module).__name__} {layers_digest(self.module)}"
         self.takes_tasks = takes_tasks(self.module)
         self._n_tasks, self._n_classes = 1 if self.takes_tasks else spec.n_tasks, spec.n_classes
+
+    def start_training(self) -> None:
+        """Put the module in training mode, except for a part that was given in evaluation mode."""
+        start_training(self.module)
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
         """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
@@ -72,7 +85,7 @@ class TaskNetwork(nn.Module):
 
     def _logits(self, images: Tensor, *tasks: Tensor) -> Tensor:
         n, n_tasks, n_classes = len(images), self._n_tasks, self._n_classes
-        output = self.module(images, *tasks)
+        output = self.module(images.clone(), *tasks)  # it may standardise them in place
         output = getattr(output, "logits", output)  # as Hugging Face's models give them
         shape = list(output.shape) if isinstance(output, Tensor) else type(output).__name__
         if shape not in ([n, n_tasks * n_classes], [n, n_tasks, n_classes]):

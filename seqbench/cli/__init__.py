@@ -6,12 +6,15 @@ Each command imports what is slow (torch, matplotlib, pandas) only when it runs.
 import io
 import os
 import sys
+from importlib.metadata import version
 from traceback import walk_tb
+from typing import Annotated
 
 import typer
 
 from seqbench.cli import entries, runs, studies, tuning
 from seqbench.errors import InputError
+from seqbench.memory import keep_freed_memory
 from seqbench.notices import log, on_standard_error
 
 app = typer.Typer(
@@ -29,11 +32,30 @@ for _command in (
     app.command(_command.__name__.rstrip("_"))(_command)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"seqbench {version('seqbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    show_version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A full disk must show while a command can still say so, and no name may stop it.
         errors = "backslashreplace" if sys.stdout.errors == "strict" else sys.stdout.errors
         sys.stdout.reconfigure(line_buffering=True, errors=errors)
+    keep_freed_memory()
     with on_standard_error():
         try:
             app(prog_name="seqbench")

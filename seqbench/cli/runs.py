@@ -134,7 +134,7 @@ def run(
         return
     threads = threads or default_threads(made, at_paper_size=local.usable_cores())
     if out is None:
-        maker = find_agent(agent, options, made.registration.reference)
+        maker = find_agent(agent, options)
         out = run_folder(Path("runs", scenario_folder(made)), maker, single)
     out = user_path(out)
     with stoppable("Stopped. The same command resumes the run, if the agent has a state."):

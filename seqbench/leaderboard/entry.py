@@ -12,17 +12,17 @@ from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, Valid
 
 from seqbench.errors import InputError, first_fault
 from seqbench.metrics.aggregate import is_control
+from seqbench.migrations.records import as_format_1
 from seqbench.records.groups import Group, grouped
 from seqbench.records.groups import Stored as StoredRun
 from seqbench.records.observations import Model
 from seqbench.records.packs import packed_at
 from seqbench.records.reading import read_json
 from seqbench.records.record import FILE_NAME, Record, require_format
-from seqbench.records.upgrade import as_format_1
 from seqbench.studies.tried import Tried
 from seqbench.text import printable
 
-FORMAT = 2  # which adds `tuning` and `reference` to format 1, and records of format 2
+FORMAT = 3
 SEEDS = range(10)
 
 
@@ -87,7 +87,7 @@ Stored = Annotated[
 class Entry(Model):
     """One method's runs, on seeds 0 to 9 of one or more frozen scenarios. It holds no score."""
 
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     name: Name
     authors: list[Name] = Field(max_length=100)
     code: Annotated[str, Field(max_length=500), AfterValidator(_one_line)] | None = Field(

@@ -10,6 +10,7 @@ from seqbench.leaderboard.entry import SEEDS, Entry, Opened, Refused, Standard, 
 from seqbench.leaderboard.standard import standard_fault
 from seqbench.metrics.aggregate import is_control
 from seqbench.metrics.scoring import absence, family_of
+from seqbench.migrations.rules import MIXED
 from seqbench.options import Options
 from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import Record
@@ -97,10 +98,7 @@ def _require_seeds(records: list[Record], entry: Entry) -> None:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     for record in records:
         control = labelled(record.scenario, family_of(record).control or {})
-        # The later boards compare with their reference lines, and need no control of the entry's.
-        needs_control = registrations()[record.scenario].reference.released_rules
-        for run in (record.scenario, control)[: 2 if needs_control and not entry.reference else 1]:
-            counts[run].update(())
+        counts[record.scenario].update(())  # a control alone is no entry
         is_apart = is_control(record) and not entry.reference
         counts[control if is_apart else record.scenario][record.seed] += 1
     lines = []
@@ -122,14 +120,15 @@ def _require_one_method(entry: Entry, records: list[Record]) -> None:
         agent = record.agent
         if (agent.name, agent.options) != (entry.agent.name, entry.agent.options):
             _require(record, f"its agent is {labelled(agent.name, agent.options)}, not {named}")
-        # A baseline's defaults follow its rule, which differs between versions of a scenario.
         own, first = (
             AgentIdentity.of(each)
             for each in (agent, next(r.agent for r in records if r.agent.rule == agent.rule))
         )
+        if agent.earlier_rule == MIXED:
+            _require(record, "it began under an earlier version of the baselines. Repeat it")
         if own != own.with_settings({**first.settings, **agent.options}):
             _require(record, "the agent's settings differ between the runs")
-        if own.with_settings({}) != AgentIdentity.of(records[0].agent).with_settings({}):
+        if (agent.code, agent.sources) != (records[0].agent.code, records[0].agent.sources):
             _require(record, "the runs have mixed versions of the agent's file or other code")
     for library in ("seqbench", "torch", "numpy"):
         found = sorted({record.platform.versions.get(library, "none") for record in records})

@@ -7,6 +7,7 @@ from pathlib import Path
 from seqbench.engine.scenario import Scenario
 from seqbench.leaderboard.consistency import scenario_of
 from seqbench.leaderboard.entry import Entry, Standard
+from seqbench.migrations.rules import was_entered_without_network_checks
 from seqbench.records.record import Record
 
 REFERENCE = "sequential"  # the agent that is nothing but an id's reference learner
@@ -33,7 +34,7 @@ def _measured(scenario: Scenario) -> tuple[int, int]:
     from seqbench.runner.state import count_bytes, count_parameters
 
     batches, plan = BatchMaker(scenario, torch.device("cpu")), scenario.plan(0)
-    learner = find_agent(REFERENCE, reference=batches.spec.reference)(batches.spec, 0)
+    learner = find_agent(REFERENCE)(batches.spec, 0)
     learner.learn(batches.batch(plan.epoch(1, 1).take(slice(2)), None))
     return count_bytes(learner.state_dict()), count_parameters(learner) or 0
 
@@ -50,7 +51,9 @@ def standard_fault(record: Record, entry: Entry, data_dir: Path | None) -> str |
     size, cap = max(record.agent.state_bytes), state_cap(scenario)
     if size > cap:
         return f"a state of {size:,} bytes is above the cap of {cap:,}. Enter the open track"
-    if scenario.registration.reference.released_rules:  # whose entries must stay valid
+    if was_entered_without_network_checks(
+        scenario.id, record.platform.versions.get("seqbench", "")
+    ):
         return None
     fault = _network(record, scenario) or _memory(record, scenario)
     return f"{fault}. Enter the open track" if fault else _passes(record, entry.track)

@@ -49,7 +49,7 @@ def plan_reruns(
     for number, group in enumerate(groups):
         name = group.first.scenario
         known = registrations()[name]
-        find_agent(agent, options, known.reference)
+        find_agent(agent, options)
         rules: dict[str, Any] = group.first.options | new_data | where_data_is(name, data_dir)
         rendered = fresh and known.source.kind == "generated"
         cache = {"SEQBENCH_CACHE": str(scratch / "cache")} if rendered else {}

@@ -2,11 +2,13 @@
 
 import json
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
+from seqbench.catalogue import find_family, registrations
 from seqbench.errors import InputError
 from seqbench.family import Family, Scores
 from seqbench.notices import say_once
-from seqbench.records.record import Record, own_family
+from seqbench.records.record import Record
 from seqbench.text import printable
 
 
@@ -18,6 +20,7 @@ class _Absent(Family):
 
 
 _ABSENT = _Absent()
+_validated: WeakValueDictionary[int, Record] = WeakValueDictionary()
 
 
 class _PlainScores(dict[str, Any]):
@@ -29,8 +32,29 @@ class _MissingScore(InputError, KeyError):
     __str__ = InputError.__str__
 
 
+def own_family(record: Record) -> Family | None:
+    """The family that made the record, if it is installed. Another package's namesake is not."""
+    known = registrations().get(record.scenario)
+    if known and (known.family.name, known.package) == (record.family, record.package):
+        return known.family
+    return find_family(record.family, record.package)
+
+
 def family_of(record: Record) -> Family:
-    return own_family(record) or _ABSENT
+    """Return the record's family, or raise `InputError` if that finds the record damaged."""
+    family = own_family(record)
+    if family and id(record) not in _validated:
+        try:
+            family.validate(record)
+        except ValueError as error:
+            run = f"{record.scenario}, {record.agent.name}, seed {record.seed}"
+            raise InputError(
+                printable(
+                    f"The record of {run} is damaged ({error}). Restore it, or repeat the run."
+                )
+            ) from None
+        _validated[id(record)] = record
+    return family or _ABSENT
 
 
 def absence(record: Record) -> str | None:
@@ -46,7 +70,7 @@ def score(record: Record) -> Scores:
     """A record's metrics as plain JSON values. docs/metrics.md lists the keys."""
     if not isinstance(record, Record):
         raise InputError(f"score takes a record, not a {type(record).__name__}. Use load(folder).")
-    seen, stages = record.observations, record.observations.stages
+    family, seen, stages = family_of(record), record.observations, record.observations.stages
     assert seen.before
     is_matrix = all(stage.columns is None for stage in stages)
     scores = {
@@ -64,7 +88,6 @@ def score(record: Record) -> Scores:
         "accuracy_matrix": [test.accuracy for test in record.tests] if is_matrix else None,
         "diagnostics": [stage.diagnostics for stage in stages],
     }
-    family = family_of(record)
     own = family.score(record)
     scores |= _as_json(own, record) if record.package else own
     if lacking := [each.key for each in family.measures if each.key not in scores]:

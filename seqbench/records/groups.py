@@ -9,7 +9,8 @@ from pathlib import Path
 
 from seqbench.errors import InputError
 from seqbench.files import user_path
-from seqbench.notices import log
+from seqbench.migrations.rules import MIXED
+from seqbench.notices import log, say_once
 from seqbench.records.identity import AgentIdentity
 from seqbench.records.packs import SUFFIX, Packed, is_pack, packed_at, packed_in
 from seqbench.records.reading import read_bytes
@@ -26,6 +27,10 @@ _CONDITIONS: dict[str, Callable[[Platform], object]] = {
     "precision": lambda platform: platform.precision,
     "adapter": lambda platform: platform.door,
 }
+_EARLIER_RULE = (
+    "Runs labelled with a rule were made, at least in part, before their baseline was corrected. "
+    "Repeat them for a fair comparison. CHANGELOG.md lists the corrections."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +178,7 @@ class Group:
     agent: str  # the name and options, as a label
     runs: dict[int, Record]  # by seed, in order
     naming: Naming | None = None
+    is_outdated: bool = False  # made under an earlier rule, and shown beside runs of today's
 
     @property
     def first(self) -> Record:
@@ -229,19 +235,27 @@ def grouped(records: Iterable[Record]) -> list[Group]:
                 "Give the folders of one of them only."
             )
 
-    # A baseline's defaults follow its rule, which the scenario's version tells.
-    data, versions = defaultdict(set), defaultdict(set)
+    data, versions, with_todays = defaultdict(set), defaultdict(set), set()
     for (scenario, fingerprint, agent, identity), runs in found.items():
+        first = next(iter(runs.values())).agent
         data[scenario].add(fingerprint)
-        versions[agent, next(iter(runs.values())).agent.rule].add(identity)
+        versions[agent, first.earlier_rule].add(identity)
+        if first.rule and not first.earlier_rule:
+            with_todays.add(scenario)
     groups = []
     for (scenario, fingerprint, agent, _), runs in sorted(found.items()):
         first = next(iter(runs.values())).agent
-        if len(versions[agent, first.rule]) > 1:  # its code or defaults changed between the runs
+        rule = first.earlier_rule
+        is_outdated = rule == MIXED or (rule is not None and scenario in with_todays)
+        if len(versions[agent, rule]) > 1:  # its code or defaults changed
             agent = labelled(first.name, AgentIdentity.of(first).parts)
+        elif is_outdated:
+            agent = labelled(first.name, first.options | {"rule": rule})
+        if is_outdated:
+            say_once(_EARLIER_RULE)
         if len(data[scenario]) > 1:
             scenario = labelled(scenario, {"data": fingerprint[:8]})
-        groups.append(Group(scenario, agent, runs))
+        groups.append(Group(scenario, agent, runs, is_outdated=is_outdated))
         if notice := groups[-1].notice:
             log.warning("%s", notice)
     return groups

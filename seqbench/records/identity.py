@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import JsonValue
 
-from seqbench.notices import say_once
+from seqbench.migrations.folders import has_other_code, notice_if_unchecked
 from seqbench.records.record import AgentInfo
 
 
@@ -25,16 +25,19 @@ class AgentIdentity:
     settings: Mapping[str, JsonValue] = field(default_factory=dict)
     code: str | None = None
     sources: str | None = None
+    earlier_rule: str | None = None  # of a stored run whose baseline has been corrected since
 
     @staticmethod
     def of(agent: AgentInfo) -> "AgentIdentity":
-        return AgentIdentity(agent.name, agent.settings, agent.code, agent.sources)
+        return AgentIdentity(
+            agent.name, agent.settings, agent.code, agent.sources, agent.earlier_rule
+        )
 
     @cached_property
     def parts(self) -> dict[str, Any]:
         """All but the name."""
         whole = {k: int(v) for k, v in self.settings.items() if isinstance(v, float) and v % 1 == 0}
-        digests = {"code": self.code, "sources": self.sources}
+        digests = {"code": self.code, "sources": self.sources, "rule": self.earlier_rule}
         return {**self.settings, **whole} | {key: each for key, each in digests.items() if each}
 
     @cached_property
@@ -54,22 +57,19 @@ class AgentIdentity:
         return hash(self.key)
 
     def with_settings(self, settings: Mapping[str, JsonValue]) -> "AgentIdentity":
-        return AgentIdentity(self.name, settings, self.code, self.sources)
+        return replace(self, settings=settings)
 
     def difference(self, stored: "AgentIdentity") -> str | None:
-        """How a stored run's agent is another. Format 1 did not know all of an agent's code."""
+        """Return how a stored run's agent differs from this one, or None if it is the same."""
         if stored.name != self.name:
             return f"agent: {stored.name}, not {self.name}"
+        if stored.earlier_rule != self.earlier_rule:
+            return f"the baselines' rule: {stored.earlier_rule}, not today's"
         if AgentIdentity("", stored.settings) != AgentIdentity("", self.settings):
             return f"agent options: {dict(stored.settings)}, not {dict(self.settings)}"
-        digests = ((stored.code, self.code), (stored.sources, self.sources))
-        if any(old and old != new for old, new in digests):
+        if has_other_code((stored.code, stored.sources), (self.code, self.sources)):
             return "the agent's code, or a value that it reads, has changed"
         return None
 
     def notice_if_unchecked(self, stored: "AgentIdentity", folder: Path) -> None:
-        if (self.code and not stored.code) or (self.sources and not stored.sources):
-            say_once(
-                f"{folder} is from seqbench 0.1, which did not record all of an agent's code. If "
-                "the code has changed since, delete the folder."
-            )
+        notice_if_unchecked((stored.code, stored.sources), (self.code, self.sources), folder)

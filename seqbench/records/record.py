@@ -6,17 +6,16 @@ from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
-from seqbench.catalogue import find_family, registrations
 from seqbench.data.splits import DataFacts
 from seqbench.errors import InputError, first_fault
-from seqbench.family import Family
 from seqbench.files import atomic_write, user_path
+from seqbench.migrations.records import upgraded
+from seqbench.migrations.rules import earlier_rule
 from seqbench.records.observations import Count, Model, Observations, Tally
 from seqbench.records.packs import is_pack, packed_at, read_pack
 from seqbench.records.reading import parse_json, read_bytes
-from seqbench.records.upgrade import upgraded
 
-FORMAT: Final = 2
+FORMAT: Final = 3
 FILE_NAME = "record.json"
 CHECKPOINT_NAME = "checkpoint.pt"
 
@@ -44,10 +43,16 @@ class AgentInfo(Model):
     code: str | None = None  # the digest of its file, if it was given as one
     sources: str | None = None  # the digest of the rest of the user's code that it runs
     network: str | None = None
-    rule: Literal["released", "authors"] | None = None  # of a baseline; see docs/baselines.md
+    rule: str | None = None  # the version of the built-in learner's rules; see docs/records.md
     activity: dict[str, dict[str, float]] | None = None  # how much each of its methods acted
+    examples_passed: Count | None = None  # through the network, for learning
     parameters: Count | None = None
     state_bytes: list[Count] | None = None  # at the end of each stage
+
+    @property
+    def earlier_rule(self) -> str | None:
+        """The version whose baselines made this run, if today's would give another result."""
+        return earlier_rule(self.rule, self.name, self.network, self.settings)
 
 
 class Platform(Model):
@@ -67,7 +72,7 @@ class Seconds(Model):
 class Record(Model):
     """Everything that a run's score is computed from. docs/records.md describes the fields."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     scenario: str
     family: str
     package: str | None = None  # that has the family, unless seqbench does
@@ -125,8 +130,6 @@ class Record(Model):
                 raise ValueError(f"the checks of stage {number} do not match its tasks")
         if seen.online and sum(seen.online.trials) != sum(stage.trials for stage in seen.stages):
             raise ValueError("the online answers are not one for each trial")
-        if family := own_family(self):
-            family.validate(self)
         return self
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
@@ -175,11 +178,3 @@ def require_format(path: Path, found: object, known: int) -> None:
         raise InputError(
             f"{path} has format {found}, and this version reads up to {known}. Upgrade seqbench."
         )
-
-
-def own_family(record: Record) -> Family | None:
-    """The family that made the record, if it is installed. Another package's namesake is not."""
-    known = registrations().get(record.scenario)
-    if known and (known.family.name, known.package) == (record.family, record.package):
-        return known.family
-    return find_family(record.family, record.package)

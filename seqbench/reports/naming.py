@@ -46,7 +46,8 @@ def _telling_settings(group: Group, groups: Sequence[Group]) -> dict[str, object
     versions = [
         other.settings
         for other in (each.first.agent for each in groups)
-        if (other.name, other.options, other.rule) == (own.name, own.options, own.rule)
+        if (other.name, other.options, other.earlier_rule)
+        == (own.name, own.options, own.earlier_rule)
     ]
     differing = [
         key
@@ -57,7 +58,8 @@ def _telling_settings(group: Group, groups: Sequence[Group]) -> dict[str, object
     if "optimiser" in differing:  # its defaults differ with it
         differing = [key for key in differing if key in ("optimiser", "lr")]
     shown = differing if len(differing) <= _MOST_SETTINGS else []
-    return {key: own.settings[key] for key in shown if own.settings.get(key) is not None}
+    telling = {key: own.settings[key] for key in shown if own.settings.get(key) is not None}
+    return telling | ({"rule": own.earlier_rule} if group.is_outdated else {})
 
 
 def _is_digest(value: object) -> bool:

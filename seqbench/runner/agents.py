@@ -1,7 +1,7 @@
 """Finding an agent, and identifying it by its name, its options and its code.
 
-A part of a combination, such as a mechanism, has a method `__seqbench_combine__(parts, reference,
-options)`. It gives a `Recipe`, through which seqbench runs the parts without knowing them.
+A part of a combination, such as a mechanism, names a class in its attribute `agent_builder`. That
+class is a `Recipe`, through which seqbench runs the parts without knowing them.
 """
 
 import re
@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from pydantic import JsonValue
 
-from seqbench.agent import Reference, Spec
+from seqbench.agent import Spec
 from seqbench.errors import InputError, unknown
 from seqbench.records.identity import AgentIdentity
 from seqbench.runner.agent_options import Parameter, checked_options, parameters_of
@@ -25,10 +26,12 @@ from seqbench.usercode.versions import Version, files_digest, helpers_digest
 
 AgentLike = str | Callable[..., Any] | Sequence[Any]
 
-_COMBINE = "__seqbench_combine__"
+_BUILDER = "agent_builder"
 
 
 class Recipe(Protocol):
+    """Is made from the parts by name, and the options that the user gave."""
+
     parameters: dict[str, tuple[Any, Any]]  # each option's annotation and default
     options: dict[str, Any]  # those given, by their names in `parameters`
     methods: Any  # has the optional methods that the agent will have
@@ -50,6 +53,7 @@ class AgentMaker:
     methods: Any = None  # its class or the like, if that is known before it is made
     file: Path | None = None
     version: Version = field(default_factory=Version)
+    given: tuple[str, ...] = ()  # the names of the options that were set, even to their defaults
 
     @property
     def name(self) -> str:
@@ -81,10 +85,7 @@ def parts_of(agent: str, folder: Path = Path()) -> list[str]:
     return [part.strip() for part in parts]
 
 
-def find_agent(
-    agent: AgentLike, options: Mapping[str, Any] | None = None, reference: Reference | None = None
-) -> AgentMaker:
-    """`reference` is the scenario's, on which the defaults of a combination may depend."""
+def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> AgentMaker:
     if not isinstance(options, Mapping | None):
         raise InputError(f"agent_options must be a dict, not a {type(options).__name__}.")
     given = {str(key): value for key, value in (options or {}).items()}
@@ -99,8 +100,8 @@ def find_agent(
     name = "+".join(names)
 
     factory: Any = parts[0]
-    if len(parts) > 1 or hasattr(factory, _COMBINE):
-        recipe = _combined(dict(zip(names, parts, strict=True)), names, reference, given)
+    if len(parts) > 1 or hasattr(factory, _BUILDER):
+        recipe = _combined(dict(zip(names, parts, strict=True)), names, given)
         factory, methods, given = recipe, recipe.methods, recipe.options
         parameters = {key: Parameter(*each) for key, each in recipe.parameters.items()}
     elif not callable(factory) or (hasattr(factory, "learn") and not isinstance(factory, type)):
@@ -121,11 +122,11 @@ def find_agent(
     }
     chosen = {k: v for k, v in settings.items() if k not in defaults or v != stated(defaults[k])}
 
-    # An agent that is one file has that file's digest for its `code`, as it had in format 1.
+    # An agent that is one file has that file's digest for its `code`.
     files = [file for each in asked if (file := file_of(each))]
     alone = files[0] if files and len(asked) == 1 else None
     objects = [part for each, part in zip(asked, parts, strict=True) if not file_of(each)]
-    network = values.get("network") if hasattr(parts[0], _COMBINE) else None
+    network = values.get("network") if hasattr(parts[0], _BUILDER) else None
     if isinstance(network, str) and ":" in network:  # so that a wrong name is found now
         loaded = load_object(network)
         objects += [] if file_of(network) else [loaded]
@@ -139,23 +140,22 @@ def find_agent(
     ]
     sources = digest(repr(digests)) if any(digests) else None
     identity = AgentIdentity(name, settings, file_digest(alone) if alone else None, sources)
+    file = next(iter(files), None)
     return AgentMaker(
-        identity, partial(factory, **values), chosen, methods, next(iter(files), None), version
+        identity, partial(factory, **values), chosen, methods, file, version, (*values,)
     )
 
 
-def _combined(
-    parts: dict[str, Any], names: list[str], reference: Reference | None, options: dict[str, Any]
-) -> Recipe:
+def _combined(parts: dict[str, Any], names: list[str], options: dict[str, Any]) -> Recipe:
     if len(parts) < len(names):
         raise InputError(f"{'+'.join(names)} has a part twice. Keep one.")
     for name, part in parts.items():
-        if not hasattr(part, _COMBINE):
+        if not hasattr(part, _BUILDER):
             raise InputError(
                 f"{name} is a whole agent, and only mechanisms combine. Run it alone, or write "
                 "it as a seqbench_baselines.Mechanism."
             )
-    return getattr(parts[names[0]], _COMBINE)(parts, reference, options)
+    return resolve_name(getattr(parts[names[0]], _BUILDER))(parts, options)
 
 
 def _existing_file(value: object) -> Path | None:

@@ -3,11 +3,11 @@
 import io
 import pickle
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock, Timeout
@@ -15,11 +15,17 @@ from pydantic import JsonValue
 
 from seqbench.errors import InputError
 from seqbench.files import atomic_write, cannot_write, remove_partials
+from seqbench.migrations.checkpoints import (
+    becomes_mixed,
+    earlier_defaults,
+    implied_options,
+    upgraded_checkpoint,
+)
 from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Record, load, require_format
 from seqbench.runner.state import pack, unpack
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,7 @@ class Identity:
 
     @staticmethod
     def unpacked(stored: dict[str, Any]) -> "Identity":
-        agent = stored["agent"]
-        if isinstance(agent, str):  # format 1
-            agent = {"name": agent, "settings": stored.pop("agent_options")}
-        stored["agent"] = AgentIdentity(**agent)
-        return Identity(**stored)
+        return Identity(**stored | {"agent": AgentIdentity(**stored["agent"])})
 
     def require_same(self, stored: "Identity", folder: Path) -> None:
         names = ("scenario", "options", "seed", "data")
@@ -56,9 +58,38 @@ class Identity:
         self.agent.notice_if_unchecked(stored.agent, folder)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a run that began under an earlier release keeps from it.
+
+    Args:
+        carried_options: the agent's options that give it the settings it began with.
+        is_mixed: it goes on under another rule than it began with.
+    """
+
+    carried_options: dict[str, Any] = field(default_factory=dict)
+    is_mixed: bool = False
+
+
+class Saved(NamedTuple):
+    progress: dict[str, Any]
+    agent_state: Any
+    origin: Origin
+
+
 class Folder:
-    def __init__(self, path: Path, identity: Identity) -> None:
-        self.path, self._identity = path, identity
+    """The folder of one run.
+
+    Args:
+        identity: of the run that is asked for.
+        given: the names of the agent's options that were set.
+        network: the built-in learner's network, or None for another agent.
+    """
+
+    def __init__(
+        self, path: Path, identity: Identity, given: Collection[str], network: str | None
+    ) -> None:
+        self.path, self._identity, self._given, self._network = path, identity, given, network
         self._checkpoint = path / CHECKPOINT_NAME
 
     @contextmanager
@@ -91,9 +122,10 @@ class Folder:
         record.save(self.path)
         self._checkpoint.unlink(missing_ok=True)
 
-    def save(self, progress: dict[str, Any], agent_state: Any) -> None:
+    def save(self, progress: dict[str, Any], agent_state: Any, origin: Origin) -> None:
         content = {
             "format": _FORMAT,
+            **asdict(origin),
             "identity": asdict(self._identity),
             "progress": pack(progress),
         }
@@ -102,8 +134,8 @@ class Folder:
         with atomic_write(self._checkpoint) as file:
             file.write(buffer.getbuffer())
 
-    def saved(self, device: torch.device) -> tuple[dict[str, Any], Any] | None:
-        """The progress and the agent's state, if there is a checkpoint."""
+    def saved(self, device: torch.device) -> Saved | None:
+        """Return the checkpoint, if there is one."""
         if not self._checkpoint.exists():
             return None
 
@@ -131,13 +163,17 @@ class Folder:
                     raise damaged
             content = torch.load(self._checkpoint, map_location=place, weights_only=True)
             require_format(self._checkpoint, content["format"], _FORMAT)
+            content = upgraded_checkpoint(content)
             stored = Identity.unpacked(content["identity"])
+            origin = Origin(content["carried_options"], content["is_mixed"])
+            if content["format"] < _FORMAT and self._network:
+                stored, origin = self._of_earlier_learner(stored)
             if not content["progress"]:  # no training is lost if corrected code starts again
                 agent = self._identity.agent
                 same_code = replace(stored.agent, code=agent.code, sources=agent.sources)
                 stored = replace(stored, agent=same_code)
             self._identity.require_same(stored, self.path)
-            return unpack(content["progress"]), unpack(content["agent"])
+            return Saved(unpack(content["progress"]), unpack(content["agent"]), origin)
         except InputError:
             raise
         except PermissionError as error:  # on Windows, also while another program has it open
@@ -149,6 +185,17 @@ class Folder:
             if "DefaultCPUAllocator" in str(error):  # torch has no type for the host's lack of room
                 raise no_room("cpu", error) from None
             raise damaged from None
+
+    def _of_earlier_learner(self, stored: Identity) -> tuple[Identity, Origin]:
+        """Return the run as today's defaults state it, and how it differs from those."""
+        run, today = (stored.scenario, stored.agent.name, stored.agent.settings), self._identity
+        defaults = earlier_defaults(*run, self._given)
+        settings = dict(stored.agent.settings)
+        # An option that the release did not have yet is at its default, unless it is given.
+        unset = today.agent.settings.keys() - settings.keys() - set(self._given)
+        settings |= {key: today.agent.settings.get(key) for key in (*defaults, *unset)}
+        origin = Origin(defaults | implied_options(*run), becomes_mixed(*run, self._network))
+        return replace(stored, agent=stored.agent.with_settings(settings)), origin
 
 
 _UNREADABLE = (OSError, EOFError, LookupError, RuntimeError, TypeError, ValueError)

@@ -64,7 +64,7 @@ def findings(
 ) -> list[Finding]:
     place = require_working(find_device(device))
     with Generators(place).shielded(), repeatable(place):
-        maker = find_agent(agent, options, scenario.registration.reference)
+        maker = find_agent(agent, options)
         with maker.version.running():
             return list(_Trial(scenario.shrunk(), maker, place).findings())
 

@@ -10,7 +10,7 @@ from seqbench.data.generators import Generators
 from seqbench.engine import events as on
 from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
-from seqbench.errors import InputError
+from seqbench.errors import CannotResume, InputError
 from seqbench.runner.agents import AgentMaker
 from seqbench.runner.devices import wait_for
 from seqbench.runner.state import count_bytes, has_state
@@ -58,7 +58,9 @@ class Driver:
             case on.Train(batch):
                 self._learner.learn(batch)
             case on.Ask(images, tasks, "train"):  # part of training, and too frequent to shield
-                event.logits = self._predictor.predict(images, tasks)
+                answers_first = hasattr(type(self._predictor), "predict_before_learning")
+                name = "predict_before_learning" if answers_first else "predict"
+                event.logits = getattr(self._predictor, name)(images, tasks)
             case on.Ask(images, tasks):
                 with self.generators.shielded():
                     started = time.perf_counter()
@@ -83,7 +85,10 @@ class Driver:
             case on.BeginProbe():
                 self._before_probe = self.generators.state()
                 self._learner = self._predictor = self.twin()
-                self._learner.load_state_dict(copy.deepcopy(self.agent.state_dict()))
+                try:
+                    self._learner.load_state_dict(copy.deepcopy(self.agent.state_dict()))
+                except CannotResume as error:
+                    raise InputError(f"The probe cannot copy the agent, because {error}.") from None
             case on.EndProbe():
                 self.use(self.agent)
                 self.generators.restore(self._before_probe)

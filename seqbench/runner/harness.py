@@ -1,28 +1,30 @@
 """Running an agent through a scenario, with checkpoints."""
 
-import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from seqbench.data.generators import Generators
 from seqbench.engine import events as on
 from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
-from seqbench.errors import InputError
+from seqbench.errors import CannotResume, InputError
 from seqbench.files import user_path
+from seqbench.migrations.checkpoints import with_columns
+from seqbench.migrations.rules import MIXED
 from seqbench.notices import log
 from seqbench.records.observations import Observations
 from seqbench.records.record import AgentInfo, Record, Seconds
 from seqbench.registry import as_scenario
+from seqbench.runner.agent_info import info_of
 from seqbench.runner.agents import AgentLike, AgentMaker, find_agent
-from seqbench.runner.checkpoints import Folder, Identity
+from seqbench.runner.checkpoints import Folder, Identity, Origin, Saved
 from seqbench.runner.devices import find_device, repeatable, require_working
 from seqbench.runner.driver import Driver
 from seqbench.runner.progress import Progress
@@ -77,12 +79,14 @@ def run(
         stack.enter_context(Generators(place).shielded())
         stack.enter_context(repeatable(place))
         stack.enter_context(on_threads(scenario, threads))
-        maker = find_agent(agent, agent_options, scenario.registration.reference)
+        maker = find_agent(agent, agent_options)
         stack.enter_context(maker.version.running())
         machine = Run(scenario, seed, place)
-        session = _Session(machine, maker)
+        session = _Session(
+            machine, maker, lambda more: find_agent(agent, {**(agent_options or {}), **more})
+        )
         if out is not None:
-            folder = Folder(user_path(out), session.identity)
+            folder = session.folder(user_path(out))
             # Looking before locking lets a finished run be read from a read-only folder.
             if (finished := folder.finished()) is None:
                 stack.enter_context(folder.locked())
@@ -94,44 +98,68 @@ def run(
 
 
 class _Session:
-    def __init__(self, machine: Run, maker: AgentMaker) -> None:
-        self._machine, self._maker = machine, maker
+    """Plays one run. `remake` finds the agent again with further options."""
+
+    def __init__(
+        self, machine: Run, maker: AgentMaker, remake: Callable[[dict[str, Any]], AgentMaker]
+    ) -> None:
+        self._machine, self._remake = machine, remake
         self._folder: Folder | None = None
+        self._origin, self._can_go_on = Origin(), True
         self._started = self._saved_at = time.perf_counter()
-        self._driver = Driver(machine, maker)
+        self._begin(maker)
+
+    def _begin(self, maker: AgentMaker) -> None:
+        """Make a new agent."""
+        machine, scenario = self._machine, self._machine.scenario
+        self._maker, self._driver = maker, Driver(machine, maker)
         self._resumable = has_state(self._driver.agent)
         precision = getattr(self._driver.agent, "precision", None)
         self._platform = describe_platform("harness", machine.spec.device, precision)
-        scenario, more = machine.scenario, self._facts().get("settings", {})
-        agent = maker.identity.with_settings(maker.settings | more)
+        with self._driver.generators.shielded():
+            self._info = info_of(self._driver.agent)
+        agent = maker.identity.with_settings(maker.settings | self._info.settings)
         self.identity = Identity(
             scenario.id, scenario.options, machine.seed, scenario.data.fingerprint, agent
         )
 
-    def _facts(self) -> dict[str, Any]:
-        """What our own agents add to their records."""
-        return getattr(self._driver.agent, "__seqbench_facts__", dict)()
+    def folder(self, path: Path) -> Folder:
+        network = self._info.network if self._info.rule else None
+        return Folder(path, self.identity, self._maker.given, network)
 
     def resume(self, folder: Folder) -> None:
-        driver, machine, self._folder = self._driver, self._machine, folder
-        saved = folder.saved(machine.spec.device)
+        self._folder, asked = folder, self._maker
+        saved = folder.saved(self._machine.spec.device)
         if saved is None:
             # This claims the folder, and finds a state that cannot be stored before any training.
-            with driver.generators.shielded():
-                folder.save({}, driver.agent.state_dict() if self._resumable else None)
-            return
-        progress, state = saved
-        if not (progress and self._resumable):
+            with self._driver.generators.shielded():
+                state = self._driver.agent.state_dict() if self._resumable else None
+                folder.save({}, state, self._origin)
+        elif not (saved.progress and self._resumable):
             lack = "the agent has no state_dict() and load_state_dict(state) of its own"
             log.warning("Starting again: %s.", "nothing was saved yet" if self._resumable else lack)
-            return
+        else:
+            try:
+                self._load(saved)
+            except CannotResume as error:
+                log.warning("Starting again, since a resumed run could differ: %s.", error)
+                self._can_go_on = False
+                self._begin(asked)
+
+    def _load(self, saved: Saved) -> None:
+        if carried := saved.origin.carried_options:
+            self._begin(self._remake(carried))
+        driver, machine, progress = self._driver, self._machine, saved.progress
         with driver.generators.shielded():  # the run may have begun on another device
-            state = moved_like(state, driver.agent.state_dict())
+            state = moved_like(saved.agent_state, driver.agent.state_dict())
         driver.agent.load_state_dict(state)
+        self._origin = saved.origin
+        if carried:
+            log.warning("This run keeps the settings that it began with: %s.", carried)
         driver.generators.restore(progress["generators"])
         driver.seconds, driver.state_bytes = progress["agent_seconds"], progress["state_bytes"]
-        columns = machine.observations.model_dump(include={"columns"})  # format 1 had none
-        machine.observations = Observations(**columns | json.loads(progress["observations"]))
+        columns = machine.observations.model_dump()["columns"]
+        machine.observations = Observations(**with_columns(progress["observations"], columns))
         machine.batches_done = progress["batches_done"]
         self._started -= progress["total_seconds"]
         log.info("Resuming in stage %d.", len(machine.observations.stages))
@@ -159,16 +187,17 @@ class _Session:
                 driver.handle(event)
             elif callbacks:
                 self._tell(callbacks, updates.after_check())
-        identity, facts = self.identity.agent, self._facts()
+        identity, info = self.identity.agent, info_of(driver.agent)
         agent = AgentInfo(
             name=identity.name,
             options=self._maker.options,
             settings=dict(identity.settings),
             code=identity.code,
             sources=identity.sources,
-            network=facts.get("network") or network_name(driver.agent),
-            rule=facts.get("rule"),
-            activity=_finite(facts.get("activity")),
+            network=info.network or network_name(driver.agent),
+            rule=MIXED if self._origin.is_mixed else info.rule,
+            activity=info.activity,
+            examples_passed=info.examples_passed,
             parameters=count_parameters(driver.agent),
             state_bytes=driver.state_bytes or None,
         )
@@ -197,14 +226,7 @@ class _Session:
                 "platform": self._platform.model_dump(),
             }
             with driver.generators.shielded():
-                self._folder.save(progress, driver.agent.state_dict())
-            progressed.set()
+                self._folder.save(progress, driver.agent.state_dict(), self._origin)
+            if self._can_go_on:
+                progressed.set()
         self._saved_at = time.perf_counter()
-
-
-def _finite(activity: dict[str, dict[str, float]] | None) -> dict[str, dict[str, float]] | None:
-    """A count that has overflowed must not cost the run its record."""
-    return {
-        method: {what: float(np.nan_to_num(amount)) for what, amount in counts.items()}
-        for method, counts in (activity or {}).items()
-    } or None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seqbench.engine.scenario import Scenario
-from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME
+from seqbench.migrations.folders import holds_run_of_0_1
 from seqbench.runner.agents import AgentMaker
 from seqbench.usercode.values import digest
 
@@ -20,10 +20,7 @@ def run_folder(parent: Path, maker: AgentMaker, seed: int) -> Path:
     """Below its scenario's folder. An edited agent is not shown the result of its older self."""
     code = {"code": maker.identity.code} if maker.identity.code else {}
     folder = parent / _named(maker.name, {**maker.options, **code}) / f"seed-{seed}"
-    # Format 1 knew no sources, and what it stored is still that run.
-    if not maker.identity.sources or any(
-        (folder / n).exists() for n in (FILE_NAME, CHECKPOINT_NAME)
-    ):
+    if not maker.identity.sources or holds_run_of_0_1(folder):
         return folder
     name = _named(maker.name, {**maker.options, **code, "sources": maker.identity.sources})
     return parent / name / f"seed-{seed}"

@@ -23,7 +23,7 @@ class Finished:
         own = [run for run in packed if run.folder == folder]
         if (folder / FILE_NAME).exists():
             own = [Stored(folder)]
-        # A pack may lie further down, and format 1 gave the folder of a user's agent another name.
+        # A pack may lie further down, and may have the run's folder under another name.
         for run in own or (each for each in packed if _is_named_alike(each.record, maker)):
             record = run.record
             stored = AgentIdentity.of(record.agent)

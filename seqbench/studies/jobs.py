@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 from seqbench.files import user_path
+from seqbench.memory import keep_freed_memory
 from seqbench.notices import on_standard_error
 from seqbench.records.groups import Stored
 from seqbench.records.identity import AgentIdentity
@@ -47,11 +48,12 @@ class Job:
 
         from seqbench.runner.harness import run
 
+        keep_freed_memory()
         torch.set_num_threads(self.threads)  # also for what the user's files compute on import
         with on_standard_error():
             import_registering(self.imports)
             scenario = make(self.scenario, **self.options)
-            maker = find_agent(self.agent, self.agent_options, scenario.registration.reference)
+            maker = find_agent(self.agent, self.agent_options)
             if self.planned not in (None, (maker.identity, scenario.options)):
                 raise InputError(
                     "The run's code was edited during the study. Start the study again."
@@ -132,11 +134,11 @@ def _jobs(
         options = _located(given, folder, places=("data", "data_dir"))
         scenario = make(name, **options)
         _require_data(scenario, with_data)
-        parent, reference = out / scenario_folder(scenario), scenario.registration.reference
+        parent = out / scenario_folder(scenario)
         for number, (agent, agent_options, typed) in enumerate(agents):
-            if (number, reference) not in makers:
-                makers[number, reference] = find_agent(agent, agent_options, reference)
-            maker = makers[number, reference]
+            if number not in makers:
+                makers[number] = find_agent(agent, agent_options)
+            maker = makers[number]
             _require_methods(scenario, maker)
             chosen = scenario.options
             label = f"{labelled(scenario.id, chosen)}, {labelled(maker.name, maker.options)}"

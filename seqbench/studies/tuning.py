@@ -15,7 +15,6 @@ from seqbench.files import write_text
 from seqbench.metrics.scoring import family_of, score
 from seqbench.metrics.validation import validation_key
 from seqbench.records.record import Record
-from seqbench.registry import make
 from seqbench.studies.file import read_toml
 from seqbench.studies.jobs import Job
 from seqbench.studies.tried import FIRST_SEED, Tried
@@ -141,13 +140,8 @@ def write_study(tuning: Path, chosen: list[Setting]) -> Path:
     runs = []
     for job in (setting.job for setting in chosen):
         assert job.typed
-        scenario = make(job.scenario, **job.options)
         agent, options, agent_options = job.typed
-        needs_control = scenario.family.control and scenario.registration.reference.released_rules
-        variants = [options, options | dict(scenario.family.control or {})][
-            : 2 if needs_control else 1
-        ]
-        tables = {"options": [*map(_single, variants)], "agent_options": _single(agent_options)}
+        tables = {"options": [_single(options)], "agent_options": _single(agent_options)}
         runs.append({"scenario": job.scenario, "agent": agent} | tables)
     shared = {key: value for key, value in read_toml(tuning).items() if key == "import"}
     path, text = study_file(tuning), tomli_w.dumps(shared | {"seeds": "0-9", "runs": runs})

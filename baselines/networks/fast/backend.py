@@ -1,32 +1,18 @@
 """Processor settings that the learners train under."""
 
-import ctypes
-import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from typing import Any
 
 import torch
 
 
 def has_native_bf16(device: torch.device) -> bool:
-    """Emulated bf16 is slower than fp32."""
+    """Return whether bf16 is fast on the device. Emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc keep up to 512 MB of freed memory for reuse, in this whole process.
-
-    By default it returns each step's activations to the system, and the next step faults them in.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 512 * 2**20)
-        mallopt(mmap_threshold, 32 * 2**20)
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
@@ -36,21 +22,36 @@ def memory_format(device: torch.device) -> torch.memory_format:
 
 @contextmanager
 def steady(device: torch.device, precision: str) -> Iterator[None]:
-    """No TF32 for fp32 on a GPU, and no denormal numbers on the CPU.
+    """Compute fp32 in full precision and flush denormal numbers, then restore the user's settings.
 
-    Weight decay drives unused weights to denormals, which would slow every later stage. PyTorch
-    can flush them on the calling thread only.
+    Weight decay drives unused weights to denormals, which would slow every later stage on the CPU.
+    PyTorch can flush them on the calling thread only.
     """
-    if device.type == "cuda":
-        cudnn, before = torch.backends.cudnn, torch.backends.cudnn.allow_tf32
-        cudnn.allow_tf32 = before and precision != "fp32"
-        try:
-            yield
-        finally:
-            cudnn.allow_tf32 = before
-        return
+    reduced = _reduced_precision(device) if precision == "fp32" else []
+    was_flushing = sys.float_info.min / 2 == 0
+    for owner, name, _ in reduced:
+        setattr(owner, name, "ieee" if name == "fp32_precision" else False)
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_flushing)
+        for owner, name, before in reduced:
+            if name == "fp32_precision":  # inherit it again, if that is how it had its value
+                owner.fp32_precision = "none"
+            if getattr(owner, name) != before:
+                setattr(owner, name, before)
+
+
+def _reduced_precision(device: torch.device) -> list[tuple[Any, str, Any]]:
+    """Return the settings that let fp32 run as TF32 or bf16, as owner, attribute and value."""
+    backends: Any = torch.backends
+    if not hasattr(backends, "fp32_precision"):  # before PyTorch 2.9
+        owners = (backends.cudnn, backends.cuda.matmul) if device.type == "cuda" else ()
+        return [(owner, "allow_tf32", True) for owner in owners if owner.allow_tf32]
+    if device.type == "cuda":
+        owners = (backends.cudnn.conv, backends.cuda.matmul)
+    else:
+        owners = (backends.mkldnn.conv, backends.mkldnn.matmul)
+    found = ((owner, "fp32_precision", owner.fp32_precision) for owner in owners)
+    return [each for each in found if each[2] not in ("none", "ieee")]

@@ -20,10 +20,10 @@ _SCENES = {
     "batch_size": 1_500,
 }
 _CRITERION = _SCENES | {"max_epochs": 1_000, "support_size": 5_000}
-_RELEASED = Reference(weight_decay=1e-4, released_rules=True)
+_ADAM = Reference(weight_decay=1e-4)
 _V0: dict[Size, Reference] = {
-    "small": replace(_RELEASED, network="mastery-small-v0", lr=1e-3, state_bytes=1_636_889),
-    "paper": replace(_RELEASED, network="mastery-paper", lr=5e-4, state_bytes=37_749_067),
+    "small": replace(_ADAM, network="mastery-small-v0", lr=1e-3, state_bytes=1_636_889),
+    "paper": replace(_ADAM, network="mastery-paper", lr=5e-4, state_bytes=37_749_067),
 }
 _V1 = Reference("mastery-small-v1", lr=2e-3, weight_decay=1e-4)
 _SMALL_V1 = {"batch_size": 500, "epoch_size": 4_000, "fixed_budget": 2_000, "probe_step": 500}

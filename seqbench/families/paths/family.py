@@ -40,6 +40,7 @@ def _options(transformation: str) -> type[PathOptions]:
 @dataclass(frozen=True)
 class Paths(Family):
     transformation: str  # blur, contrast or shift
+    with_temperatures: bool = True  # whether the clean stage also records losses at other scales
 
     name = "path"
     measures = (
@@ -61,7 +62,7 @@ class Paths(Family):
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
         plan = GradedPath(self.transformation, scenario.rules, seed, scenario.facts)
-        plan.with_temperatures = not scenario.registration.reference.released_rules
+        plan.with_temperatures = self.with_temperatures
         return plan
 
     def score(self, record: Record) -> Scores:

@@ -26,7 +26,7 @@ _OTHER_V0 = {  # of data not rendered, sizes are caps
     "small": _SMALL | {"train_size": 3_000, "epochs": 15},
     "paper": _PAPER | {"train_size": 10**8, "test_size": 10**8},
 }
-_ADAM = Reference(lr=1e-3, schedule="cosine", restart=True, released_rules=True)
+_ADAM = Reference(lr=1e-3, schedule="cosine", restart=True)
 _V0: dict[Size, Reference] = {
     "small": replace(_ADAM, network="resnet-small", state_bytes=939_647),
     "paper": replace(_ADAM, network="resnet-18", state_bytes=134_126_784),
@@ -52,11 +52,10 @@ def register_ids() -> None:
         defaults = (_RENDERED_V0 if data in RENDERED_SETS else _OTHER_V0)[size]
         name = f"Path-{kind.title()}-{data}-{size.title()}-v0"
         said: Any = {"about": _ABOUT, "superseded": _SUPERSEDED if size == "small" else ""}
-        register(
-            name, Paths(kind), source, defaults=defaults, reference=reference, size=size, **said
-        )
+        family = Paths(kind, with_temperatures=False)
+        register(name, family, source, defaults=defaults, reference=reference, size=size, **said)
 
-    paper = replace(_V0["paper"], state_bytes=None, released_rules=False)
+    paper = replace(_V0["paper"], state_bytes=None)
     for kind in TRANSFORMATIONS:
         name, defaults = f"Path-{kind.title()}-CIFAR100-Paper-v0", _OTHER_V0["paper"]
         register(

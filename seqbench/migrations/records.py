@@ -1,4 +1,4 @@
-"""Reading format 1 as format 2. All that is added follows from the record's content."""
+"""Reading records of formats 1 and 2. All that is added follows from the record's content."""
 
 import copy
 from contextlib import suppress
@@ -17,13 +17,13 @@ _ADDED = {"data": ("tasks",), "observations": ("columns",), "agent": ("network",
 def upgraded(content: Any) -> Any:
     """A record's JSON in today's format. What is malformed is left for validation to name."""
     try:
-        is_old = content.get("format", 2 if "tasks" in content["data"] else 1) == 1
+        stored = content.get("format", 3 if "tasks" in content["data"] else 1)
     except (AttributeError, LookupError, TypeError):
         return content
-    if not is_old:
-        return content
+    if stored != 1:  # format 3 only adds optional fields and values to format 2
+        return content | {"format": 3} if stored == 2 else content
     parts = {part: copy.copy(content[part]) for part in _ADDED if part in content}
-    content = content | parts | {"format": 2}
+    content = content | parts | {"format": 3}
     with suppress(AttributeError, LookupError, TypeError):
         for part, added in _implied(content).items():
             content[part] |= added

@@ -1,0 +1,36 @@
+"""Switching a module between training and evaluation, without losing its parts' own modes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import nn
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """Put the network in evaluation mode, and then give each of its parts back its own mode."""
+    modes = [(module, module.training) for module in network.modules()]
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def start_training(network: nn.Module) -> None:
+    """Put the network in training mode, except for the parts that are meant to stay as they are.
+
+    A module that comes in evaluation mode as a whole, as a loaded one often does, is trained,
+    apart from its frozen parts. Otherwise every part that is in evaluation mode stays so.
+    """
+    parts = [network] if network.training else [m for m in network.modules() if _is_frozen(m)]
+    held = [module for part in parts for module in part.modules() if not module.training]
+    network.train()
+    for module in held:
+        module.training = False
+
+
+def _is_frozen(module: nn.Module) -> bool:
+    trained = [weight.requires_grad for weight in module.parameters()]
+    return bool(trained) and not any(trained)

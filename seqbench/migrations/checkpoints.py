@@ -1,0 +1,85 @@
+"""Reading the checkpoints of 0.1 and 0.2, and the options that such a run goes on with."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from seqbench.migrations.rules import earlier_rule, is_id_of_0_1
+
+_DEFAULTS_OF_0_2: dict[str, dict[str, Any]] = {  # those that have changed since
+    "bias-reset": {"constant": 0.1},
+    "ewc": {"strength": 10_000.0},
+    "maml": {"episode": 200},
+}
+
+# In 0.1 each agent brought a network and an optimiser of its own, whatever the scenario.
+_ON_MASTERY = {"sequential", "simultaneous", "per-task", "modulated", "maml", "replay", "ewc"}
+_ON_RESNET = {"finetune", "bias-reset", "head-reset", "reinit", "shrink-perturb", "l2-init"}
+_ON_RESNET |= {"redo", "continual-backprop"}
+
+
+def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    """Return a checkpoint's content in today's layout. Its `format` stays as it was stored."""
+    identity = dict(content["identity"])
+    if content["format"] == 1:
+        identity["agent"] = {"name": identity["agent"], "settings": identity.pop("agent_options")}
+    return {"carried_options": {}, "is_mixed": False} | content | {"identity": identity}
+
+
+def with_columns(observations: str, columns: Any) -> dict[str, Any]:
+    """Return a checkpoint's observations, which in format 1 lack the tests' columns."""
+    return {"columns": columns} | json.loads(observations)
+
+
+def earlier_defaults(
+    scenario: str, name: str, stored: Mapping[str, Any], given: Collection[str]
+) -> dict[str, Any]:
+    """Return the settings that an earlier run had by default, and that are no defaults today.
+
+    Args:
+        stored: the settings that the run began with.
+        given: the options that the resuming command names, which must match by themselves.
+    """
+    old = {
+        f"{part}.{option}" if "+" in name else option: value
+        for part in name.split("+")
+        for option, value in _DEFAULTS_OF_0_2.get(part, {}).items()
+    }
+    if _has_own_network(scenario, name, stored) and name in _ON_RESNET:
+        old |= {"degraded_lr": 1e-3, "clean_lr": 1e-3, "weight_decay": 0.0}
+    elif _has_own_network(scenario, name, stored):
+        old |= {"weight_decay": 0.0 if name == "simultaneous" else 1e-4, "layer": 4}
+    return {
+        key: value for key, value in old.items() if key not in given and stored.get(key) == value
+    }
+
+
+def implied_options(scenario: str, name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that say what an earlier run did without an option."""
+    is_paper, implied = "-Paper-" in scenario, {}
+    if stored.get("network") == "mastery" and is_id_of_0_1(scenario) and not is_paper:
+        implied["network"] = "mastery-small-v0"
+    if not _has_own_network(scenario, name, stored):
+        return implied
+    own: dict[str, Any] = {}
+    if name in _ON_RESNET and not scenario.startswith("Path"):
+        own = {"network": "resnet-18" if is_paper else "resnet-small"}
+        own |= {"lr": 1e-3, "schedule": "cosine", "restart": True}
+    elif name in _ON_MASTERY and scenario.startswith("Path"):
+        own = {"network": "mastery-paper" if is_paper else "mastery-small-v0"}
+        own |= {"lr": 5e-4 if is_paper else 1e-3, "schedule": "constant", "restart": False}
+    implied = {key: value for key, value in own.items() if stored.get(key) is None}
+    if name == "l2-init":  # its penalty lacked the factor ½
+        implied["strength"] = 2 * stored["strength"]
+    return implied
+
+
+def becomes_mixed(scenario: str, name: str, stored: Mapping[str, Any], network: str | None) -> bool:
+    """Return whether an earlier run of the built-in learner goes on under another rule."""
+    rule = "released" if _has_own_network(scenario, name, stored) else "authors"
+    return earlier_rule(rule, name, network, stored) is not None
+
+
+def _has_own_network(scenario: str, name: str, stored: Mapping[str, Any]) -> bool:
+    is_bare = name in _ON_MASTERY | _ON_RESNET and stored.get("network") is None
+    return is_bare and is_id_of_0_1(scenario)
