@@ -1,0 +1,192 @@
+"""An ordinary PyTorch training loop that calls a mechanism's hooks, to compare the learner with.
+
+It was written from the hooks' documentation, and shares no training code with the learner.
+"""
+
+import copy
+import math
+from functools import partial
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from seqbench_baselines.mechanism import Context, Mechanism
+
+RECENT_IMAGES = 500
+
+
+class Scheduled(float):
+    """A learning rate that the loop set. Any other value in a group is a mechanism's."""
+
+
+def defines(mechanism, hook):
+    return getattr(type(mechanism), hook) is not getattr(Mechanism, hook)
+
+
+class PlainLoop:
+    """An agent. `helpers` gives the keyed `random` and `fresh_network` that mechanisms may use."""
+
+    def __init__(self, spec, network, mechanisms, helpers, *, settings, refreshes_statistics):
+        self.network, self.mechanisms, self.settings = network, mechanisms, settings
+        self.refreshes_statistics, self.recent, self.answers = refreshes_statistics, [], []
+        self.optimiser = self.make_optimiser()
+        self.context = Context(
+            spec, helpers.random, helpers.fresh_network, lambda: copy.deepcopy(self.initial)
+        )
+        for each in mechanisms:
+            each._attach(self.context)
+            each.setup(network, self.optimiser)
+        self.initial = helpers.initial_network and copy.deepcopy(network)
+        self.peaks = [group["lr"] for group in self.optimiser.param_groups]
+        for group in self.optimiser.param_groups:
+            if "initial_lr" not in group:  # which a torch scheduler leaves there
+                group["lr"] = Scheduled(group["lr"])
+
+    def make_optimiser(self):
+        weights, chosen = [*self.network.parameters()], self.settings
+        for each in self.mechanisms:
+            if own := each.make_optimiser(weights, chosen.lr, chosen.weight_decay):
+                return own
+        kinds = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+        kind = kinds.get(chosen.optimiser, partial(torch.optim.SGD, momentum=0.9))
+        return kind(weights, lr=chosen.lr, weight_decay=chosen.weight_decay)
+
+    def set_rates(self):
+        share = 1.0
+        if self.settings.schedule == "cosine" and self.stage.n_trials:
+            share = (1 + math.cos(math.pi * self.trials / self.stage.n_trials)) / 2
+        for group, peak in zip(self.optimiser.param_groups, self.peaks, strict=False):
+            if isinstance(group["lr"], Scheduled) and "initial_lr" not in group:
+                group["lr"] = Scheduled(peak * share)
+
+    @torch.no_grad()
+    def begin_stage(self, stage):
+        self.stage, self.trials = stage, 0
+        if self.settings.restart:
+            self.optimiser.state.clear()
+        for weight in self.network.begin_stage(stage):
+            self.optimiser.state.pop(weight, None)
+        self.set_rates()
+        for each in self.mechanisms:
+            each.begin_stage(self.network, self.optimiser, stage)
+
+    def learn(self, batch):
+        self.set_rates()
+        self.trials += len(batch)
+        self.train_on([batch], self.mechanisms)
+
+    def before_check(self):
+        for number, each in enumerate(self.mechanisms):
+            self.train_on(each.remaining_batches(), self.mechanisms[number + 1 :])
+        if self.refreshes_statistics:
+            self.refresh_statistics()
+
+    def train_on(self, batches, choosers):
+        for each in choosers:
+            batches = [chosen for batch in batches for chosen in each.choose_batches(batch)]
+        for batch in batches:
+            self.step(batch)
+
+    def step(self, batch):
+        for each in self.mechanisms:
+            batch = each.change_batch(batch)
+        self.network.zero_grad()
+        self.optimiser.zero_grad()
+        gradient = self.backward
+        for each in reversed(self.mechanisms):
+            gradient = partial(self.nested, each, gradient)
+        gradient(batch)
+        with torch.no_grad():
+            for each in self.mechanisms:
+                each.before_step(self.network)
+            self.optimiser.step()
+            self.context.steps += 1
+            for each in self.mechanisms:
+                each.after_step(self.network, self.optimiser)
+
+    def nested(self, mechanism, inner, batch):
+        losses = []
+
+        def backward(batch):
+            losses.append(inner(batch))
+            return losses[-1]
+
+        mechanism.compute_gradient(self.network, batch, backward)
+        return losses[0] if losses else None
+
+    def backward(self, batch):
+        watchers = [each for each in self.mechanisms if defines(each, "see_units")]
+        hooks = [
+            (units.tap or units.outgoing).register_forward_pre_hook(
+                lambda _, given, n=n, units=units, each=each: each.see_units(
+                    n, units.outputs(given[0].detach())
+                )
+            )
+            for each in watchers
+            for n, units in enumerate(self.network.units)
+        ]
+        logits = self.network(batch.images, batch.tasks)
+        for hook in hooks:
+            hook.remove()
+        self.recent.append(batch)
+        loss = F.cross_entropy(logits, batch.labels)
+        self.context.loss = loss.detach()
+        for each in self.mechanisms:
+            loss = each.change_loss(logits, batch, loss)
+        for each in self.mechanisms:
+            if (penalty := each.penalty(self.network, batch)) is not None:
+                loss = loss + penalty
+        loss.backward()
+        return loss.detach()
+
+    def end_stage(self, stage, shown):
+        for each in self.mechanisms:
+            each.end_stage(self.network, stage, shown)
+
+    @torch.no_grad()
+    def evaluated(self):
+        network = self.network
+        for each in self.mechanisms:
+            network = each.evaluated_network(network)
+        return network
+
+    @torch.no_grad()
+    def predict(self, images, tasks):
+        network = self.evaluated()
+        modes = [(module, module.training) for module in network.modules()]
+        network.eval()
+        columns = [network(images, task.repeat(len(images))) for task in tasks]
+        for module, training in modes:
+            module.training = training
+        self.answers.append(torch.stack(columns, 1))
+        return self.answers[-1]
+
+    @torch.no_grad()
+    def refresh_statistics(self):
+        batches, self.recent = self.recent, []
+        if not batches:
+            return
+        assert sum(map(len, batches)) <= RECENT_IMAGES, "this loop would use them all"
+        images = torch.cat([batch.images for batch in batches])
+        tasks = torch.cat([batch.tasks for batch in batches])
+        moving = [
+            isinstance(layer, nn.BatchNorm2d) and layer.training and layer.momentum == 0.1
+            for layer in self.norms(self.network)
+        ]
+        for network in {self.network, self.evaluated()}:
+            modes = [(module, module.training) for module in network.modules()]
+            layers = [each for each, moves in zip(self.norms(network), moving, strict=True) if moves]
+            network.eval()
+            for layer in layers:
+                layer.train().momentum = 1.0
+            if layers:
+                network(images, tasks)
+            for layer in layers:
+                layer.momentum = 0.1
+            for module, training in modes:
+                module.training = training
+
+    @staticmethod
+    def norms(network):
+        return [each for each in network.modules() if isinstance(each, nn.BatchNorm2d)]
