@@ -3,11 +3,12 @@
 import difflib
 import dis
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from types import CodeType, FunctionType
+from typing import Any
 
-from seqbench import InputError
+from seqbench import InputError, copy_module
 from seqbench_baselines.mechanism import HOOKS, Mechanism, overrides
 
 # What agents and other libraries call these hooks.
@@ -31,6 +32,18 @@ _OTHER_NAMES = {
 _MEANT = {hook: hook for hook in HOOKS} | {
     name: hook for hook, names in _OTHER_NAMES.items() for name in names.split()
 }
+
+
+def checked_copies(mechanisms: Sequence[Any] | Mapping[str, Any]) -> tuple[list[str], list[Any]]:
+    """Return the mechanisms' names, and a new instance or a copy of each."""
+    given = mechanisms.values() if isinstance(mechanisms, Mapping) else mechanisms
+    made = [each() if isinstance(each, type) else copy_module(each) for each in given]
+    for each in made:
+        if not isinstance(each, Mechanism):
+            raise InputError(f"{type(each).__name__} is not a seqbench_baselines.Mechanism.")
+        require_usable_hooks(each)
+    names = mechanisms if isinstance(mechanisms, Mapping) else (type(m).__name__ for m in made)
+    return [*names], made
 
 
 def require_usable_hooks(mechanism: Mechanism) -> None:

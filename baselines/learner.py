@@ -1,7 +1,7 @@
 """The one training loop: a network, an optimiser with its schedule, and mechanisms."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Literal
@@ -21,17 +21,23 @@ from seqbench import (
     evaluating,
 )
 from seqbench.migrations.learner_states import restore_earlier_learner
-from seqbench_baselines.answers import AdaptedNetworks, answer, as_network, held_networks
+from seqbench_baselines.answers import (
+    AdaptedNetworks,
+    SharedForwardPass,
+    answer,
+    answering_module,
+    networks_in,
+)
 from seqbench_baselines.batch_norm import RecentImages, adapting_layers
 from seqbench_baselines.gradients import Gradient
-from seqbench_baselines.hook_checks import require_usable_hooks
+from seqbench_baselines.hook_checks import checked_copies
 from seqbench_baselines.mechanism import HOOKS, Context, Mechanism, overrides
 from seqbench_baselines.network_maker import NetworkMaker
 from seqbench_baselines.networks import TOO_SMALL_FOR_BF16, is_ours
-from seqbench_baselines.networks.base import Network, is_hooked
+from seqbench_baselines.networks.base import Network
 from seqbench_baselines.networks.fast import backend
 from seqbench_baselines.networks.observing import observer
-from seqbench_baselines.optimisers import make_optimiser, match_layouts
+from seqbench_baselines.optimisers import InitialState, choose_optimiser, keep_layouts_matched
 from seqbench_baselines.ranges import NonNegative, Positive, Precision, Share
 from seqbench_baselines.schedule import Schedule
 from seqbench_baselines.state.restoring import Restoration
@@ -41,11 +47,12 @@ from seqbench_baselines.state.start import Start
 RULE = "0.3"
 """The last version of seqbench that changed a baseline's results. Records state it."""
 
-# With one of these hooks, a step's forward pass is not the one that answered the batch.
-_OWN_FORWARD_PASS = (
-    *("choose_batches", "change_batch", "compute_gradient"),
-    *("see_units", "evaluated_network"),
-)
+
+class _Context(Context):
+    """A copy of the network copies each mechanism whose method is a hook on it, but not this."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Context":
+        return self
 
 
 class Learner:
@@ -85,7 +92,7 @@ class Learner:
         precision: Precision = "auto",
     ) -> None:
         self.spec, self.seed = spec, seed
-        self._names, self.mechanisms = _named_copies(mechanisms)
+        self._names, self.mechanisms = checked_copies(mechanisms)
         self._acting = {h: [m for m in self.mechanisms if overrides(m, h)] for h in HOOKS}
         given: dict[str, Any] = {"optimiser": optimiser, "lr": lr, "weight_decay": weight_decay}
         given |= {"schedule": schedule, "restart": restart, "momentum": momentum}
@@ -98,7 +105,7 @@ class Learner:
         gains = is_large and backend.has_native_bf16(spec.device)
         self.precision = ("bf16" if gains else "fp32") if precision == "auto" else precision
         maker = NetworkMaker(spec, seed, kind)
-        self._context = Context(spec, maker.random, maker.fresh, maker.initial)
+        self._context = _Context(spec, maker.random, maker.fresh, maker.initial)
         for name, each in zip(self._names, self.mechanisms, strict=True):
             each._attach(self._context)
             if each.needs_boundaries and not spec.announced:
@@ -107,13 +114,17 @@ class Learner:
                     "Choose a method that acts at every step, or an announced scenario."
                 )
         self.network = maker.begin(self._acting["architecture"])
-        self.optimiser = self._make_optimiser(settings, momentum, is_chosen=optimiser is not None)
+        self.optimiser = choose_optimiser(
+            self.mechanisms, self.network.weights(), settings, momentum, optimiser is not None
+        )
+        keep_layouts_matched(self.optimiser)
         self._frozen_at_first = [w for w in self.network.parameters() if not w.requires_grad]
-        self._modules_at_first = [*self.network.modules()]
+        self._shared_pass = SharedForwardPass(self.network, self._acting)
 
         for each in self._acting["setup"]:
             each.setup(self.network, self.optimiser)
-        maker.note_initial_weights()
+        maker.note_initial_network()
+        self._initial_state = InitialState(self.optimiser)
         rates = settings.lr, degraded_lr or settings.lr, clean_lr or settings.lr
         self.schedule = Schedule(self.optimiser, *rates, cosine=settings.schedule == "cosine")
         self._restarts = settings.restart
@@ -131,27 +142,6 @@ class Learner:
             )
         return chosen
 
-    def _make_optimiser(
-        self, settings: Reference, momentum: float | None, is_chosen: bool
-    ) -> torch.optim.Optimizer:
-        weights, rates = self.network.weights(), (settings.lr, settings.weight_decay)
-        if not weights:
-            raise InputError("The network has no parameter to train. Unfreeze its head at least.")
-        offers = {
-            type(each).__name__: made
-            for each in self._acting["make_optimiser"]
-            if (made := each.make_optimiser(list(weights), *rates)) is not None
-        }
-        if len(offers) > 1:
-            raise InputError(f"{' and '.join(offers)} both bring an optimiser. Keep one.")
-        for name, made in offers.items():
-            if is_chosen or momentum is not None:
-                raise InputError(f"{name} is an optimiser itself. Drop optimiser and momentum.")
-            return made
-        own_counts = any(each.resets_step_counts for each in self.mechanisms)
-        momentum = 0.9 if momentum is None else momentum
-        return make_optimiser(settings.optimiser, weights, *rates, momentum, own_counts)
-
     @property
     def steps(self) -> int:
         """The number of steps that the optimiser has taken."""
@@ -167,8 +157,8 @@ class Learner:
     @torch.no_grad()
     def begin_stage(self, stage: Stage) -> None:
         self._answered = None
-        if self._restarts:
-            self.optimiser.state.clear()
+        if self._restarts and self.steps:
+            self._initial_state.restore()
         self.schedule.begin_stage(stage)
         self._enter(stage)
         for each in self._acting["begin_stage"]:
@@ -177,33 +167,40 @@ class Learner:
             self._enter(stage)  # it may have loaded weights that were set to another task
 
     def _enter(self, stage: Stage) -> None:
-        for weight in self.network.begin_stage(stage):
-            self.optimiser.state.pop(weight, None)
-        for each in self._acting["evaluated_network"]:
-            for other in held_networks(each):
+        """Tell the network, and each copy of it that a mechanism holds, the stage's tasks."""
+        if type(self.network).begin_stage is not Network.begin_stage:
+            self._initial_state.restore(self.network.begin_stage(stage))
+            for other in networks_in(self.mechanisms):
                 if other is not self.network:
                     other.begin_stage(stage)
 
     def learn(self, batch: Batch) -> None:
         self.schedule.advance(len(batch))
-        self._train_on([batch], self._acting["choose_batches"])
+        with backend.steady(self.spec.device, self.precision), self.observing():
+            self._train_on([batch], self._acting["choose_batches"])
 
     def before_check(self) -> None:
         self._answered = None
-        for number, each in enumerate(self.mechanisms):
-            later = [m for m in self.mechanisms[number + 1 :] if overrides(m, "choose_batches")]
-            self._train_on(each.remaining_batches(), later)
-        if self._recent.passes:
-            with backend.steady(self.spec.device, self.precision), self.autocast():
-                self._recent.recompute_statistics(self.network, self._evaluated())
+        with backend.steady(self.spec.device, self.precision):
+            for number, each in enumerate(self.mechanisms):
+                later = self.mechanisms[number + 1 :]
+                choosers = [m for m in later if overrides(m, "choose_batches")]
+                with self.observing():
+                    held_back = each.remaining_batches()
+                    self._train_on(_batches(held_back, each, "remaining_batches"), choosers)
+            if self._recent.passes:
+                found = networks_in(self._evaluated())  # an ensemble keeps its statistics
+                with self.autocast():
+                    evaluated = found[0] if len(found) == 1 else self.network
+                    self._recent.recompute_statistics(self.network, evaluated)
 
-    def _train_on(self, batches: Sequence[Batch], choosers: Sequence[Mechanism]) -> None:
+    def _train_on(self, batches: Iterable[Batch], choosers: Sequence[Mechanism]) -> None:
         for batch in batches:
             if choosers:
-                self._train_on(choosers[0].choose_batches(batch), choosers[1:])
+                chosen = choosers[0].choose_batches(batch)
+                self._train_on(_batches(chosen, choosers[0], "choose_batches"), choosers[1:])
             else:
-                with backend.steady(self.spec.device, self.precision), self.observing():
-                    self._step(batch)
+                self._step(batch)
 
     def _step(self, batch: Batch) -> None:
         network, optimiser, acting = self.network, self.optimiser, self._acting
@@ -219,7 +216,6 @@ class Learner:
             for each in acting["before_step"]:
                 each.before_step(network)
             self._adopt_unfrozen_weights()
-            match_layouts(optimiser)
             optimiser.step()
             self._context.steps += 1
             for each in acting["after_step"]:
@@ -258,7 +254,7 @@ class Learner:
                 each.end_stage(self.network, stage, shown)
                 if not self.network.training:  # it called `network.eval()` to read `shown`
                     for module, training in modes:
-                        module.training = training
+                        module.train(training)
         self._clear_gradients()
 
     @contextmanager
@@ -286,29 +282,21 @@ class Learner:
 
     def predict_before_learning(self, images: Tensor, tasks: Tensor) -> Tensor:
         """Answer the batch that `learn` gets next, and keep the forward pass if it serves both."""
-        if not self._answers_as_it_trains():
+        if type(self) is not Learner or not self._shared_pass.is_possible():
             return self.predict(images, tasks)
         with backend.steady(self.spec.device, self.precision), torch.enable_grad(), self.autocast():
             logits = self.network.every_task(images, tasks)
             self._answered = logits[:, 0]
         return logits.detach().clone()
 
-    def _answers_as_it_trains(self) -> bool:
-        if type(self) is not Learner or any(self._acting[hook] for hook in _OWN_FORWARD_PASS):
-            return False
-        if self.network.has_modes:
-            return False
-        modules = [*self.network.modules()]  # a mechanism may have added dropout, or a hook
-        return modules == self._modules_at_first and not any(map(is_hooked, modules))
-
     @torch.no_grad()
     def _evaluated(self) -> Network:
         network = self.network
         for each in self._acting["evaluated_network"]:
-            network = as_network(each.evaluated_network(network), each)
+            network = answering_module(each.evaluated_network(network), each)
         return network
 
-    def answer(self, network: Network, images: Tensor, tasks: Tensor) -> Tensor:
+    def answer(self, network: nn.Module, images: Tensor, tasks: Tensor) -> Tensor:
         """Return any network's logits [N, T, classes], in evaluation mode and this precision."""
         with backend.steady(self.spec.device, self.precision), self.autocast():
             return answer(network, images, tasks)
@@ -347,8 +335,15 @@ class Learner:
         roots |= {"recent images": self._recent, "frozen weights": self._frozen_at_first}
         return Start(roots, self.mechanisms)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_answered": None}  # a graph cannot be copied
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Learner":
+        made = memo[id(self)] = copy.copy(self)
+        context = memo[id(self._context)] = copy.copy(self._context)
+        # `_start` comes first, since it says what the copies share. A graph cannot be copied.
+        attributes = {"_start": self._start} | vars(self) | {"_answered": None}
+        vars(made).update(copy.deepcopy(attributes, memo))
+        vars(context).update(copy.deepcopy(vars(context), memo))
+        keep_layouts_matched(made.optimiser)  # torch copies an optimiser without its hooks
+        return made
 
     def state_dict(self) -> dict[str, Any]:
         weights = self.network.state_dict()
@@ -378,12 +373,11 @@ class Learner:
         self._context.loss = None if state["loss"] is None else state["loss"].to(self.spec.device)
 
 
-def _named_copies(mechanisms: Sequence[Any] | Mapping[str, Any]) -> tuple[list[str], list[Any]]:
-    given = mechanisms.values() if isinstance(mechanisms, Mapping) else mechanisms
-    made = [each() if isinstance(each, type) else copy.deepcopy(each) for each in given]
-    for each in made:
-        if not isinstance(each, Mechanism):
-            raise InputError(f"{type(each).__name__} is not a seqbench_baselines.Mechanism.")
-        require_usable_hooks(each)
-    names = mechanisms if isinstance(mechanisms, Mapping) else (type(m).__name__ for m in made)
-    return [*names], made
+def _batches(returned: Any, mechanism: Mechanism, hook: str) -> Iterator[Batch]:
+    for each in returned if isinstance(returned, Iterable) else [None]:
+        if not isinstance(each, Batch):
+            raise InputError(
+                f"{type(mechanism).__name__}.{hook} must return a list of seqbench.Batch, such as "
+                f"[batch] or [], and returned {returned!r:.60}."
+            )
+        yield each

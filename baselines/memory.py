@@ -37,6 +37,8 @@ class Memory:
         """
         pixels = (batch.images.detach() * 255).round().clamp(0, 255).byte()
         new = dict(zip(_BATCH_FIELDS, (pixels, batch.tasks, batch.labels, batch.ids), strict=True))
+        for name in new.keys() & extras:
+            raise InputError(f"A Memory already stores the batch's {name}. Rename this extra.")
         new |= {name: values.detach() for name, values in extras.items()}
         self._require_fit(new, len(batch))
 
@@ -78,4 +80,9 @@ class Memory:
                 raise InputError(
                     f"Memory.add needs a row of {name} for each of the batch's {n_trials} trials, "
                     f"and got the shape {list(values.shape)}."
+                )
+            if self.stored and values.shape[1:] != self.stored[name].shape[1:]:
+                raise InputError(
+                    f"This Memory holds {name} of the shape {list(self.stored[name].shape[1:])} "
+                    f"for each trial, and cannot add the shape {list(values.shape[1:])}."
                 )

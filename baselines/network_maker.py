@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.utils import parametrize
 
 from seqbench import InputError, Spec
 from seqbench_baselines.mechanism import Mechanism
 from seqbench_baselines.networks import build, is_ours
 from seqbench_baselines.networks.architecture import Architecture
-from seqbench_baselines.networks.base import Network
+from seqbench_baselines.networks.base import Network, layer_class
+
+_RESETS = ("reset_parameters", "_reset_parameters")
 
 
 class NetworkMaker:
@@ -24,7 +28,7 @@ class NetworkMaker:
 
     def __init__(self, spec: Spec, seed: int, kind: Any) -> None:
         self._spec, self._seed, self._kind = spec, seed, kind
-        self._initial_state: dict[str, Any] | None = None
+        self._initial: Network | Exception | None = None
 
     def random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, len(key), *key])
@@ -40,28 +44,30 @@ class NetworkMaker:
         self._network = self._built()
         return self._network
 
-    def note_initial_weights(self) -> None:
-        """Call this once the mechanisms have been set up, since they may change the weights."""
-        self._initial_state = copy.deepcopy(self._network.state_dict())
+    def note_initial_network(self) -> None:
+        """Call this once the mechanisms have been set up, since they may change the network."""
+        try:
+            self._initial = copy.deepcopy(self._network)
+        except (TypeError, RuntimeError) as error:  # which matters only if the copy is asked for
+            self._initial = error
 
     def initial(self) -> Network:
-        state = self._initial_state or self._network.state_dict()
-        if _shapes(self._network.state_dict()) == _shapes(state):
-            made = copy.deepcopy(self._network)
-        else:  # a mechanism has changed its layers during the run
-            made = self._built()
-        made.load_state_dict(state, strict=False)
-        return made
+        if isinstance(self._initial, Exception):
+            raise InputError(f"initial_network() cannot copy the network: {self._initial}")
+        return copy.deepcopy(self._network if self._initial is None else self._initial)
 
+    @torch.no_grad()
     def fresh(self, *key: int) -> Network:
         if is_ours(self._kind):
             return self._built(*key)
         # The user's function may load pretrained weights, so its layers are drawn anew instead.
-        made = copy.deepcopy(self._network).cpu()
+        made = copy.deepcopy(self._network)
+        if isinstance(self._initial, Network):  # for parameters that no layer knows how to draw
+            for weight, initial in made.paired_weights(self._initial):
+                weight.copy_(initial)
         with self._seeded(*key):
-            for module in made.modules():
-                for name in ("reset_parameters", "_reset_parameters"):
-                    getattr(module, name, lambda: None)()
+            for module in made.cpu().modules():
+                _draw_anew(module)
         return made.to(self._spec.device)
 
     def _built(self, *key: int) -> Network:
@@ -75,5 +81,27 @@ class NetworkMaker:
             yield
 
 
-def _shapes(state: dict[str, Any]) -> dict[str, Any]:
-    return {name: getattr(values, "shape", None) for name, values in state.items()}
+def _draw_anew(layer: Any) -> None:
+    """Reset a layer. Where its weight is computed, reset the parameters that it comes from."""
+    resets = [getattr(layer_class(layer), name, None) for name in _RESETS]
+    if not any(resets):
+        return
+    with parametrize.cached():  # so that the reset writes to tensors that can be read afterwards
+        names = [*getattr(layer, "parametrizations", ())]
+        drawn: dict[str, Tensor] = {name: getattr(layer, name) for name in names}
+        for reset in filter(None, resets):
+            reset(layer)
+    for name, values in drawn.items():
+        original = getattr(layer.parametrizations[name], "original", None)
+        if original is not None and original.shape == values.shape:
+            original.copy_(values)
+        else:
+            setattr(layer, name, values)
+    for name, values in vars(layer).items():
+        if not isinstance(values, Tensor):
+            continue
+        if hasattr(layer, f"{name}_orig"):  # pruning, and torch.nn.utils.spectral_norm
+            getattr(layer, f"{name}_orig").copy_(values)
+        elif (lengths := getattr(layer, f"{name}_g", None)) is not None:  # its weight_norm
+            getattr(layer, f"{name}_v").copy_(values)
+            lengths.copy_(values.square().sum_to_size(lengths.shape).sqrt())

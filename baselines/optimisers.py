@@ -1,11 +1,62 @@
-"""The optimisers that the learner can be given by name."""
+"""Choosing the learner's optimiser, and keeping it in step with what mechanisms do."""
 
-from collections.abc import Iterable
+import copy
+import inspect
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
+
+from seqbench import InputError, Reference
+from seqbench_baselines.mechanism import Mechanism
+
+_CAN_BE_FUSED = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD, torch.optim.Adagrad)
+_FUSED_STATE = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "momentum_buffer", "sum")
+
+
+def choose_optimiser(
+    mechanisms: Sequence[Mechanism],
+    weights: list[Tensor],
+    settings: Reference,
+    momentum: float | None,
+    is_named: bool,
+) -> Optimizer:
+    """Return the optimiser that a mechanism brings, or else the one that the settings name.
+
+    Args:
+        is_named: whether the user has named an optimiser.
+    """
+    if not weights:
+        raise InputError("The network has no parameter to train. Unfreeze its head at least.")
+    rates = settings.lr, settings.weight_decay
+    offers = {
+        type(each).__name__: made
+        for each in mechanisms
+        if (made := each.make_optimiser(list(weights), *rates)) is not None
+    }
+    if len(offers) > 1:
+        raise InputError(f"{' and '.join(offers)} both bring an optimiser. Keep one.")
+    for name, made in offers.items():
+        if is_named or momentum is not None:
+            raise InputError(f"{name} is an optimiser itself. Drop optimiser and momentum.")
+        _require_plain_step(name, made)
+        return made
+    own_counts = any(each.resets_step_counts for each in mechanisms)
+    momentum = 0.9 if momentum is None else momentum
+    return make_optimiser(settings.optimiser, weights, *rates, momentum, own_counts)
+
+
+def _require_plain_step(mechanism: str, optimiser: Any) -> None:
+    try:
+        inspect.signature(optimiser.step).bind()
+    except (AttributeError, TypeError):
+        raise InputError(
+            f"{mechanism}.make_optimiser returned a {type(optimiser).__name__}, which has no "
+            "step() that works without a closure. Return a torch optimiser, and make any further "
+            "passes in compute_gradient."
+        ) from None
 
 
 def make_optimiser(
@@ -21,19 +72,49 @@ def make_optimiser(
     return kind(weights, lr, (momentum, 0.999), weight_decay=decay, fused=True)
 
 
-def match_layouts(optimiser: Optimizer) -> None:
-    """Give each weight's gradient and optimiser state the weight's own layout in memory.
+def _with_wrapped(optimiser: Optimizer) -> list[Optimizer]:
+    """Return the optimiser and those that it wraps, as Lookahead does."""
+    return [optimiser, *(each for each in vars(optimiser).values() if isinstance(each, Optimizer))]
+
+
+class InitialState:
+    """An optimiser's state before its first step, which is empty in most optimisers."""
+
+    def __init__(self, optimiser: Optimizer) -> None:
+        self._states = [
+            (each, {weight: copy.deepcopy(state) for weight, state in each.state.items()})
+            for each in _with_wrapped(optimiser)
+        ]
+
+    def restore(self, weights: Iterable[Tensor] | None = None) -> None:
+        """Give these weights, or all, their initial state back."""
+        for optimiser, initial in self._states:
+            for weight in [*optimiser.state] if weights is None else weights:
+                optimiser.state.pop(weight, None)
+                if weight in initial:
+                    optimiser.state[weight] = copy.deepcopy(initial[weight])
+
+
+def keep_layouts_matched(optimiser: Optimizer) -> None:
+    """Before each step, give the gradients and the state of each weight its layout in memory.
 
     A fused optimiser pairs values by their addresses. It would update the wrong weights after
-    `weight.grad = flat.view_as(weight)`, or after `weight.data` has been transposed.
+    `weight.grad = flat.view_as(weight)`, or after `weight.data` has been transposed. This is a
+    hook, since a mechanism may also take a step itself.
     """
+    for each in _with_wrapped(optimiser):
+        if isinstance(each, _CAN_BE_FUSED) and any(g.get("fused") for g in each.param_groups):
+            each.register_step_pre_hook(_match_layouts)
+
+
+def _match_layouts(optimiser: Optimizer, *_: object) -> None:
     for group in optimiser.param_groups:
         for weight in group["params"] if group.get("fused") else ():
-            if (grad := weight.grad) is None:
+            if weight.grad is None:
                 continue
-            state, layout = optimiser.state.get(weight, {}), weight.stride()
-            others = [grad, *(each for each in state.values() if each.ndim)]
-            if any(each.stride() != layout for each in others) or not state:
+            state, layout = optimiser.state.get(weight, {}), (weight.shape, weight.stride())
+            others = [weight.grad, *(state[key] for key in _FUSED_STATE if key in state)]
+            if any((each.shape, each.stride()) != layout for each in others) or not state:
                 _copy_into_layout(weight, state)
 
 
@@ -42,11 +123,17 @@ def _copy_into_layout(weight: Tensor, state: dict[str, Tensor]) -> None:
         weight.data = weight.data.clone()
 
     def laid_out(values: Any) -> Tensor:
+        if values.shape != weight.shape:
+            raise InputError(
+                f"A weight now has the shape {list(weight.shape)}, and the optimiser's state for "
+                f"it still has {list(values.shape)}. Call optimiser.state.pop(weight) when you "
+                "resize a weight."
+            )
         fits = values.stride() == weight.stride()
         return values if fits else torch.empty_like(weight).copy_(values)
 
     weight.grad = laid_out(weight.grad)
-    state.update({key: laid_out(values) for key, values in state.items() if values.ndim})
+    state.update({key: laid_out(state[key]) for key in _FUSED_STATE if key in state})
 
 
 class CountingAdam(Optimizer):

@@ -13,6 +13,7 @@ class Schedule:
 
     The rate that a parameter group has after the mechanisms' `setup` is its peak. Once a mechanism
     sets a group's rate later, or gives it a torch scheduler, the group is left to that mechanism.
+    A group that is added later follows the schedule unless it is given a rate.
 
     Args:
         lr: the rate that the optimiser was made with.
@@ -24,10 +25,10 @@ class Schedule:
     ) -> None:
         self._optimiser, self._cosine = optimiser, cosine
         self._lr, self._earlier_lr, self._last_lr = lr, earlier_lr, last_lr
-        is_constant = not cosine and lr == earlier_lr == last_lr
-        groups = [] if is_constant else optimiser.param_groups
-        self._peaks = {n: group["lr"] for n, group in enumerate(groups) if "lr" in group}
-        self._written = dict(self._peaks)  # the rates last set here, of the groups still ours
+        self._is_constant = not cosine and lr == earlier_lr == last_lr
+        self._peaks = [group.get("lr") for group in optimiser.param_groups]
+        # The rates that were last set here, of the groups that no mechanism has taken over.
+        self._written = {n: peak for n, peak in enumerate(self._peaks) if peak is not None}
         self._stage_lr, self._trials_done = last_lr, 0
         self._n_trials: int | None = None
 
@@ -45,6 +46,13 @@ class Schedule:
         self._trials_done += n_trials
 
     def _own_groups(self) -> dict[int, dict[str, Any]]:
+        if self._is_constant:
+            return {}
+        for group in self._optimiser.param_groups[len(self._peaks) :]:
+            default = self._optimiser.defaults.get("lr")
+            if default is not None and group["lr"] is default:
+                self._written[len(self._peaks)] = default
+            self._peaks.append(default)
         # `is` also notices a mechanism that sets the very value which the group already had.
         own = {
             n: group
@@ -55,16 +63,18 @@ class Schedule:
         return own
 
     def state_dict(self) -> dict[str, Any]:
+        groups = range(len(self._optimiser.param_groups))
         return {
             "peak_lr": self._stage_lr,
             "n_trials": self._n_trials,
             "trials_done": self._trials_done,
-            "groups_of_mechanisms": sorted(self._peaks.keys() - self._own_groups().keys()),
+            "groups_of_mechanisms": sorted(set(groups) - self._own_groups().keys()),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Call this after the optimiser has been restored."""
         self._stage_lr, self._n_trials = state["peak_lr"], state["n_trials"]
         self._trials_done = state["trials_done"]
-        own = self._peaks.keys() - set(state["groups_of_mechanisms"])
-        self._written = {n: self._optimiser.param_groups[n]["lr"] for n in own}
+        self._own_groups()  # gives the groups that were added later their peaks
+        groups, taken = self._optimiser.param_groups, state["groups_of_mechanisms"]
+        self._written = {n: group["lr"] for n, group in enumerate(groups) if n not in taken}

@@ -22,6 +22,13 @@ def is_hooked(module: nn.Module) -> bool:
     return any(_hook_tables(vars(module))) or "forward" in vars(module)
 
 
+def layer_class(module: nn.Module) -> type:
+    """Return the module's class, or for a scripted torch layer the class that it was made from."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return getattr(nn, str(module.original_name), type(module))
+    return type(module)
+
+
 class Network(nn.Module):
     """A torch module that answers tasks, and tells mechanisms its parts."""
 
@@ -69,7 +76,7 @@ class Network(nn.Module):
 
     def weights(self, with_norms: bool = True) -> list[Tensor]:
         """The parameters that are trained."""
-        left_out = () if with_norms else (m for m in self.modules() if isinstance(m, NORMS))
+        left_out = [] if with_norms else self._layers_of(NORMS)
         norms = {id(weight) for module in left_out for weight in module.parameters()}
         return [w for w in self.parameters() if w.requires_grad and id(w) not in norms]
 
@@ -88,8 +95,10 @@ class Network(nn.Module):
 
     def matrices(self) -> list[Any]:
         """The linear and convolutional layers that are trained."""
-        layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
-        return [layer for layer in layers if _is_trained(layer)]
+        return [layer for layer in self._layers_of((nn.Linear, nn.Conv2d)) if _is_trained(layer)]
+
+    def _layers_of(self, kinds: tuple[type, ...]) -> list[nn.Module]:
+        return [each for each in self.modules() if issubclass(layer_class(each), kinds)]
 
 
 def _is_trained(layer: nn.Module) -> bool:

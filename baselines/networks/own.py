@@ -96,8 +96,10 @@ def _attribute(module: Any, target: str) -> Any:
     return module
 
 
-def _is_layer(module: object) -> bool:
-    return isinstance(module, nn.Linear) or (isinstance(module, nn.Conv2d) and module.groups == 1)
+def _is_layer(module: Any) -> bool:
+    """A weight that pruning or a parametrisation computes cannot be written to."""
+    fits = isinstance(module, nn.Linear) or (isinstance(module, nn.Conv2d) and module.groups == 1)
+    return fits and "weight" in dict(module.named_parameters(recurse=False))
 
 
 def _units_from(

@@ -7,12 +7,11 @@ import re
 import sys
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from functools import cache, partial
 from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,14 +23,19 @@ from torch.utils.hooks import RemovableHandle
 from seqbench_baselines.mechanism import Context
 
 Pairs = list[tuple[Any, Any]]
+Entry = dict[str, Any]  # what a checkpoint says about one object
+Name = str | int  # an object that was made during the run has a number
 
 PLAIN = {type(None), bool, int, float, str, torch.dtype, torch.device, torch.Size}
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 
+CONTAINERS = (OrderedDict, dict, list, deque, set)
+SMALL_VALUES = (np.generic, Enum, bytes, complex)  # like plain values, these never change
+
 _CONSTANTS = (
-    *(type, ModuleType, BuiltinFunctionType, np.ufunc, np.dtype, Enum, PurePath, re.Pattern),
+    *(type, ModuleType, np.ufunc, np.dtype, PurePath, re.Pattern, type(Tensor.relu), Context),
     *(torch.memory_format, torch.layout, weakref.ref, RemovableHandle, logging.Logger, io.IOBase),
-    *(type(Tensor.relu), type(Ellipsis), bytes, complex, Context),
+    type(Ellipsis),
 )
 _LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names} - {"__main__"}
 _WRITTEN_IN_C = 1 << 8  # the flag of a class that cannot be changed
@@ -44,26 +48,35 @@ def is_library_code(function: FunctionType) -> bool:
 def is_constant(value: Any) -> bool:
     """Return whether the value is code or a resource, which no checkpoint needs to hold."""
     if isinstance(value, FunctionType):
-        return is_library_code(value)
+        return is_library_code(value) and not hasattr(value, "__wrapped__")
+    if isinstance(value, BuiltinFunctionType):  # unless it is a method, as `generator.normal` is
+        return isinstance(value.__self__, ModuleType | type | None)
     if isinstance(value, (*GENERATORS, Tensor, torch.nn.Module)):
         return False
     # torch's private classes hold compiled code and its caches.
     return isinstance(value, _CONSTANTS) or str(type(value).__module__).startswith("torch._")
 
 
-def is_hook_table(value: Any) -> bool:
-    """Return whether this is one of torch's tables of hooks, whose keys differ in each process."""
-    is_filled = type(value) is OrderedDict and len(value) > 0
-    return is_filled and all(type(key) is int and callable(hook) for key, hook in value.items())
+def is_same(a: Any, b: Any) -> bool:
+    """Return whether two values are one object, or equal numbers, strings or tuples of them."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is tuple:
+        return len(a) == len(b) and all(map(is_same, a, b))
+    return type(a) in PLAIN and a == b
 
 
 def read(holder: Any) -> Pairs | None:
     """Return what the object holds, or None if it may hide state where Python cannot see it."""
-    if isinstance(holder, list | deque | set) or is_hook_table(holder):
-        return [*enumerate(holder.values() if isinstance(holder, dict) else holder)]
-    if isinstance(holder, dict):
-        return [*holder.items()]
+    if kind := _container_class(holder.__class__):
+        return [
+            *(kind.items(holder) if issubclass(kind, dict) else enumerate(kind.__iter__(holder)))
+        ]
+    if isinstance(holder, MethodType | BuiltinFunctionType):
+        return [("self", holder.__self__), ("function", getattr(holder, "__func__", None))]
     if isinstance(holder, FunctionType):
+        if is_library_code(holder):  # such as what `@torch.no_grad()` makes of a function
+            return [("function", getattr(holder, "__wrapped__", None))]
         defaults = holder.__defaults__, holder.__kwdefaults__
         return [("default values", defaults), *_captured(holder), *vars(holder).items()]
     if isinstance(holder, partial):
@@ -78,19 +91,20 @@ def read(holder: Any) -> Pairs | None:
     return [*attributes.items()]
 
 
+def container_attributes(holder: Any) -> dict[str, Any]:
+    """Return the attributes that a container has beside its items, as a subclass of list may."""
+    return getattr(holder, "__dict__", {}) if isinstance(holder, CONTAINERS) else {}
+
+
 def write(holder: Any, pairs: Pairs) -> None:
     """Make the object hold exactly these pairs, without replacing the object itself."""
-    values = [value for _, value in pairs]
-    if isinstance(holder, list | deque):
-        holder.clear()
-        holder.extend(values)
-    elif isinstance(holder, set):
-        holder.clear()
-        holder.update(values)
-    elif isinstance(holder, dict):
-        holder.clear()
-        for key, value in pairs:  # Counter.update would add, and not set
-            holder[key] = value
+    if kind := _container_class(holder.__class__):
+        kind.clear(holder)
+        if issubclass(kind, dict):
+            for key, value in pairs:
+                kind.__setitem__(holder, key, value)
+        else:
+            (set.update if kind is set else kind.extend)(holder, [value for _, value in pairs])
     elif isinstance(holder, FunctionType):
         cells = dict(zip(holder.__code__.co_freevars, holder.__closure__ or (), strict=True))
         for name, value in pairs:
@@ -102,13 +116,10 @@ def write(holder: Any, pairs: Pairs) -> None:
         _write_attributes(holder, dict(pairs))
 
 
-def write_hooks(table: OrderedDict[int, Any], hooks: Iterable[Any]) -> None:
-    """A hook that is already in the table keeps its key, so that its handle still removes it."""
-    before = dict(table)
-    table.clear()
-    for hook in hooks:
-        key = next((key for key, each in before.items() if each == hook and key not in table), None)
-        table[RemovableHandle(table).id if key is None else key] = hook
+@cache
+def _container_class(kind: type) -> Any:
+    """A subclass's own methods are avoided, since they may drop, count or reorder items."""
+    return next((each for each in CONTAINERS if issubclass(kind, each)), None)
 
 
 def _write_attributes(holder: Any, attributes: dict[str, Any]) -> None:

@@ -11,7 +11,9 @@ import torch
 def generator_state(generator: Any) -> tuple[str, Any]:
     """Return the generator's kind and its state."""
     if isinstance(generator, np.random.Generator):
-        return "numpy", generator.bit_generator.state
+        # `spawn` counts its children in the seed sequence, and not in the state.
+        seeds = getattr(generator.bit_generator.seed_seq, "state", None)
+        return "numpy", {**generator.bit_generator.state, "seeds": seeds}
     if isinstance(generator, np.random.RandomState):
         return "numpy's RandomState", generator.get_state(legacy=False)
     if isinstance(generator, torch.Generator):
@@ -37,7 +39,11 @@ def restored_generator(kind: str, state: Any, own: Any, device: torch.device) ->
         if each.__name__ == state["bit_generator"]
     )
     if kind == "numpy":
-        own = own or np.random.Generator(bits())
+        seeds = state["seeds"] and np.random.SeedSequence(**state["seeds"])
+        own = own or np.random.Generator(bits(seeds))
+        if seeds:
+            own_seeds = own.bit_generator.seed_seq
+            own_seeds.spawn(max(0, seeds.n_children_spawned - own_seeds.n_children_spawned))
         own.bit_generator.state = state
     else:
         own = own or np.random.RandomState(bits())

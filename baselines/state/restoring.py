@@ -2,18 +2,39 @@
 
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from seqbench import CannotResume
-from seqbench_baselines.state.contents import read, write, write_hooks
+from seqbench_baselines.state.code import parametrised_class
+from seqbench_baselines.state.contents import (
+    Entry,
+    Name,
+    container_attributes,
+    is_same,
+    read,
+    write,
+)
 from seqbench_baselines.state.generators import restored_generator
-from seqbench_baselines.state.saving import Entry, Name, is_same, memory_view, whole_storage
+from seqbench_baselines.state.graphs import graph_of
+from seqbench_baselines.state.hooks import (
+    TENSOR_REGISTRATIONS,
+    hook_tables,
+    make_handle,
+    new_hook_key,
+    tensor_hook_table,
+)
 from seqbench_baselines.state.start import Start
+from seqbench_baselines.state.storages import memory_view, whole_storage
+
+_BUILDERS: dict[str, Any] = {"slice": slice, "range": range, "complex": complex}
+_BUILDERS["bytes"] = bytes.fromhex
+_MADE_WHOLE = {"array", "generator", "handle", "partial"}  # these need no filling
 
 
 class Restoration:
@@ -33,6 +54,12 @@ class Restoration:
         self._start, self._entries, self._weights, self._device = start, entries, weights, device
         self._new: dict[Name, Any] = {}
         self._data: dict[Name, Tensor] = {}
+        self._hook_keys: dict[int, int] = defaultdict(new_hook_key)
+        self._addresses = {  # in the process that saved the entries
+            entry[kind]: (kind, name)
+            for name, entry in entries.items()
+            for kind in entry.keys() & {"id", "data_ptr"}
+        }
 
     @torch.no_grad()
     def apply(self) -> None:
@@ -44,19 +71,11 @@ class Restoration:
             elif "generator" in entry and isinstance(name, str):
                 restored_generator(*entry["generator"], self._object(name), self._device)
         # An object without an entry is as the run began, even if this learner has trained since.
-        for name in dict.fromkeys([*self._start.contents, *self._entries]):
-            entry = self._entries.get(name, {})
-            if not entry.keys() & {"array", "generator"}:
-                self._fill(name, entry)
-
-    @cached_property
-    def _classes(self) -> dict[str, type]:
-        return self._start.classes()
-
-    def _class(self, name: str) -> Any:
-        if name not in self._classes:
-            raise CannotResume(f"the checkpoint holds a {name}, a class that the agent never names")
-        return self._classes[name]
+        names = dict.fromkeys([*self._start.contents, *self._entries])
+        holders = [name for name in names if not self._entries.get(name, {}).keys() & _MADE_WHOLE]
+        # A key or a member of a set may need its attributes before it can be hashed.
+        for name in sorted(holders, key=lambda name: isinstance(self._object(name), dict | set)):
+            self._fill(name, self._entries.get(name, {}))
 
     def _object(self, name: Name) -> Any:
         if isinstance(name, str):
@@ -73,10 +92,16 @@ class Restoration:
             return restored_generator(*entry["generator"], None, self._device)
         if "array" in entry:
             return entry["array"].copy()
+        if "handle" in entry:
+            key, tables = map(self._value, entry["handle"])
+            return make_handle(key, [*tables])
+        if "partial" in entry:
+            function, arguments, keywords = self._value(entry["partial"])
+            return partial(function, *arguments, **dict(keywords))
+        kind = self._value(entry["class"])
         if "values" in entry or "shares" in entry:
             data = self._tensor_data(name).detach()
-            return nn.Parameter(data, False) if entry["class"] == "Parameter" else data
-        kind = self._class(entry["class"])
+            return nn.Parameter(data, False) if kind is nn.Parameter else data
         made = kind.__new__(kind)
         if isinstance(made, deque):
             deque.__init__(made, (), entry["argument"])
@@ -87,6 +112,9 @@ class Restoration:
         return made
 
     def _value(self, stored: Any) -> Any:
+        if type(stored) is int and stored in self._addresses:
+            kind, name = self._addresses[stored]
+            return id(self._object(name)) if kind == "id" else self._tensor_data(name).data_ptr()
         if type(stored) is not tuple:
             return stored
         match stored:
@@ -94,33 +122,43 @@ class Restoration:
                 return self._object(name)
             case "id", name:
                 return id(self._object(name))
-            case "class", name:
-                return self._class(name)
+            case "code", name:
+                if (found := self._start.code(name)) is None:
+                    raise CannotResume(f"the checkpoint holds {name}, which the agent never names")
+                return found
+            case "parametrised", base, tensors:
+                return parametrised_class(self._value(base), tensors)
             case "method", owner, name:
                 return getattr(self._value(owner), name)
-            case "items", name, items:
-                kind, values = self._class(name), [*map(self._value, items)]
+            case "hook", number:
+                return self._start.hook_keys[number]
+            case "new hook", key:
+                return self._hook_keys[key]
+            case "member", kind, value:
+                return self._value(kind)(self._value(value))
+            case "items", kind, items:
+                kind, values = self._value(kind), [*map(self._value, items)]
                 return kind._make(values) if hasattr(kind, "_make") else kind(values)
-            case kind, ends:
-                return {"slice": slice, "range": range}[kind](*map(self._value, ends))
+            case kind, parts:
+                return _BUILDERS[kind](*map(self._value, parts))
 
     def _fill(self, name: Name, entry: Entry) -> None:
         holder = self._object(name)
+        if isinstance(name, str):
+            kind = self._value(entry["class"]) if "class" in entry else self._start.types[name]
+            if type(holder) is not kind:  # as after a parametrisation, or a lazy layer's first pass
+                holder.__class__ = kind
+        attributes = container_attributes(holder)
+        attributes.clear()
+        attributes |= {key: self._value(each) for key, each in entry.get("attributes", {}).items()}
+
         pairs = self._start.contents[name] if isinstance(name, str) else read(holder) or []
-        if "hooks" in entry:
-            pairs = [*enumerate(map(self._value, entry["hooks"]))]
-        elif "items" in entry:
+        if "items" in entry:
             pairs = [*enumerate(map(self._value, entry["items"]))]
-        elif stored := entry.get("all", entry.get("changed")):
-            changed = {self._value(key): self._value(value) for key, value in stored}
-            pairs = [*(changed if "all" in entry else dict(pairs) | changed).items()]
-        elif "all" in entry:
-            pairs = []
-        if is_same(tuple(pairs), tuple(read(holder) or ())):
-            return
-        if "hooks" in entry or (not entry and name in self._start.hook_tables):
-            write_hooks(holder, [hook for _, hook in pairs])
-        else:
+        elif "all" in entry or "changed" in entry:
+            kept, stored = ({}, entry["all"]) if "all" in entry else (dict(pairs), entry["changed"])
+            pairs = [*(kept | {self._value(k): self._value(v) for k, v in stored}).items()]
+        if not is_same(tuple(pairs), tuple(read(holder) or ())):
             write(holder, pairs)
 
     @staticmethod
@@ -130,11 +168,20 @@ class Restoration:
 
     def _restore_tensor(self, name: Name, entry: Entry) -> None:
         tensor, data = self._object(name), self._tensor_data(name)
-        if isinstance(name, str) and tensor.is_leaf and memory_view(tensor) != memory_view(data):
+        if is_lazy(tensor):
             tensor.data = data
-        if "requires_grad" in entry:
-            tensor.requires_grad_(entry["requires_grad"])
-            tensor.grad = self._value(entry.get("grad"))
+            tensor.__class__ = self._value(entry["class"])
+        if graph_of(tensor):  # `setup` has computed it again
+            return
+        if memory_view(tensor) != memory_view(data):
+            tensor.data = data
+        tensor.requires_grad_(entry.get("requires_grad", False))
+        tensor.grad = self._value(entry.get("grad"))
+        for table in hook_tables(tensor):
+            if not self._start.name_of(id(table)):
+                table.clear()
+        for registration in entry.keys() & TENSOR_REGISTRATIONS:
+            self._new[entry[registration]] = tensor_hook_table(tensor, registration)
 
     def _tensor_data(self, name: Name) -> Tensor:
         """Return the tensor's values, in the memory that it began with if it has stayed there."""

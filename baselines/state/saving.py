@@ -7,28 +7,37 @@ is not a plain number or string is a tuple whose first item says what it is, suc
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping
-from functools import cached_property, partial
-from itertools import pairwise
-from types import FunctionType, MethodType
+from enum import Enum
+from functools import partial
+from types import BuiltinFunctionType, MethodType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+from torch.nn.utils import parametrize
+from torch.utils.hooks import RemovableHandle
 
+from seqbench_baselines.state import code
 from seqbench_baselines.state.contents import (
     GENERATORS,
     PLAIN,
+    Entry,
+    Name,
     Pairs,
+    container_attributes,
     is_constant,
-    is_hook_table,
+    is_same,
     read,
 )
 from seqbench_baselines.state.generators import generator_state
-from seqbench_baselines.state.start import Start, hook_tables
+from seqbench_baselines.state.graphs import computed_weights, graph_of, passes_gradients
+from seqbench_baselines.state.hooks import TENSOR_REGISTRATIONS, hook_tables, tensor_hook_table
+from seqbench_baselines.state.start import Start
+from seqbench_baselines.state.storages import Storages
 
-Entry = dict[str, Any]
-Name = str | int  # an object that was made during the run has a number
+_TABLES_OF_PARTS = ("_modules", "_parameters", "_buffers")  # left out of the places in messages
 
 
 class Description:
@@ -43,15 +52,14 @@ class Description:
     """
 
     def __init__(self, start: Start, weights: Mapping[str, Any], device: torch.device) -> None:
-        self._start, self._device = start, device
-        self._weight_keys = {
-            memory_view(v): key for key, v in weights.items() if isinstance(v, Tensor)
-        }
+        self._start = start
         self.entries: dict[Name, Entry] = {}
         self.obstacle: str | None = None
+        self._storages = Storages(weights, device)
         self._names: dict[int, tuple[Name, Any]] = {}
-        self._owners: dict[tuple[int, torch.dtype], Name] = {}  # the first tensor on each storage
-        self._spans: list[tuple[int, int, bool, str]] = []  # of memory: start, end, in place, where
+        self._numbers: set[int] = set()  # any of them may be the address of an object
+        self._hook_tables: set[int] = set()
+        self._computed_weights: set[int] = set()
         self._waiting: deque[tuple[Name, Any, str]] = deque()
         for name, root in start.roots.items():
             self._value(root, name.split(":")[-1])
@@ -59,161 +67,158 @@ class Description:
             name, value, place = self._waiting.popleft()
             if entry := self._entry(name, value, place):
                 self.entries[name] = entry
-        self._require_separate_memory()
-
-    @cached_property
-    def _classes(self) -> dict[str, type]:
-        return self._start.classes()
+        for name, data in self._storages.describe().items():
+            self.entries[name] = self.entries.get(name, {}) | data
+        if shared := self._storages.overlap():
+            self._cannot(shared[0], f"has shared memory with {shared[1]} since after setup()")
+        self._note_addresses()
 
     def _cannot(self, place: str, reason: str) -> None:
         self.obstacle = self.obstacle or f"{place} {reason}"
 
     def _value(self, value: Any, place: str) -> Any:
-        if type(value) is int and (name := self._start.name_of(value)):
-            return "id", name  # as in a dict whose keys are `id(weight)`
-        if type(value) in PLAIN or (isinstance(value, np.generic) and value.dtype.kind in "biufc"):
+        if type(value) is int:  # it may be an address, as in a dict whose keys are `id(weight)`
+            self._numbers.add(value)
+            return ("id", name) if (name := self._start.name_of(value)) else value
+        if type(value) in PLAIN:
             return value
-        if isinstance(value, MethodType) and getattr(value.__self__, value.__name__, None) == value:
-            return "method", self._value(value.__self__, place), value.__name__
+        name: Name | None = self._start.name_of(id(value))
+        if name is None and (described := self._unchangeable(value, place)) is not None:
+            return described
+        if name and type(value) is OrderedDict and not (value or self._start.contents[str(name)]):
+            return "object", name  # most of a network's objects are tables of hooks that stay empty
+        if id(value) not in self._names:
+            name = name or len(self._names)
+            self._names[id(value)] = name, value
+            self._waiting.append((name, value, place))
+        return "object", self._names[id(value)][0]
+
+    def _unchangeable(self, value: Any, place: str) -> Any:
+        """Describe a value that cannot change and so needs no entry, or else return None."""
+        if isinstance(value, Enum):
+            return "member", self._code(type(value), place), self._value(value.value, place)
+        if isinstance(value, np.generic) and value.dtype.kind in "biufc":
+            return value
         if isinstance(value, tuple | frozenset):
-            return "items", self._class(type(value), place), [self._value(v, place) for v in value]
+            return "items", self._code(type(value), place), [self._value(v, place) for v in value]
         if isinstance(value, slice | range):
             ends = [self._value(each, place) for each in (value.start, value.stop, value.step)]
             return type(value).__name__, ends
-        if isinstance(value, type) and not self._start.name_of(id(value)):
-            return "class", self._class(value, place)
-        if id(value) not in self._names:
-            known = self._start.name_of(id(value))
-            self._names[id(value)] = known or len(self._names), value
-            self._waiting.append((self._names[id(value)][0], value, place))
-        return "object", self._names[id(value)][0]
+        if type(value) is complex:
+            return "complex", [value.real, value.imag]
+        if type(value) is bytes:
+            return "bytes", [value.hex()]
+        if isinstance(value, MethodType | BuiltinFunctionType) and not is_constant(value):
+            if getattr(value.__self__, value.__name__, None) != value:
+                self._cannot(place, "holds a method that was made or replaced after setup()")
+            return "method", self._value(value.__self__, place), value.__name__
+        return self._code(value, place) if isinstance(value, code.CODE) else None
 
-    def _class(self, kind: type, place: str) -> str:
-        is_common = kind in (tuple, list, dict, set, OrderedDict)
-        if not is_common and self._classes.get(kind.__qualname__) is not kind:
-            self._cannot(place, f"is a {kind.__name__} that was made after setup()")
-        return kind.__qualname__
+    def _code(self, value: Any, place: str) -> tuple[str, str]:
+        name = code.name_of(value)
+        if self._start.code(name) is not value:
+            kind = value.__name__ if isinstance(value, type) else "function"
+            self._cannot(place, f"holds a {kind} that was made after setup()")
+        return "code", name
+
+    def _hook_key(self, key: int) -> tuple[str, int]:
+        keys = self._start.hook_keys
+        return ("hook", keys.index(key)) if key in keys else ("new hook", key)
 
     def _entry(self, name: Name, value: Any, place: str) -> Entry | None:
-        is_new = isinstance(name, int)
+        is_new, tables = isinstance(name, int), hook_tables(value)
+        self._hook_tables.update(map(id, tables))
         if isinstance(value, GENERATORS):
             return {"generator": generator_state(value)}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-            self._note_span(*_bounds(value), not is_new, place)
+        if type(value) is np.ndarray and value.dtype.kind in "biufc":
+            self._storages.add_array(value, not is_new, place)
             return {"array": value}
-        if is_new and (is_constant(value) or isinstance(value, FunctionType | partial)):
-            self._cannot(place, f"holds a {type(value).__name__} that was made after setup()")
-            return None
-        if is_constant(value):
+        if is_new and isinstance(value, RemovableHandle):
+            return {"handle": [self._hook_key(value.id), self._value(tuple(tables), place)]}
+        if is_new and type(value) is partial:
+            parts = value.func, value.args, tuple(value.keywords.items())
+            return {"partial": self._value(parts, place)}
+        if is_constant(value) or (isinstance(value, Tensor) and is_lazy(value)):
+            if is_new:
+                self._cannot(place, f"holds a {type(value).__name__} that was made after setup()")
             return None
         if (pairs := read(value)) is None:
             self._cannot(place, f"is a {type(value).__name__}, whose state cannot be saved")
             return None
+        entry = self._class(name, value, place)
         if isinstance(value, Tensor):
-            entry = self._tensor(name, value, place)
-        else:
-            entry = self._new_object(value, place) if is_new else {}
-        if is_new and isinstance(value, nn.Module):  # every new module has these empty tables
-            pairs = [(k, v) for k, v in pairs if not (type(v) is OrderedDict and "hook" in k) or v]
-        if not is_new and type(value) is not self._start.types[str(name)]:
-            self._cannot(place, "was given another class after setup(), as by a parametrisation")
-        first = None if is_new else self._start.contents[str(name)]
+            entry |= self._tensor(name, value, tables, place)
+        elif isinstance(value, nn.Module):
+            self._computed_weights.update(map(id, computed_weights(value)))
+            if is_new:  # every new module has these empty tables
+                pairs = [(k, v) for k, v in pairs if id(v) not in self._hook_tables or v]
+        elif attributes := container_attributes(value):
+            entry["attributes"] = {k: self._value(v, f"{place}.{k}") for k, v in attributes.items()}
+        first = [] if is_new else self._start.contents[str(name)]
         return entry | self._contents(value, pairs, first, place)
 
-    def _new_object(self, value: Any, place: str) -> Entry:
-        entry: Entry = {"class": self._class(type(value), place)}
-        if isinstance(value, deque):
+    def _class(self, name: Name, value: Any, place: str) -> Entry:
+        """Describe how to make a new object, or the class that an old one has been given."""
+        kind = type(value)
+        if kind.__name__.startswith("Parametrized") and parametrize.is_parametrized(value):
+            base = self._code(parametrize.type_before_parametrizations(value), place)
+            return {"class": ("parametrised", base, [*value.parametrizations])}
+        if isinstance(name, str) and kind is self._start.types[name]:
+            return {}
+        entry: Entry = {"class": self._code(kind, place)}
+        if isinstance(value, Tensor) and kind not in (Tensor, nn.Parameter):
+            self._cannot(place, f"holds a {kind.__name__} that was made after setup()")
+        elif isinstance(value, deque):
             entry["argument"] = value.maxlen
-        if isinstance(value, defaultdict):
+        elif isinstance(value, defaultdict):
             entry["argument"] = self._value(value.default_factory, place)
         return entry
 
-    def _contents(self, holder: Any, pairs: Pairs, first: Pairs | None, place: str) -> Entry:
+    def _contents(self, holder: Any, pairs: Pairs, first: Pairs, place: str) -> Entry:
         """Describe the pairs that were changed or added, or all if any was moved or removed."""
-        is_named = not isinstance(holder, dict | list | deque | set | FunctionType)
-        described = [
-            (self._value(key, place), self._value(value, f"{place}.{key}" if is_named else place))
-            for key, value in pairs
-        ]
-        first = first or []
+        if not (pairs or first):
+            return {}
+        is_table = type(holder) is OrderedDict and id(holder) in self._hook_tables
+        described = []
+        for key, value in pairs:
+            inner = f"{place}.{key}" if type(key) is str and key not in _TABLES_OF_PARTS else place
+            stored_key = self._hook_key(key) if is_table else self._value(key, place)
+            described.append((stored_key, self._value(value, inner)))
         kept = [is_same(a[0], b[0]) for a, b in zip(pairs, first, strict=False)]
         same = [is_same(a[1], b[1]) for a, b in zip(pairs, first, strict=False)]
         if len(pairs) == len(first) and all(kept) and all(same):
             return {}
-        if is_hook_table(holder):
-            return {"hooks": [value for _, value in described]}
         if isinstance(holder, list | deque | set):
             return {"items": [value for _, value in described]}
         if len(pairs) < len(first) or not all(kept):
             return {"all": described}
         return {"changed": [each for n, each in enumerate(described) if not any(same[n : n + 1])]}
 
-    def _tensor(self, name: Name, tensor: Tensor, place: str) -> Entry:
-        first = self._start.data.get(name) if isinstance(name, str) else None
-        entry = self._data(name, tensor.detach(), first is not None and memory_view(first), place)
-        if first is None:
-            entry["class"] = "Parameter" if isinstance(tensor, nn.Parameter) else "Tensor"
-        if tensor.is_leaf:
-            entry["requires_grad"] = tensor.requires_grad
-            if tensor.grad is not None:
-                entry["grad"] = self._value(tensor.grad, f"{place}.grad")
-        for table in hook_tables(tensor):
+    def _tensor(self, name: Name, tensor: Tensor, tables: list[Any], place: str) -> Entry:
+        self._storages.add_tensor(name, tensor, self._start.data.get(str(name)), place)
+        if graph_of(tensor):
+            is_made_again = name in self._start.with_graphs or id(tensor) in self._computed_weights
+            if not is_made_again and passes_gradients(tensor):
+                self._cannot(place, "holds a tensor with its graph. Keep its .detach() instead")
+            return {}
+        entry: Entry = {"requires_grad": tensor.requires_grad}
+        if tensor.grad is not None:
+            entry["grad"] = self._value(tensor.grad, f"{place}.grad")
+        for table in tables:
             if self._start.name_of(id(table)):
                 self._value(table, f"a hook of {place}")
             elif table:
-                self._cannot(place, "has a hook that was registered after setup()")
+                before, after = TENSOR_REGISTRATIONS
+                registration = before if table is tensor_hook_table(tensor, before) else after
+                entry[registration] = self._value(table, f"a hook of {place}")[1]
         return entry
 
-    def _data(self, name: Name, data: Tensor, first_view: object, place: str) -> Entry:
-        """Describe the values once for each storage, and other tensors as views of it."""
-        entry: Entry = {"in_place": True} if memory_view(data) == first_view else {}
-        if data.is_cpu and self._device.type != "cpu":
-            entry["on_host"] = True
-        if data.layout != torch.strided or not (storage := data.untyped_storage()).data_ptr():
-            return entry | {"values": data}
-        view = [*data.shape], [*data.stride()], data.storage_offset()
-        owner = self._owners.setdefault((storage.data_ptr(), data.dtype), name)
-        if owner != name:
-            return entry | {"shares": owner, "view": view}
-        end = storage.data_ptr() + storage.nbytes()
-        self._note_span(storage.data_ptr(), end, "in_place" in entry, place)
-        if data.nbytes == storage.nbytes() and 0 not in data.stride():
-            return entry | {"values": self._weight_keys.get(memory_view(data), data)}
-        return entry | {"values": whole_storage(data), "view": view}
-
-    def _note_span(self, start: int, end: int, in_place: bool, place: str) -> None:
-        if end > start:
-            self._spans.append((start, end, in_place, place))
-
-    def _require_separate_memory(self) -> None:
-        for (_, end, in_place, place), (start, _, other_in_place, other) in pairwise(
-            sorted(self._spans)
-        ):
-            if start < end and not (in_place and other_in_place):
-                self._cannot(place, f"has shared memory with {other} since after setup()")
-
-
-def whole_storage(data: Tensor) -> Tensor:
-    """Return a flat view of all the memory that the tensor is a part of."""
-    return data.as_strided([data.untyped_storage().nbytes() // data.itemsize], [1], 0)
-
-
-def _bounds(array: np.ndarray) -> tuple[int, int]:
-    """Return the addresses at which the array's values begin and end."""
-    reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
-    first = array.ctypes.data + sum(each for each in reaches if each < 0)
-    return first, first + (sum(map(abs, reaches)) + array.itemsize if array.size else 0)
-
-
-def memory_view(data: Tensor) -> tuple[Any, ...]:
-    """Return a value that two tensors share only if they view the same memory in the same way."""
-    if data.layout != torch.strided:
-        return (id(data),)
-    return data.data_ptr(), data.dtype, data.shape, data.stride()
-
-
-def is_same(a: Any, b: Any) -> bool:
-    """Return whether two values are one object, or equal numbers, strings or tuples of them."""
-    if type(a) is tuple is type(b):
-        return len(a) == len(b) and all(map(is_same, a, b))
-    return a is b or (type(a) is type(b) and type(a) in PLAIN and a == b)
+    def _note_addresses(self) -> None:
+        """Mark each object whose `id` or `data_ptr` is held, since a resumed run has others."""
+        for address, (name, value) in self._names.items():
+            if name in self.entries:
+                if address in self._numbers and isinstance(name, int):
+                    self.entries[name]["id"] = address
+                is_dense = isinstance(value, Tensor) and value.layout == torch.strided
+                if is_dense and value.data_ptr() and value.data_ptr() in self._numbers:
+                    self.entries[name]["data_ptr"] = value.data_ptr()

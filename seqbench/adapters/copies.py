@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
-Module = TypeVar("Module", bound=nn.Module)
+Module = TypeVar("Module")
 
 _DEEPEST = 6  # functions inside functions
 
@@ -19,32 +19,33 @@ def copy_module(module: Module, memo: dict[int, Any] | None = None) -> Module:
     other wrapping of a method, its copy would still run the original's weights.
 
     Args:
+        module: may also be another object whose functions have captured it or its parts.
         memo: as for `copy.deepcopy`, to copy further objects that refer to the module.
     """
     memo = {} if memo is None else memo
-    originals = [*module.modules()]
-    for each in originals:
+    n_earlier = len(memo.get(id(memo), ()))  # deepcopy lists there what it has copied
+    for each in module.modules() if isinstance(module, nn.Module) else ():
         for value in vars(each).values():
             if isinstance(value, Tensor) and not value.is_leaf:
                 memo.setdefault(id(value), value.detach().clone())
     if getattr(type(module), "__deepcopy__", None) is copy_module:
         made = memo[id(module)] = object.__new__(type(module))
-        made.__setstate__(copy.deepcopy(module.__getstate__(), memo))
+        made.__setstate__(copy.deepcopy(module.__getstate__(), memo))  # type: ignore[attr-defined]
     else:
         made = copy.deepcopy(module, memo)
+    originals = (module, *memo.get(id(memo), ())[n_earlier:])
     for copied in (memo[id(each)] for each in originals if id(each) in memo):
-        for name, value in vars(copied).items():
+        holder = copied if isinstance(copied, dict | list) else getattr(copied, "__dict__", {})
+        for key, value in [*(enumerate(holder) if isinstance(holder, list) else holder.items())]:
             if isinstance(value, FunctionType):
-                vars(copied)[name] = _pointed_at_copies(value, memo)
-            elif "hook" in name and isinstance(value, dict):
-                value.update({key: _pointed_at_copies(hook, memo) for key, hook in value.items()})
+                holder[key] = _pointed_at_copies(value, memo)
     return made
 
 
 def _pointed_at_copies(value: Any, memo: dict[int, Any], depth: int = 0) -> Any:
     """Return the value itself, unless it is or has captured something that was copied."""
-    if isinstance(value, nn.Module | Tensor):
-        return memo.get(id(value), value)
+    if id(value) in memo:
+        return memo[id(value)]
     inner = partial(_pointed_at_copies, memo=memo, depth=depth + 1)
     if isinstance(value, MethodType) and (owner := inner(value.__self__)) is not value.__self__:
         return MethodType(value.__func__, owner)

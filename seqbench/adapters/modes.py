@@ -15,7 +15,11 @@ def evaluating(network: nn.Module) -> Iterator[None]:
         yield
     finally:
         for module, training in modes:
-            module.training = training
+            if module.training != training:
+                module.train(training)  # a layer may do more there, such as unmerge an adapter
+        for module, training in modes:
+            if module.training != training:  # as in a layer that two parents share
+                module.training = training
 
 
 def start_training(network: nn.Module) -> None:

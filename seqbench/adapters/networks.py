@@ -36,6 +36,9 @@ def layers_digest(module: nn.Module) -> str:
 
 def takes_tasks(module: nn.Module) -> bool:
     """Return whether `forward` has a second argument for the tasks."""
+    if isinstance(module, torch.jit.ScriptModule):
+        second = module.forward.schema.arguments[2:3]  # type: ignore[attr-defined]
+        return any(not each.has_default_value() or "task" in each.name for each in second)
     parameters, children = inspect.signature(module.forward).parameters, [*module.children()]
     passes_all_on = all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
     if passes_all_on and len(children) == 1:  # a wrapper, such as torch.compile's or DataParallel

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from seqbench_baselines import Network
 from seqbench_baselines.mechanism import Context, Mechanism
 
 RECENT_IMAGES = 500
@@ -19,9 +20,33 @@ RECENT_IMAGES = 500
 class Scheduled(float):
     """A learning rate that the loop set. Any other value in a group is a mechanism's."""
 
+    def __deepcopy__(self, memo):
+        return float(self)
+
+
+class SharedContext(Context):
+    def __deepcopy__(self, memo):
+        return self
+
 
 def defines(mechanism, hook):
     return getattr(type(mechanism), hook) is not getattr(Mechanism, hook)
+
+
+def modes_of(network):
+    return [(module, module.training) for module in network.modules()]
+
+
+def restore(modes):
+    for module, training in modes:
+        module.train(training)
+
+
+def networks_in(value, depth=4):
+    if isinstance(value, Network):
+        return {value}
+    held = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return {network for each in held if depth for network in networks_in(each, depth - 1)}
 
 
 class PlainLoop:
@@ -29,19 +54,25 @@ class PlainLoop:
 
     def __init__(self, spec, network, mechanisms, helpers, *, settings, refreshes_statistics):
         self.network, self.mechanisms, self.settings = network, mechanisms, settings
-        self.refreshes_statistics, self.recent, self.answers = refreshes_statistics, [], []
+        self.refreshes_statistics, self.recent = refreshes_statistics, []
         self.optimiser = self.make_optimiser()
-        self.context = Context(
+        self.context = SharedContext(
             spec, helpers.random, helpers.fresh_network, lambda: copy.deepcopy(self.initial)
         )
         for each in mechanisms:
             each._attach(self.context)
             each.setup(network, self.optimiser)
-        self.initial = helpers.initial_network and copy.deepcopy(network)
-        self.peaks = [group["lr"] for group in self.optimiser.param_groups]
-        for group in self.optimiser.param_groups:
-            if "initial_lr" not in group:  # which a torch scheduler leaves there
-                group["lr"] = Scheduled(group["lr"])
+        self.initial = copy.deepcopy(network)
+        self.peaks = {}
+        self.follow_new_groups(is_setup=True)
+
+    def follow_new_groups(self, is_setup=False):
+        """A group that is added later follows the schedule if it was given no rate."""
+        for number, group in enumerate(self.optimiser.param_groups):
+            if number not in self.peaks:
+                self.peaks[number] = group["lr"]
+                if is_setup or group["lr"] == self.optimiser.defaults["lr"]:
+                    group["lr"] = Scheduled(group["lr"])
 
     def make_optimiser(self):
         weights, chosen = [*self.network.parameters()], self.settings
@@ -56,20 +87,31 @@ class PlainLoop:
         share = 1.0
         if self.settings.schedule == "cosine" and self.stage.n_trials:
             share = (1 + math.cos(math.pi * self.trials / self.stage.n_trials)) / 2
-        for group, peak in zip(self.optimiser.param_groups, self.peaks, strict=False):
-            if isinstance(group["lr"], Scheduled) and "initial_lr" not in group:
-                group["lr"] = Scheduled(peak * share)
+        self.follow_new_groups()
+        for number, group in enumerate(self.optimiser.param_groups):
+            has_torch_scheduler = "initial_lr" in group
+            if isinstance(group["lr"], Scheduled) and not has_torch_scheduler:
+                group["lr"] = Scheduled(self.peaks[number] * share)
 
     @torch.no_grad()
     def begin_stage(self, stage):
         self.stage, self.trials = stage, 0
         if self.settings.restart:
             self.optimiser.state.clear()
-        for weight in self.network.begin_stage(stage):
-            self.optimiser.state.pop(weight, None)
+            getattr(self.optimiser, "inner", self.optimiser).state.clear()
         self.set_rates()
+        self.switch_task()
         for each in self.mechanisms:
             each.begin_stage(self.network, self.optimiser, stage)
+            self.switch_task()
+
+    def switch_task(self):
+        """`convnet-heads` and each copy of it hold only the current task's head as a layer."""
+        for weight in self.network.begin_stage(self.stage):
+            self.optimiser.state.pop(weight, None)
+        for each in self.mechanisms:
+            for other in networks_in(each):
+                other.begin_stage(self.stage)
 
     def learn(self, batch):
         self.set_rates()
@@ -83,15 +125,15 @@ class PlainLoop:
             self.refresh_statistics()
 
     def train_on(self, batches, choosers):
-        for each in choosers:
-            batches = [chosen for batch in batches for chosen in each.choose_batches(batch)]
         for batch in batches:
-            self.step(batch)
+            if choosers:
+                self.train_on(choosers[0].choose_batches(batch), choosers[1:])
+            else:
+                self.step(batch)
 
     def step(self, batch):
         for each in self.mechanisms:
             batch = each.change_batch(batch)
-        self.network.zero_grad()
         self.optimiser.zero_grad()
         gradient = self.backward
         for each in reversed(self.mechanisms):
@@ -142,7 +184,10 @@ class PlainLoop:
 
     def end_stage(self, stage, shown):
         for each in self.mechanisms:
+            modes = modes_of(self.network)
             each.end_stage(self.network, stage, shown)
+            if not self.network.training:
+                restore(modes)
 
     @torch.no_grad()
     def evaluated(self):
@@ -154,13 +199,11 @@ class PlainLoop:
     @torch.no_grad()
     def predict(self, images, tasks):
         network = self.evaluated()
-        modes = [(module, module.training) for module in network.modules()]
+        modes = modes_of(network)
         network.eval()
         columns = [network(images, task.repeat(len(images))) for task in tasks]
-        for module, training in modes:
-            module.training = training
-        self.answers.append(torch.stack(columns, 1))
-        return self.answers[-1]
+        restore(modes)
+        return torch.stack(columns, 1)
 
     @torch.no_grad()
     def refresh_statistics(self):
@@ -174,9 +217,12 @@ class PlainLoop:
             isinstance(layer, nn.BatchNorm2d) and layer.training and layer.momentum == 0.1
             for layer in self.norms(self.network)
         ]
-        for network in {self.network, self.evaluated()}:
-            modes = [(module, module.training) for module in network.modules()]
-            layers = [each for each, moves in zip(self.norms(network), moving, strict=True) if moves]
+        answering = networks_in(self.evaluated())  # an ensemble's members keep their statistics
+        for network in {self.network, *(answering if len(answering) == 1 else ())}:
+            modes = modes_of(network)
+            layers = [
+                each for each, moves in zip(self.norms(network), moving, strict=True) if moves
+            ]
             network.eval()
             for layer in layers:
                 layer.train().momentum = 1.0
@@ -184,8 +230,7 @@ class PlainLoop:
                 network(images, tasks)
             for layer in layers:
                 layer.momentum = 0.1
-            for module, training in modes:
-                module.training = training
+            restore(modes)
 
     @staticmethod
     def norms(network):

@@ -1,0 +1,76 @@
+"""Each mechanism does what it would do in a plain PyTorch loop, and its run resumes exactly."""
+
+import functools
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests.baselines.small_runs import (
+    SETTINGS,
+    TOLERANCE,
+    assert_close,
+    assert_same_run,
+    play,
+    play_in_pieces,
+    play_plainly,
+)
+from tests.baselines.user_mechanisms import CASES
+from tests.tiny import ROOT
+
+EVERY_STOP = [("within", 1), ("stage", 1), ("within", 2), ("stage", 2), ("within", 3), ("stage", 3)]
+QUICK_SETTINGS = {}
+
+
+def combinations():
+    """The quick tests give each mechanism one network, and the system tests all the others."""
+    for name in CASES:
+        for setting in SETTINGS:
+            is_quick = setting == QUICK_SETTINGS.get(name, "mlp")
+            yield pytest.param(name, setting, marks=() if is_quick else pytest.mark.system)
+
+
+@functools.cache
+def answers_without_a_mechanism(setting):
+    return torch.cat([each.flatten() for each in play(setting, ["sequential"]).answers])
+
+
+@pytest.mark.parametrize(("name", "setting"), [*combinations()])
+def test_a_mechanism_agrees_with_a_plain_loop_and_resumes_exactly(name, setting, tmp_path):
+    whole = play(setting, CASES[name])
+    assert_close(whole, play_plainly(setting, CASES[name]))
+    answers = torch.cat([each.flatten() for each in whole.answers])
+    assert (answers - answers_without_a_mechanism(setting)).abs().max() > 2 * TOLERANCE
+    assert_same_run(play_in_pieces(setting, CASES[name], tmp_path), whole)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("name", CASES)
+def test_a_run_resumes_exactly_from_every_checkpoint(name, tmp_path):
+    pieces = play_in_pieces("convnet", CASES[name], tmp_path, EVERY_STOP)
+    assert_same_run(pieces, play("convnet", CASES[name]))
+
+
+RESUME = """
+import pathlib, sys, torch
+from tests.baselines.small_runs import play
+from tests.baselines.user_mechanisms import CASES
+for folder in sorted(pathlib.Path(sys.argv[1]).iterdir(), reverse=True):
+    trace = play("resnet", CASES[folder.name], out=folder)
+    torch.save(trace.results | {"batches": trace.batches}, folder / "rest.pt")
+"""
+
+
+@pytest.mark.system
+def test_runs_resume_exactly_in_a_fresh_process(tmp_path):
+    begun = {
+        name: play("resnet", parts, out=tmp_path / name, stops=[("within", 2)])
+        for name, parts in CASES.items()
+    }
+    subprocess.run([sys.executable, "-c", RESUME, tmp_path], check=True, cwd=ROOT)
+    for name, parts in CASES.items():
+        rest, whole = torch.load(tmp_path / name / "rest.pt"), play("resnet", parts)
+        assert rest.pop("batches") == whole.batches - begun[name].batches, f"{name} started again"
+        rest["answers"] = begun[name].answers + rest["answers"]
+        torch.testing.assert_close(rest, whole.results, rtol=0, atol=0, msg=name)
