@@ -72,7 +72,12 @@ class NetworkMaker:
 
     def _built(self, *key: int) -> Network:
         with self._seeded(*key):
-            return build(self._kind, self._spec, self._form).to(self._spec.device)
+            made = build(self._kind, self._spec, self._form).to(self._spec.device)
+        # `weight.view(-1)`, which torch's own pruning calls, fails on a channels-last weight. The
+        # images' layout still makes the convolutions run channels-last.
+        for weight in made.parameters() if is_ours(self._kind) else ():
+            weight.data = weight.data.contiguous()
+        return made
 
     @contextmanager
     def _seeded(self, *key: int) -> Iterator[None]:

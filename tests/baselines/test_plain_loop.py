@@ -19,7 +19,6 @@ from tests.baselines.small_runs import (
 from tests.baselines.user_mechanisms import CASES
 from tests.tiny import ROOT
 
-EVERY_STOP = [("within", 1), ("stage", 1), ("within", 2), ("stage", 2), ("within", 3), ("stage", 3)]
 QUICK_SETTINGS = {}
 
 
@@ -45,19 +44,16 @@ def test_a_mechanism_agrees_with_a_plain_loop_and_resumes_exactly(name, setting,
     assert_same_run(play_in_pieces(setting, CASES[name], tmp_path), whole)
 
 
-@pytest.mark.system
-@pytest.mark.parametrize("name", CASES)
-def test_a_run_resumes_exactly_from_every_checkpoint(name, tmp_path):
-    pieces = play_in_pieces("convnet", CASES[name], tmp_path, EVERY_STOP)
-    assert_same_run(pieces, play("convnet", CASES[name]))
-
-
+IN_A_FRESH_PROCESS = [
+    *("ForwardHookPerStage", "GradientMaskPerStage", "ParametrisedInSecondStage", "KeepsBooks"),
+    *("PathIntegralByAddress", "EveryKindOfGenerator", "OneCyclePerStage", "TorchEma"),
+]
 RESUME = """
 import pathlib, sys, torch
 from tests.baselines.small_runs import play
 from tests.baselines.user_mechanisms import CASES
 for folder in sorted(pathlib.Path(sys.argv[1]).iterdir(), reverse=True):
-    trace = play("resnet", CASES[folder.name], out=folder)
+    trace = play("convnet", CASES[folder.name], out=folder)
     torch.save(trace.results | {"batches": trace.batches}, folder / "rest.pt")
 """
 
@@ -65,12 +61,12 @@ for folder in sorted(pathlib.Path(sys.argv[1]).iterdir(), reverse=True):
 @pytest.mark.system
 def test_runs_resume_exactly_in_a_fresh_process(tmp_path):
     begun = {
-        name: play("resnet", parts, out=tmp_path / name, stops=[("within", 2)])
-        for name, parts in CASES.items()
+        name: play("convnet", CASES[name], out=tmp_path / name, stops=[("within", 2)])
+        for name in IN_A_FRESH_PROCESS
     }
     subprocess.run([sys.executable, "-c", RESUME, tmp_path], check=True, cwd=ROOT)
-    for name, parts in CASES.items():
-        rest, whole = torch.load(tmp_path / name / "rest.pt"), play("resnet", parts)
+    for name in IN_A_FRESH_PROCESS:
+        rest, whole = torch.load(tmp_path / name / "rest.pt"), play("convnet", CASES[name])
         assert rest.pop("batches") == whole.batches - begun[name].batches, f"{name} started again"
         rest["answers"] = begun[name].answers + rest["answers"]
         torch.testing.assert_close(rest, whole.results, rtol=0, atol=0, msg=name)

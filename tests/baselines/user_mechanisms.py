@@ -34,7 +34,7 @@ def swap(network, kind, make):
 
 
 def flat_gradient(network):
-    return torch.cat([w.grad.reshape(-1) for w in network.weights()])
+    return torch.cat([w.grad.view(-1) for w in network.weights()])
 
 
 def distance(weights, anchors):
@@ -314,7 +314,7 @@ class RevivesQuietUnits(Mechanism):
 
 class PruneAfterEachStage(Mechanism):
     def end_stage(self, network, stage, shown):
-        prune.random_unstructured(first_layer(network), "weight", 0.3)
+        prune.random_unstructured(network.matrices()[1], "weight", 0.3)
 
 
 class PruneAndMakePermanent(Mechanism):
@@ -473,7 +473,7 @@ class AssignsTransposedData(Mechanism):
 
 class WeightsAsOneVector(Mechanism):
     def after_step(self, network, optimiser):
-        vector = torch.cat([w.reshape(-1) for w in network.weights()])
+        vector = nn.utils.parameters_to_vector(network.weights())
         nn.utils.vector_to_parameters(0.98 * vector, network.weights())
 
 
