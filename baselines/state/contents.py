@@ -30,12 +30,11 @@ PLAIN = {type(None), bool, int, float, str, torch.dtype, torch.device, torch.Siz
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 
 CONTAINERS = (OrderedDict, dict, list, deque, set)
-SMALL_VALUES = (np.generic, Enum, bytes, complex)  # like plain values, these never change
 
 _CONSTANTS = (
     *(type, ModuleType, np.ufunc, np.dtype, PurePath, re.Pattern, type(Tensor.relu), Context),
     *(torch.memory_format, torch.layout, weakref.ref, RemovableHandle, logging.Logger, io.IOBase),
-    type(Ellipsis),
+    *(type(Ellipsis), Enum, bytes, complex, range, slice),
 )
 _LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names} - {"__main__"}
 _WRITTEN_IN_C = 1 << 8  # the flag of a class that cannot be changed
@@ -50,11 +49,13 @@ def is_constant(value: Any) -> bool:
     if isinstance(value, FunctionType):
         return is_library_code(value) and not hasattr(value, "__wrapped__")
     if isinstance(value, BuiltinFunctionType):  # unless it is a method, as `generator.normal` is
-        return isinstance(value.__self__, ModuleType | type | None)
+        return not isinstance(value.__self__, (*CONTAINERS, *GENERATORS, Tensor, np.ndarray))
     if isinstance(value, (*GENERATORS, Tensor, torch.nn.Module)):
         return False
-    # torch's private classes hold compiled code and its caches.
-    return isinstance(value, _CONSTANTS) or str(type(value).__module__).startswith("torch._")
+    # torch's private classes and those of TorchScript hold compiled code and its caches.
+    module = str(type(value).__module__)
+    is_compiled = module == "torch" and not _is_written_in_python(value.__class__)
+    return isinstance(value, _CONSTANTS) or module.startswith("torch._") or is_compiled
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -85,6 +86,8 @@ def read(holder: Any) -> Pairs | None:
         return None
     attributes = dict(getattr(holder, "__dict__", {}))
     attributes |= {n: getattr(holder, n) for n in _slots(type(holder)) if hasattr(holder, n)}
+    if isinstance(holder, torch.jit.ScriptModule):
+        attributes["training"] = holder.training  # which it keeps outside Python
     step = attributes.get("step") if isinstance(holder, Optimizer) else None
     if isinstance(step, FunctionType) and is_library_code(step):
         del attributes["step"]  # a scheduler wraps it, only to warn of calls in the wrong order
@@ -127,7 +130,9 @@ def _write_attributes(holder: Any, attributes: dict[str, Any]) -> None:
         if name not in attributes:
             object.__delattr__(holder, name)
     for name, value in attributes.items():
-        if name in _slots(type(holder)):
+        if name == "training" and isinstance(holder, torch.jit.ScriptModule):
+            holder.training = value
+        elif name in _slots(type(holder)):
             object.__setattr__(holder, name, value)
         else:
             vars(holder)[name] = value
@@ -143,7 +148,11 @@ def _captured(function: FunctionType) -> Pairs:
 
 @cache
 def _is_written_in_python(kind: type) -> bool:
-    return not any(each.__flags__ & _WRITTEN_IN_C for each in kind.__mro__[:-1])
+    """A class that was made with pybind11 lacks the flag, but has its own `__new__`."""
+    return not any(
+        each.__flags__ & _WRITTEN_IN_C or isinstance(vars(each).get("__new__"), BuiltinFunctionType)
+        for each in kind.__mro__[:-1]
+    )
 
 
 @cache

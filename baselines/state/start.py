@@ -20,7 +20,6 @@ from seqbench_baselines.state.code import code_named_by, common_code, mentioned,
 from seqbench_baselines.state.contents import (
     GENERATORS,
     PLAIN,
-    SMALL_VALUES,
     Pairs,
     container_attributes,
     is_constant,
@@ -82,10 +81,10 @@ class Start:
 
     def _add(self, name: str, value: Any) -> list[tuple[str, Any]]:
         """Name an object, and return those that it holds."""
-        if type(value) in PLAIN or isinstance(value, SMALL_VALUES) or id(value) in self._names:
+        if type(value) in PLAIN or isinstance(value, np.generic) or id(value) in self._names:
             return []
         if isinstance(value, tuple | frozenset):
-            return [(f"{name}.{n}", each) for n, each in enumerate(value)]
+            return [(f"{name}.{n}", each) for n, each in enumerate((*value, type(value)))]
         while name in self.objects:  # as where a key contains a dot
             name += "'"
         self.objects[name], self._names[id(value)] = value, name

@@ -87,6 +87,7 @@ class Answers(Mechanism):
         return images
 
 
+@pytest.mark.system
 def test_check_refuses_a_method_that_would_never_be_called():
     with pytest.raises(AssertionError, match="evaluated_network"):
         seqbench.check(Answers)

@@ -61,9 +61,8 @@ WAYS = {
     "compiled": lambda: torch.compile(small_module(), backend="eager"),
     "compiled in place": compiled_in_place,
 }
-EVERY_WAY = [
-    pytest.param(name, marks=[pytest.mark.system] * ("compiled" in name)) for name in WAYS
-]
+COMPILED = ("scripted", "compiled", "compiled in place")
+EVERY_WAY = [pytest.param(name, marks=[pytest.mark.system] * ("compiled" in name)) for name in WAYS]
 
 
 @pytest.mark.parametrize("way", EVERY_WAY)
@@ -90,17 +89,39 @@ def test_a_fresh_network_has_new_weights_in_every_layer(way):
     before = learner.mechanisms[0].fresh_network(1)
     trained(learner, stages=1)
     fresh, other = (learner.mechanisms[0].fresh_network(key) for key in (1, 2))
-    for new, same, different in zip(before.weights(), fresh.weights(), other.weights(), strict=True):
+    for new, same, different in zip(
+        before.weights(), fresh.weights(), other.weights(), strict=True
+    ):
         assert torch.equal(new, same) and not torch.equal(new, different)
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("method", ["shrink-perturb", "lwf"])
+@pytest.mark.parametrize(
+    ("method", "way"),
+    [
+        *(("shrink-perturb", way) for way in WAYS),
+        *(("lwf", way) for way in WAYS if way not in COMPILED),
+    ],
+)
 def test_methods_run_and_resume_on_any_module(way, method, tmp_path):
     setting = own_setting(WAYS[way])
     pieces = small_runs.play_in_pieces(setting, [method], tmp_path)
     small_runs.assert_same_run(pieces, small_runs.play(setting, [method]))
+
+
+@pytest.mark.parametrize("way", [each for each in EVERY_WAY if each.values[0] in COMPILED])
+def test_a_copy_of_compiled_code_cannot_be_restored(way):
+    learner = tiny.learner("lwf", SPEC, network=WAYS[way])
+    trained(learner)
+    with pytest.raises(seqbench.CannotResume, match=r"Lwf\.teacher.* was made after setup"):
+        tiny.learner("lwf", SPEC, network=WAYS[way]).load_state_dict(learner.state_dict())
+
+
+def test_a_scripted_layers_mode_is_restored():
+    saved, new = (Learner(SPEC, 0, network=WAYS["scripted"]) for _ in range(2))
+    saved.network.matrices()[0].eval()
+    new.load_state_dict(saved.state_dict())
+    assert [layer.training for layer in new.network.matrices()] == [False, True]
 
 
 @pytest.mark.parametrize("way", ["weight_norm", "pruned", "scripted"])

@@ -4,9 +4,12 @@ import collections
 import copy
 import dataclasses
 import functools
+import http
+import inspect
 import io
 import itertools
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -210,6 +213,18 @@ def test_a_view_of_a_weight_that_was_taken_without_gradients_follows_the_weight(
     with torch.no_grad():
         learner.network.weights()[0].add_(1)
         assert learner.mechanisms[0].row.tolist() == [4] * 4
+
+
+def test_a_librarys_constants_from_setup_are_no_obstacle():
+    constants = [http.HTTPStatus.OK, inspect.getfullargspec(put), sys.exit, range(3), np.dtype(int)]
+
+    class Holds(Mechanism):
+        def setup(self, network, optimiser):
+            self.held = [*constants]
+
+    learner = learner_with(Holds)
+    learner.mechanisms[0].held.reverse()
+    assert reloaded(learner, Holds).mechanisms[0].held == constants[::-1]
 
 
 def test_an_array_that_is_made_in_init_counts_as_memory():
