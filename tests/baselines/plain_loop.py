@@ -10,11 +10,12 @@ from functools import partial
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from seqbench_baselines import Network
 from seqbench_baselines.mechanism import Context, Mechanism
 
-RECENT_IMAGES = 500
+RECENT_IMAGES = 2000
 
 
 class Scheduled(float):
@@ -71,7 +72,7 @@ class PlainLoop:
         for number, group in enumerate(self.optimiser.param_groups):
             if number not in self.peaks:
                 self.peaks[number] = group["lr"]
-                if is_setup or group["lr"] == self.optimiser.defaults["lr"]:
+                if is_setup or group["lr"] is self.optimiser.defaults["lr"]:
                     group["lr"] = Scheduled(group["lr"])
 
     def make_optimiser(self):
@@ -97,18 +98,21 @@ class PlainLoop:
     def begin_stage(self, stage):
         self.stage, self.trials = stage, 0
         if self.settings.restart:
-            self.optimiser.state.clear()
-            getattr(self.optimiser, "inner", self.optimiser).state.clear()
+            self.forget([*self.optimiser.state])
         self.set_rates()
         self.switch_task()
         for each in self.mechanisms:
             each.begin_stage(self.network, self.optimiser, stage)
             self.switch_task()
 
+    def forget(self, weights):
+        for weight in weights:
+            self.optimiser.state.pop(weight, None)
+            getattr(self.optimiser, "inner", self.optimiser).state.pop(weight, None)
+
     def switch_task(self):
         """`convnet-heads` and each copy of it hold only the current task's head as a layer."""
-        for weight in self.network.begin_stage(self.stage):
-            self.optimiser.state.pop(weight, None)
+        self.forget(self.network.begin_stage(self.stage))
         for each in self.mechanisms:
             for other in networks_in(each):
                 other.begin_stage(self.stage)
@@ -138,7 +142,8 @@ class PlainLoop:
         gradient = self.backward
         for each in reversed(self.mechanisms):
             gradient = partial(self.nested, each, gradient)
-        gradient(batch)
+        with register_module_forward_pre_hook(self.note_pass):
+            gradient(batch)
         with torch.no_grad():
             for each in self.mechanisms:
                 each.before_step(self.network)
@@ -146,6 +151,10 @@ class PlainLoop:
             self.context.steps += 1
             for each in self.mechanisms:
                 each.after_step(self.network, self.optimiser)
+
+    def note_pass(self, module, given):
+        if module is self.network and module.training:
+            self.recent.append((given[0].half(), given[1]))  # half precision, as the learner has
 
     def nested(self, mechanism, inner, batch):
         losses = []
@@ -171,7 +180,6 @@ class PlainLoop:
         logits = self.network(batch.images, batch.tasks)
         for hook in hooks:
             hook.remove()
-        self.recent.append(batch)
         loss = F.cross_entropy(logits, batch.labels)
         self.context.loss = loss.detach()
         for each in self.mechanisms:
@@ -207,12 +215,11 @@ class PlainLoop:
 
     @torch.no_grad()
     def refresh_statistics(self):
-        batches, self.recent = self.recent, []
-        if not batches:
+        passes, self.recent = self.recent, []
+        if not passes:
             return
-        assert sum(map(len, batches)) <= RECENT_IMAGES, "this loop would use them all"
-        images = torch.cat([batch.images for batch in batches])
-        tasks = torch.cat([batch.tasks for batch in batches])
+        images, tasks = map(torch.cat, zip(*passes, strict=True))
+        assert len(images) <= RECENT_IMAGES, "this loop would use them all"
         moving = [
             isinstance(layer, nn.BatchNorm2d) and layer.training and layer.momentum == 0.1
             for layer in self.norms(self.network)
@@ -227,7 +234,7 @@ class PlainLoop:
             for layer in layers:
                 layer.train().momentum = 1.0
             if layers:
-                network(images, tasks)
+                network(images.float(), tasks)
             for layer in layers:
                 layer.momentum = 0.1
             restore(modes)

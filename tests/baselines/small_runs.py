@@ -149,7 +149,9 @@ def play_plainly(setting, kinds):
 
 
 def assert_close(got, expected):
-    torch.testing.assert_close(got.results, expected.results, rtol=TOLERANCE, atol=TOLERANCE)
+    torch.testing.assert_close(got.answers, expected.answers, rtol=TOLERANCE, atol=TOLERANCE)
+    # Adam magnifies the rounding of a gradient that is nearly zero. This is a tenth of one step.
+    torch.testing.assert_close(got.results, expected.results, rtol=TOLERANCE, atol=ADAM["lr"] / 10)
 
 
 def assert_same_run(got, expected):

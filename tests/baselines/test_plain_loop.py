@@ -1,6 +1,7 @@
 """Each mechanism does what it would do in a plain PyTorch loop, and its run resumes exactly."""
 
 import functools
+import itertools
 import subprocess
 import sys
 
@@ -19,15 +20,24 @@ from tests.baselines.small_runs import (
 from tests.baselines.user_mechanisms import CASES
 from tests.tiny import ROOT
 
-QUICK_SETTINGS = {}
+QUICK = {  # every other pair of a network and a mechanism is a system test
+    "mlp": """SchedulerInSetup OwnOptimiser FreezeOnOddSteps LateRRelu NoisyMethod MergingAdapter
+        AuxiliaryHead DoublingActivation ParametrisedInSecondStage GradientMaskInAClosure
+        GradientMaskPerStage ForwardHookPerStage HookOnTheWholeNetwork ClosureMadeInInit
+        KeepsViewsOfTheWeights WeightNoiseThroughData AssignsTransposedData ExtraOptimiserStep
+        PathIntegralByAddress Mixup EveryKindOfGenerator ReplayOfNamedTuples KeepsBooks
+        TeachersByStage CorrectsForClassCounts Sam+WeightsHalvesUnequally+LabelSmoothing""",
+    "convnet": """RatePerStage KeptGroup LateGroupWithoutARate WrappedOptimiser PruneAfterEachStage
+        GradientProjection""",
+    "convnet-heads": "EmaInAHelper",
+    "resnet": "DropoutThatIsSwitchedOff TorchEma",
+}
 
 
 def combinations():
-    """The quick tests give each mechanism one network, and the system tests all the others."""
-    for name in CASES:
-        for setting in SETTINGS:
-            is_quick = setting == QUICK_SETTINGS.get(name, "mlp")
-            yield pytest.param(name, setting, marks=() if is_quick else pytest.mark.system)
+    for name, setting in itertools.product(CASES, SETTINGS):
+        is_quick = name in QUICK[setting].split()
+        yield pytest.param(name, setting, marks=() if is_quick else pytest.mark.system)
 
 
 @functools.cache
