@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from seqbench import evaluating
 from seqbench_baselines.networks.base import Network
 
-IMAGES = 500  # the most recent training images from which the statistics are computed
+# The statistics come from this many of the latest training images. With 500, an accuracy in mastery
+# could still be three points away from what a whole epoch's statistics give.
+IMAGES = 2_000
 _DEFAULT_MOMENTUM = 0.1
 
 
@@ -39,8 +41,9 @@ class RecentImages:
             by_image = tasks.view(len(images), -1)
             tasks = by_image[rows, rows % by_image.shape[1]]
         every = math.ceil(len(images) / IMAGES)
-        self.passes.append((images.detach()[::every].clone(), tasks[::every].clone()))
-        while sum(len(each) for each, _ in self.passes[1:]) >= IMAGES:
+        kept = images.detach()[::every].to(torch.float16, copy=True)  # to halve a checkpoint
+        self.passes.append((kept, tasks[::every].clone()))
+        while sum(each.shape[0] for each, _ in self.passes[1:]) >= IMAGES:
             del self.passes[0]
 
     @torch.no_grad()
@@ -64,7 +67,7 @@ class RecentImages:
                 for layer in layers:
                     layer.training, layer.momentum = True, 1.0
                 try:
-                    network(images.clone(), tasks)
+                    network(images.float(), tasks)
                 finally:
                     for layer, momentum in zip(layers, momenta, strict=True):
                         layer.momentum = momentum

@@ -113,6 +113,8 @@ class Learner:
 
         for each in self._acting["setup"]:
             each.setup(self.network, self.optimiser)
+        if self._acting["see_units"]:
+            self.network.find_units()  # so that a network without any is refused before training
         maker.note_initial_weights()
         rates = settings.lr, degraded_lr or settings.lr, clean_lr or settings.lr
         self.schedule = Schedule(self.optimiser, *rates, cosine=settings.schedule == "cosine")
@@ -270,7 +272,7 @@ class Learner:
                 self._examples += len(images if tasks is None else tasks)
             is_training = network is self.network and network.training and tasks is not None
             if for_statistics and self._keeps_recent and is_training:
-                self._recent.add(images, tasks)  # type: ignore[arg-type]
+                self._recent.add(images, tasks)
 
         token = observer.set(see)
         try:

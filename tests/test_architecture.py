@@ -1,17 +1,21 @@
 import ast
+import graphlib
 import re
 
 import pytest
 
 import seqbench
+import seqbench_baselines
 from seqbench.catalogue import registrations
+from seqbench_baselines import ranges
 from tests.tiny import ROOT
 
 SHARED = {"agent", "errors", "files", "memory", "notices", "options", "text", "family", "catalogue"}
 LAYERS = {  # each may import those that it names, and all that they may
     "usercode": set(),
     "data": set(),
-    "records": {"data"},
+    "migrations": {"data"},
+    "records": {"migrations"},
     "metrics": {"records"},
     "reports": {"metrics"},
     "engine": {"records"},
@@ -24,8 +28,7 @@ LAYERS = {  # each may import those that it names, and all that they may
     "leaderboard": {"studies"},
     "cli": {"leaderboard"},
 }
-# A released public name, and the frozen facts of format 1.
-MAY_NAME_A_FAMILY = {"avalanche/plugins.py", "avalanche/__init__.py", "records/upgrade.py"}
+MAY_NAME_A_FAMILY = {"avalanche/plugins.py", "avalanche/__init__.py"}  # for a public name
 
 
 def below(package):
@@ -94,7 +97,9 @@ def test_imports_point_one_way(package):
     }
 
 
-@pytest.mark.parametrize("package", sorted((LAYERS.keys() | SHARED | {"__init__"}) - {"families"}))
+@pytest.mark.parametrize(
+    "package", sorted((LAYERS.keys() | SHARED | {"__init__"}) - {"families", "migrations"})
+)
 def test_no_family_is_named_outside_its_folder(package):
     texts = {name: text for name, text in sources(package).items() if name not in MAY_NAME_A_FAMILY}
     assert not {name: found for name, text in texts.items() if (found := [*families_named(text)])}
@@ -139,6 +144,7 @@ def test_a_named_family_is_seen(line):
 
 def test_baselines_and_examples_use_public_names_only():
     public = {"seqbench", "seqbench.avalanche"} | {f"seqbench.{name}" for name in seqbench.__all__}
+    public.add("seqbench.migrations.learner_states.restore_earlier_learner")
     for file in (*ROOT.glob("baselines/**/*.py"), *ROOT.glob("examples/**/*.py")):
         for name in imports(text := file.read_text()):
             if name.partition(".")[0] == "seqbench":
@@ -148,8 +154,47 @@ def test_baselines_and_examples_use_public_names_only():
         assert {*re.findall(r"(?<![\w/.])seqbench\.(\w+)", text)} <= {
             *seqbench.__all__,
             "avalanche",
+            "migrations",
             "scenarios",
         }
+
+
+@pytest.mark.parametrize(
+    "file", ["presets.py", *sorted(ROOT.glob("baselines/mechanisms/[!_]*.py"))]
+)
+def test_a_built_in_method_uses_only_what_a_users_method_can(file):
+    text = (ROOT / "baselines" / file).read_text("utf-8")
+    public = {f"seqbench_baselines.{name}" for name in seqbench_baselines.__all__}
+    public |= {f"seqbench_baselines.ranges.{name}" for name in ranges.__all__}
+    assert {name for name in imports(text) if name.startswith("seqbench_baselines")} <= public
+    nodes = [*ast.walk(ast.parse(text))]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+    assert not {node.attr for node in attributes if re.match("_[a-z]", node.attr)} - own
+
+
+def circle(texts):
+    """Return modules that import each other in a circle, given each module's source by name."""
+    graph = {}
+    for module, text in texts.items():
+        named = (name if name in texts else name.rpartition(".")[0] for name in imports(text))
+        graph[module] = {name for name in named if name in texts and name != module}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    texts = {}
+    for folder, package in (("seqbench", "seqbench"), ("baselines", "seqbench_baselines")):
+        for file in (ROOT / folder).rglob("*.py"):
+            parts = (package, *file.relative_to(ROOT / folder).with_suffix("").parts)
+            texts[".".join(parts).removesuffix(".__init__")] = file.read_text("utf-8")
+    assert circle(texts) is None
+    assert circle({"a": "from b import x", "b": "def late():\n    import a"})
 
 
 def test_every_module_has_its_place():

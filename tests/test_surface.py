@@ -14,7 +14,7 @@ from seqbench.runner.agents import find_agent, registered
 from seqbench_baselines import mechanisms
 
 MEMBERS = {
-    seqbench.Batch: "distinct_images image_index images tasks labels ids __len__",
+    seqbench.Batch: "distinct_images image_index images tasks labels ids __len__ join take",
     seqbench.Record: "save tests " + " ".join(seqbench.Record.model_fields),
     seqbench.Scenario: "id options settings rules data",
     seqbench.Data: "splits classes tasks fingerprint",
@@ -27,15 +27,23 @@ MEMBERS = {
     seqbench.KeyedRandom: "integers permutations seed",
     seqbench_baselines.Mechanism: "counts learner_defaults resets_step_counts setup begin_stage "
     "change_batch see_units penalty before_step after_step end_stage architecture make_optimiser "
-    "spec steps random fresh_network count needs_boundaries loss",
+    "spec steps random fresh_network count needs_boundaries loss choose_batches "
+    "compute_gradient change_loss remaining_batches evaluated_network adapted_networks "
+    "initial_network",
+    seqbench_baselines.Memory: "add sample",
     seqbench_baselines.Network: "forward every_task find_head find_units units features weights "
-    "matrices has_modes begin_stage",
+    "matrices has_modes begin_stage paired_weights",
     seqbench.Shown: "n_trials take __iter__",
     seqbench_baselines.ReferenceNetwork: "forward every_task",
     seqbench_baselines.ResNet: "forward every_task features",
 }
 NEVER_CALLED = (seqbench.InputError, seqbench.Record, seqbench.Scenario, seqbench.Shown)
-NEVER_CALLED += (seqbench.Options, seqbench_baselines.Mechanism, seqbench_baselines.Network)
+NEVER_CALLED += (
+    seqbench.CannotResume,
+    seqbench.Options,
+    seqbench_baselines.Mechanism,
+    seqbench_baselines.Network,
+)
 
 
 def signature(thing):

@@ -56,6 +56,11 @@ def spec(shape=(3, 24, 32), n_tasks=30, n_classes=2, size="small", reference=Non
     return seqbench.Spec(shape, n_tasks, n_classes, *moments, torch.device("cpu"), size, reference)
 
 
+def mastery_spec(shape=(3, 24, 32), size="small"):
+    network = "mastery-small-v0" if size == "small" else "mastery-paper"
+    return spec(shape, size=size, reference=seqbench.Reference(network, weight_decay=1e-4))
+
+
 def learner(name, spec, seed=0, **options):
     return find_agent(name, options)(spec, seed)
 

@@ -94,7 +94,7 @@ class Maml(Mechanism):
         return adapted
 
 
-def _support_gradient(network: Network, support: Batch, **options: bool) -> tuple[Tensor, ...]:
+def _support_gradient(network: Network, support: Batch, **options: Any) -> tuple[Tensor, ...]:
     """Batch norm's running statistics stay as they were, as in the mastery paper's code."""
     buffers = {name: values.clone() for name, values in network.named_buffers()}
     logits = torch.func.functional_call(network, buffers, (support.images, support.tasks))

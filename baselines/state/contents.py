@@ -68,10 +68,12 @@ def read(holder: Any) -> Pairs | None:
         return [("default values", defaults), *_captured(holder), *vars(holder).items()]
     if isinstance(holder, partial):
         return [("func", holder.func), ("args", holder.args), ("keywords", holder.keywords)]
-    if not (isinstance(holder, Tensor | SimpleNamespace) or _is_written_in_python(type(holder))):
+    if not (
+        isinstance(holder, Tensor | SimpleNamespace) or _is_written_in_python(holder.__class__)
+    ):
         return None
     attributes = dict(getattr(holder, "__dict__", {}))
-    attributes |= {n: getattr(holder, n) for n in _slots(type(holder)) if hasattr(holder, n)}
+    attributes |= {n: getattr(holder, n) for n in _slots(holder.__class__) if hasattr(holder, n)}
     step = attributes.get("step") if isinstance(holder, Optimizer) else None
     if isinstance(step, FunctionType) and is_library_code(step):
         del attributes["step"]  # a scheduler wraps it, only to warn of calls in the wrong order
@@ -116,7 +118,7 @@ def _write_attributes(holder: Any, attributes: dict[str, Any]) -> None:
         if name not in attributes:
             object.__delattr__(holder, name)
     for name, value in attributes.items():
-        if name in _slots(type(holder)):
+        if name in _slots(holder.__class__):
             object.__setattr__(holder, name, value)
         else:
             vars(holder)[name] = value

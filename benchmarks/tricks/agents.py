@@ -15,8 +15,7 @@ class ThreeSteps(Learner):
 
     def learn(self, batch: Batch) -> None:
         super().learn(batch)
-        self._train_on(batch)
-        self._train_on(batch)
+        self._train_on([batch, batch], [])
 
 
 class Revisits(Learner):
@@ -24,7 +23,7 @@ class Revisits(Learner):
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
         for batch in shown:
-            self._train_on(batch)
+            self._train_on([batch], [])
 
 
 class SkipsDegraded(Learner):
@@ -72,8 +71,10 @@ class NetworkPerStage:
 
     def learn(self, batch: Batch) -> None:
         if (own := batch.tasks == self.task).any():
-            parts = (batch.images, batch.tasks, batch.labels, batch.ids)
-            self.learner.learn(Batch(*(part[own] for part in parts)))
+            self.learner.learn(batch.take(own))
+
+    def before_check(self) -> None:
+        self.learner.before_check()
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
         logits = self.learner.predict(images, tasks)

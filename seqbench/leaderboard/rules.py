@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from seqbench.catalogue import registrations
+from seqbench.errors import InputError
 from seqbench.leaderboard.consistency import faults
 from seqbench.leaderboard.entry import SEEDS, Entry, Opened, Refused, Standard, open_entry
 from seqbench.leaderboard.standard import standard_fault
@@ -37,6 +38,10 @@ def validate(opened: Opened, data_dir: Path | None = None) -> None:
             f"The standard track permits {MOST_PASSES} passes per trial. Enter the open track."
         )
     for record in records:
+        try:
+            family_of(record)
+        except InputError as error:
+            raise Refused(str(error)) from None
         _require(record, _scenario_fault(record, entry))
     _require_seeds(records, entry)
     _require_one_method(entry, records)

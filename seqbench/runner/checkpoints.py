@@ -45,7 +45,8 @@ class Identity:
 
     @staticmethod
     def unpacked(stored: dict[str, Any]) -> "Identity":
-        return Identity(**stored | {"agent": AgentIdentity(**stored["agent"])})
+        stored["agent"] = AgentIdentity(**stored["agent"])
+        return Identity(**stored)
 
     def require_same(self, stored: "Identity", folder: Path) -> None:
         names = ("scenario", "options", "seed", "data")

@@ -10,7 +10,7 @@ from seqbench_baselines import ReferenceNetwork, ResNet
 from seqbench_baselines.networks.fast import relu_norm_pool
 from seqbench_baselines.networks.fast.compiling import kernel
 from seqbench_baselines.networks.fast.conv_pool import conv_pool
-from tests.tiny import batch, learner, spec
+from tests.tiny import batch, learner, mastery_spec, spec
 
 LAYERS = [None, 1, 2, 3, 4]
 
@@ -55,7 +55,7 @@ def test_the_fast_path_computes_what_plain_fp32_does(size, layer, monkeypatch):
     if layer == 2:
         monkeypatch.setattr(relu_norm_pool, "_KEPT_VALUES", 0)  # as for a large batch
     torch.manual_seed(0)
-    odd = spec((3, 30, 38), size=size)
+    odd = mastery_spec((3, 30, 38), size=size)
     fast, trials = ReferenceNetwork(odd, modulate=layer), batch(odd, tasks=(2, 17, 29))
     for block in fast.blocks:
         block.norm.weight.data.normal_()  # a negative gain turns the maximum into a minimum
@@ -77,7 +77,7 @@ def test_the_fast_path_computes_what_plain_fp32_does(size, layer, monkeypatch):
 @pytest.mark.parametrize("size", ["small", "paper"])
 def test_bf16_is_close_to_fp32(size):
     agents = [
-        learner("sequential", spec(size=size), precision=precision)
+        learner("sequential", mastery_spec(size=size), precision=precision)
         for precision in ("fp32", "bf16")
     ]
     trials = batch(spec(), 24)
@@ -96,7 +96,7 @@ def test_the_automatic_precision(monkeypatch, size, native, precision):
     monkeypatch.setattr(
         "seqbench_baselines.networks.fast.backend.has_native_bf16", lambda _: native
     )
-    assert learner("sequential", spec(size=size)).precision == precision
+    assert learner("sequential", mastery_spec(size=size)).precision == precision
 
 
 def test_a_kernel_runs_where_it_cannot_be_kept():

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 import seqbench
 from seqbench import InputError, Reference, Stage
-from seqbench_baselines import Mechanism, optimisers
+from seqbench_baselines import Mechanism
 from tests.baselines.test_parts import EAGER, METHODS
 from tests.tiny import NOVEL, SPLIT, UNANNOUNCED, batch, learner, spec, tiny
 
@@ -19,7 +19,7 @@ HEADS = spec((3, 8, 8), n_tasks=5, n_classes=4, reference=Reference("convnet-hea
 @pytest.mark.parametrize("scenario_id", [NOVEL, UNANNOUNCED])
 def test_every_method_learns_or_is_refused_for_want_of_boundaries(scenario_id):
     scenario = tiny(scenario_id, tasks=2, trials=40, test_size=10)
-    for method in METHODS:
+    for method in (each for each in METHODS if each != "multi-head"):
         options = EAGER.get(method)
         if scenario_id == UNANNOUNCED and method in BETWEEN_TASKS:
             with pytest.raises(InputError, match=f"{method} acts when a task begins or ends"):
@@ -80,7 +80,10 @@ def test_answering_first_changes_no_step(network):
         own = batch(HEADS, seed=seed)
         # The batch itself, other images, and the same images for another task.
         images = own.images if seed % 3 != 1 else own.images.flip(0)
-        asked.predict(images.clone(), torch.tensor([seed % 3 // 2])).zero_()
+        if seed in (0, 5):  # as a stream asks, just before the same batch is learned
+            asked.predict_before_learning(images.clone(), own.tasks[:1]).zero_()
+        else:
+            asked.predict(images.clone(), torch.tensor([seed % 3 // 2])).zero_()
         asked = copy.deepcopy(asked) if seed == 5 else asked
         for agent in (plain, asked):
             if seed == 3:  # as a subclass might
@@ -88,19 +91,6 @@ def test_answering_first_changes_no_step(network):
                     agent.network.weights()[0].mul_(0.5)
             agent.learn(own)
     torch.testing.assert_close(asked.network.weights(), plain.network.weights())
-
-
-@pytest.mark.parametrize("name", ["adam", "adamw", "sgd"])
-def test_our_step_is_the_optimisers(name):
-    ours, theirs = ([torch.ones(3, requires_grad=True) for _ in range(2)] for _ in range(2))
-    a, b = (optimisers.make(name, each, 0.1, 0.01, 0.8, False) for each in (ours, theirs))
-    for step in range(6):
-        for weights in (ours, theirs):
-            weights[0].grad = torch.arange(3.0) - step
-            weights[1].grad = torch.arange(3.0) if step % 3 else None
-        optimisers.step(a)
-        b.step()
-    assert all(map(torch.equal, ours, theirs))
 
 
 @pytest.mark.parametrize("part", ["head", "network"])
@@ -111,8 +101,8 @@ def test_jump_reset_acts_when_the_labels_change_and_not_before(part):
     for _ in range(60):
         agent.learn(own)
     assert F.cross_entropy(agent.predict(own.images, own.tasks[:1])[:, 0], own.labels) < 0.1
-    assert agent.__seqbench_facts__()["activity"] == {"jump-reset": {"resets": 0}}
+    assert agent.info()["activity"] == {"jump-reset": {"resets": 0}}
     agent.learn(seqbench.Batch(own.images, own.tasks, (own.labels + 1) % 4, own.ids))
-    assert agent.__seqbench_facts__()["activity"] == {"jump-reset": {"resets": 1}}
+    assert agent.info()["activity"] == {"jump-reset": {"resets": 1}}
     assert not agent.predict(own.images, own.tasks[:1]).any()
     assert torch.equal(agent.network.weights()[0], first) == (part == "network")

@@ -1,5 +1,7 @@
 """Any method on any network, alone or combined."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torchvision
@@ -7,6 +9,7 @@ from torch import nn
 
 import seqbench
 from seqbench import InputError
+from seqbench.catalogue import registrations
 from seqbench.records.groups import grouped
 from seqbench.runner.agents import registered
 from seqbench_baselines import Learner, Mechanism
@@ -20,6 +23,7 @@ from tests.tiny import (
     RETENTION,
     ROOT,
     SPLIT,
+    batch,
     flags,
     learner,
     spec,
@@ -64,11 +68,15 @@ def test_every_method_on_every_network_in_every_family(network, scenario_id):
     scenario = least(scenario_id)
     for method in (*METHODS, CLIP):
         options = {"network": network, **EAGER.get(method, {})}
+        if method == "multi-head" and not network.startswith("mastery"):
+            with pytest.raises(InputError, match="task code"):
+                seqbench.run(scenario, method, agent_options=options)
+            continue
         record = seqbench.run(scenario, method, agent_options=options)
         assert (record.status, record.agent.network, record.agent.rule) == (
             "complete",
             network,
-            "authors",
+            "0.3",
         )
         last = record.observations.stages[-1]
         assert last.test != record.observations.before, method
@@ -76,23 +84,31 @@ def test_every_method_on_every_network_in_every_family(network, scenario_id):
 
 
 @pytest.mark.parametrize(
-    ("scenario_id", "method", "own", "reference"),
+    ("scenario_id", "method", "reference"),
     [
-        *(
-            (MASTERY, m, "resnet-small", "mastery-small-v0")
-            for m in ("l2-init", "shrink-perturb", "continual-backprop")
-        ),
-        *((PATH, m, "mastery-small-v0", "resnet-small") for m in ("replay", "ewc")),
+        *((MASTERY, m, "mastery-small-v0") for m in ("l2-init", "continual-backprop")),
+        *((PATH, m, "resnet-small") for m in ("replay", "ewc")),
     ],
 )
-def test_a_released_name_keeps_its_network_unless_told(caplog, scenario_id, method, own, reference):
-    scenario, options = least(scenario_id), EAGER.get(method, {})
-    told = seqbench.run(scenario, method, agent_options=options | {"network": "reference"})
-    assert (told.agent.network, told.agent.rule, caplog.text) == (reference, "authors", "")
-    assert all(told.agent.activity[method].values())
-    bare = seqbench.run(scenario, method, agent_options=options)
-    assert (bare.agent.network, bare.agent.rule) == (own, "released")
-    assert f"brings its own network, {own}" in caplog.text
+def test_a_method_runs_on_the_scenarios_network(scenario_id, method, reference):
+    record = seqbench.run(least(scenario_id), method, agent_options=EAGER.get(method))
+    assert record.agent.network == reference
+    assert all(record.agent.activity[method].values())
+
+
+def test_l2_init_is_the_same_alone_and_in_a_combination_on_every_id():
+    references = {(each.reference, each.size) for each in registrations().values()}
+    for reference, size in {(replace(each, state_bytes=None), size) for each, size in references}:
+        facts, trained = spec((3, 16, 16), 2, 2, size, reference), []
+        for name in ("l2-init", "sequential+l2-init"):
+            agent = learner(name, facts)
+            for seed in range(2):
+                agent.learn(batch(facts, 2, seed=seed))
+            trained.append(agent)
+        alone, combined = (each.info() for each in trained)
+        assert alone == combined and alone["network"] == reference.network
+        assert alone["activity"]["l2-init"]["summed penalty"] > 0
+        assert all(map(torch.equal, *(each.network.parameters() for each in trained)))
 
 
 def resnet(spec):

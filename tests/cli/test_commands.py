@@ -2,6 +2,7 @@ import contextlib
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from hypothesis import given
@@ -145,3 +146,10 @@ def test_any_set_value_is_used_or_refused(scenario, data, text):
         assert (
             find_agent("sequential", {"weight_decay": literal(text)}).settings["weight_decay"] >= 0
         )
+
+
+def test_the_version_is_that_of_the_project(cli):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert cli("--version")[:2] == (0, f"seqbench {version}\n")
+    assert seqbench.__version__ == version
+    assert f"\n## {version.removesuffix('.0')}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")

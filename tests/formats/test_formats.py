@@ -32,7 +32,7 @@ def contains(found, stored):
 def test_a_stored_record_opens_whole_and_has_its_stored_score(name):
     record = seqbench.load(HERE / name)
     assert contains(
-        record.model_dump(), json.loads((HERE / name / "record.json").read_text()) | {"format": 2}
+        record.model_dump(), json.loads((HERE / name / "record.json").read_text()) | {"format": 3}
     )
     assert contains(seqbench.score(record), json.loads((HERE / name / "score.json").read_text()))
 
@@ -85,6 +85,6 @@ def test_a_stored_entry_is_valid_and_keeps_its_digest():
     opened = open_entry(ONE / "entry.json")
     validate(opened)
     stored = json.loads((ONE / "entry.json").read_text())
-    stored["records"] = [each | {"format": 2} for each in stored["records"]]
+    stored["records"] = [each | {"format": 3} for each in stored["records"]]
     assert contains(opened.entry.model_dump(), stored)
     assert opened.digest[:16] == "4b3cf675d14c5ac4"

@@ -17,7 +17,8 @@ SHOWN = [*STREAMS, "Mastery-Color-Small-v1", "Path-Shift-Shapes-Small-v1"]
 def rules(name):
     scenario = seqbench.make(name)
     settings = {key: value for key, value in scenario.settings.items() if value is not None}
-    return digest([settings, dataclasses.asdict(scenario.registration.reference)])
+    reference = dataclasses.asdict(scenario.registration.reference)
+    return digest([settings, reference | {"released_rules": False}])  # a field of version 0.2
 
 
 def shown(name):

@@ -9,15 +9,16 @@ import pytest
 
 import seqbench
 from seqbench.leaderboard.entry import open_entry
+from seqbench.migrations.checkpoints import implied_options
 from seqbench.records.groups import load_all
+from seqbench_baselines.batch_norm import RecentImages
 from tests.tiny import RELEASED_IDS, ROOT
 
 STORED = Path(__file__).parent / "1/released.json"
 SIZES = {"train_size": 60, "validation_size": 20, "test_size": 20, "batch_size": 25}
 SHRUNK = SIZES | {"width": 32, "height": 32, "epoch_size": 60, "stages": 3, "epochs": 2, "steps": 3}
 SHRUNK |= {"criterion": 0.05, "max_epochs": 2}
-BUSY = {"redo": {"period": 2, "threshold": 0.9}, "maml": {"episode": 70}, "ewc": {"samples": 5}}
-BUSY |= {"continual-backprop": {"maturity": 2, "rate": 0.05}}
+UNCORRECTED = ("sequential", "finetune", "simultaneous", "per-task", "modulated")
 
 
 def digest(value):
@@ -94,7 +95,9 @@ def full_size_epoch(name):
 
 
 def learned(agent, name):
-    record = seqbench.run(shrunk(name), agent, seed=3, agent_options=BUSY.get(agent))
+    options = implied_options(name, agent, {})  # the network that the agent brought in 0.1
+    options |= {"weight_decay": 1e-4 * (agent not in ("finetune", "simultaneous"))}
+    record = seqbench.run(shrunk(name), agent, seed=3, agent_options=options)
     return record.observations.stages[-1].test.loss
 
 
@@ -139,9 +142,11 @@ def test_an_id_shows_the_same_trials(released, folder, name):
 
 
 @pytest.mark.parametrize(
-    "case", json.loads(STORED.read_text())["learned"] if STORED.exists() else []
+    "case", [c for c in json.loads(STORED.read_text())["learned"] if c.split()[0] in UNCORRECTED]
 )
-def test_an_agent_name_gives_the_same_observations(released, case):
+def test_an_uncorrected_method_trains_as_it_did(released, case, monkeypatch):
+    """Version 0.1 scored with batch norm's running statistics, so this test does too."""
+    monkeypatch.setattr(RecentImages, "add", lambda *_: None)
     assert learned(*case.split()) == pytest.approx(released["learned"][case], rel=2e-3)
 
 

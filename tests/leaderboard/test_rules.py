@@ -100,7 +100,7 @@ ALTERED = {
     "one line": put("name", "two\nlines"),
 }
 ALTERED_PATH = {
-    "control=scratch: missing seeds 0, 1, 2": put("records", lambda records: records[:10]),
+    "control=scratch: missing seeds 1, 2": put("records", lambda records: records[:11]),
     "v0: missing seeds 0, 1, 2": put("records", lambda records: records[10:]),
     "no track permits": option("steps", 3),
     "before the rules end it": put(f"{STAGES}.1.checks", lambda checks: checks[:5]),
@@ -144,7 +144,7 @@ def test_an_entry_as_editors_save_it_reads_the_same(tmp_path):
         (lambda: "[" * 10**6, "nested too deeply"),
         (lambda: '{"format": 1, "records": NaN}', "NaN is not a number"),
         (lambda: '{"format": 1, "format": 1}', "'format' is repeated"),
-        (lambda: '{"format": 3, "records": []}', "Upgrade seqbench"),
+        (lambda: '{"format": 4, "records": []}', "Upgrade seqbench"),
         (lambda: json.dumps(entry()["records"][0]), "not a leaderboard entry"),
     ],
 )
@@ -186,21 +186,21 @@ def test_any_change_is_accepted_or_refused(tmp_path_factory, data):
 )
 def test_the_cap_is_four_reference_states_and_500_images(scenario, name, shape):
     sizes = (30, 2) if name == "sequential" else (1, 10)
-    facts = spec(shape, *sizes, scenario.split("-")[-2].lower())
+    made = seqbench.make(scenario)
+    facts = spec(shape, *sizes, made.registration.size, made.registration.reference)
     agent = learner(name, facts)
     agent.learn(batch(facts, 2))
+    agent.before_check()
     expected = 4 * count_bytes(agent.state_dict()) + 500 * shape[0] * shape[1] * shape[2]
-    made = seqbench.make(scenario)
     vars(made)["facts"] = DataFacts("", {}, (), (), shape)  # so that no files are needed
-    assert state_cap(made) == pytest.approx(expected, rel=1e-3)
+    assert state_cap(made) == pytest.approx(expected, rel=0.02)  # the state also has names in it
 
 
 def test_submit_says_which_runs_are_missing(cli, tmp_path):
     copy_runs(FOLDERS["path"][0], "runs", but=(3, 7))
     status, _, messages = cli("submit", "runs", "--name", "Mine", "--out", "e.json")
     assert status == 2
-    assert f"{PATH}: missing seeds 3, 7\n" in messages
-    assert f"{PATH} control=scratch: missing seeds 0, 1, 2, 3, 4, 5, 6, 7, 8, 9" in messages
+    assert messages.endswith(f"{PATH}: missing seeds 3, 7\n")
     assert not (tmp_path / "e.json").exists()
 
 

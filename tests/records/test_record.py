@@ -66,7 +66,7 @@ def test_a_record_that_went_through_an_editor_reads_the_same(records, tmp_path, 
     [
         (lambda text: text[:-40], "cut short"),
         (lambda text: '{"name": "other"}', "not a seqbench record"),
-        (lambda text: text.replace('"format":2', '"format":3'), "Upgrade seqbench"),
+        (lambda text: text.replace('"format":3', '"format":4'), "Upgrade seqbench"),
         (lambda text: text.replace('"seed":0', '"seed":0,"seed":1'), "'seed' is repeated"),
         (lambda text: text.replace('"seed":0', '"seed":NaN'), "NaN"),
         (lambda text: text.replace('"n":70', '"n":1'), "more right answers"),
@@ -79,7 +79,7 @@ def test_a_bad_file_is_refused_with_its_cause(records, tmp_path, change, cause):
     file = records[0].save(tmp_path)
     file.write_text(change(file.read_text()))
     with pytest.raises(InputError, match=cause):
-        seqbench.load(tmp_path)
+        seqbench.score(seqbench.load(tmp_path))
 
 
 @settings(max_examples=max(300, settings().max_examples))
@@ -99,11 +99,18 @@ def test_any_changed_record_is_scored_or_refused(records, tmp_path_factory, data
     file.write_text(json.dumps(content))
     try:
         record = seqbench.load(file)
+        scores = seqbench.score(record)
     except InputError as error:
-        assert "changed.json" in str(error)
+        assert "changed.json" in str(error) or "seed 0 is damaged" in str(error)
     else:
-        assert json.dumps(seqbench.score(record), allow_nan=False)
+        assert json.dumps(scores, allow_nan=False)
         assert record.scenario in summary(record)
+
+
+def test_whether_a_file_opens_does_not_depend_on_what_is_installed(records, tmp_path, monkeypatch):
+    file = records[0].save(tmp_path)
+    monkeypatch.setattr("seqbench.families.mastery.family.Mastery.validate", lambda *_: 1 / 0)
+    assert seqbench.load(file) == records[0]
 
 
 def test_processors_of_one_name_are_told_apart(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import sys
 import zipfile
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -178,7 +179,7 @@ def test_a_mechanisms_tensors_follow_it_to_another_device(name):
     [(on_cpu, first)] = made
     second = learner(name, replace(on_cpu, device=torch.device("meta")))
     second.load_state_dict(first.state_dict())
-    held = [vars(each) for each in (second, *getattr(second, "mechanisms", ()))]
+    held = [vars(getattr(each, "memory", each)) for each in second.mechanisms]
     assert {each.device.type for each in leaves(held) if torch.is_tensor(each)} == {"meta"}
 
 
@@ -244,15 +245,54 @@ def test_cudnn_is_deterministic_for_every_agent(gpu, monkeypatch, play):
     assert (CUDNN.benchmark, CUDNN.deterministic) == (True, False)
 
 
-@pytest.mark.parametrize("allowed", [False, True])
-def test_fp32_has_no_tf32(gpu, monkeypatch, allowed):
-    monkeypatch.setattr(CUDNN, "allow_tf32", allowed)
-    seen, on_gpu = [], replace(spec(), device=torch.device("cuda", 0))
-    agent, trials = learner("finetune", on_gpu, precision="fp32"), batch(spec())
-    agent.network.stem.register_forward_hook(lambda *_: seen.append(CUDNN.allow_tf32))
-    agent.learn(trials)
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs PyTorch 2.9")
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+@pytest.mark.parametrize("setting", ["everywhere", "convolutions", "older flag"])
+def test_fp32_has_no_tf32_whatever_the_user_has_set(gpu, request, device, setting):
+    backends = torch.backends
+    conv, matmul = CUDNN.conv, backends.cuda.matmul
+    if device == "cpu":
+        conv, matmul = backends.mkldnn.conv, backends.mkldnn.matmul
+    owner, name, value = {
+        "everywhere": (backends, "fp32_precision", "tf32"),
+        "convolutions": (conv, "fp32_precision", "tf32"),
+        "older flag": (CUDNN, "allow_tf32", True),
+    }[setting]
+    request.addfinalizer(partial(setattr, owner, name, getattr(owner, name)))
+    setattr(owner, name, value)
+    before, seen = (conv.fp32_precision, matmul.fp32_precision), set()
+    agent = learner("finetune", replace(spec(), device=torch.device(device)), precision="fp32")
+    agent.network.head.register_forward_hook(
+        lambda *_: seen.update([conv.fp32_precision, matmul.fp32_precision])
+    )
+    agent.learn(trials := batch(spec()))
     agent.predict(trials.images, trials.tasks[:1])
-    assert (seen, CUDNN.allow_tf32) == ([False, False], allowed)
+    assert seen and seen <= {"ieee", "none"}
+    assert (conv.fp32_precision, matmul.fp32_precision) == before
+
+
+def test_adams_state_follows_the_weights_into_another_layout(gpu):
+    def made(device):
+        facts = spec((3, 8, 8), reference=seqbench.Reference("convnet"))
+        return learner("sequential", replace(facts, device=torch.device(device)))
+
+    first, moved = made("cpu"), made("mps")
+    first.learn(batch(first.spec))
+    moved.load_state_dict(first.state_dict())
+    assert first.network.weights()[0].stride() != moved.network.weights()[0].stride()
+    for agent in (first, moved):
+        agent.learn(batch(first.spec, seed=1))
+    torch.testing.assert_close(moved.network.weights(), first.network.weights())
+
+
+def test_making_a_learner_leaves_the_users_process_alone(monkeypatch):
+    monkeypatch.setattr("ctypes.CDLL", raising(AssertionError("mallopt")))
+    torch.set_flush_denormal(True)
+    try:
+        learner("sequential", spec()).learn(batch(spec()))
+        assert sys.float_info.min / 2 == 0
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @pytest.mark.parametrize("device", ["cuda", "mps"])

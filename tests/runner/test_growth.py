@@ -8,7 +8,7 @@ import torch
 
 import seqbench
 from seqbench_baselines import Learner
-from tests.tiny import RETENTION, batch, learner, spec, tiny
+from tests.tiny import RETENTION, batch, learner, mastery_spec, spec, tiny
 
 
 @pytest.mark.system
@@ -37,7 +37,7 @@ def test_neither_calls_nor_live_tensors_grow_with_the_stages():
 
 
 def test_weights_never_decay_into_the_slow_denormal_numbers():
-    agent, smallest = learner("sequential", spec()), torch.finfo().tiny
+    agent, smallest = learner("sequential", mastery_spec()), torch.finfo().tiny
     unused = agent.network.from_code.weight.data[:, 1]
     unused.fill_(smallest * 10)
     agent.learn(batch(spec(), tasks=(0,)))

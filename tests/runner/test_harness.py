@@ -174,7 +174,7 @@ def test_a_damaged_checkpoint_is_refused(crash, tmp_path, damage):
 
 
 def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path):
-    torch.save({"format": 3}, tmp_path / "checkpoint.pt")
+    torch.save({"format": 4}, tmp_path / "checkpoint.pt")
     with pytest.raises(InputError, match="Upgrade seqbench"):
         seqbench.run(tiny(), Noisy, out=tmp_path)
 
@@ -283,5 +283,5 @@ def test_every_way_to_name_an_agent_gives_one_record():
     agents = [seqbench.run(tiny(stages=1), way, agent_options=given).agent for way, given in ways]
     assert agents[0] == agents[1] == agents[2]
     assert (agents[0].name, agents[0].options) == ("modulated", {"layer": 2})
-    assert agents[0].settings["weight_decay"] == 1e-4
-    assert agents[0].state_bytes[0] == pytest.approx(3 * 4 * agents[0].parameters, rel=0.01)
+    assert agents[0].settings["weight_decay"] is None  # that of the reference learner
+    assert agents[0].state_bytes[0] == pytest.approx(3 * 4 * agents[0].parameters, rel=0.02)

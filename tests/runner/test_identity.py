@@ -305,20 +305,13 @@ def test_probabilities_are_not_taken_for_logits(caplog, spoil):
     assert not caplog.text
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "steps"),
-    [
-        ("Mastery-Color-Small-v1", {}, [1, 2, 3]),
-        (MASTERY, {"network": "reference"}, [1, 2, 3]),
-        (MASTERY, {}, [0, 1, 1]),
-    ],
-)
-def test_maml_uses_its_trials_before_the_check_unless_it_is_the_released_one(name, options, steps):
+@pytest.mark.parametrize("name", ["Mastery-Color-Small-v1", MASTERY])
+def test_maml_uses_the_trials_that_it_has_gathered_before_the_check(name):
     def agent(spec, seed):
-        made = find_agent("maml", options, spec.reference)(spec, seed)
+        made = find_agent("maml", {"episode": 200})(spec, seed)
         made.end_stage = lambda *_: found.append(made.steps)
         return made
 
     found = []
     seqbench.run(tiny(name, epoch_size=150, train_size=150, batch_size=50), agent)
-    assert found == steps
+    assert found == [1, 2, 3]

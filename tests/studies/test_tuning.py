@@ -71,7 +71,7 @@ def test_the_best_setting_is_chosen_drawn_and_written_as_a_study(tune, cli, tmp_
         {"margin": 0.5, "sizes": [[1, 2]]},
     )
     listed = cli("study", "own/mine-chosen.toml", "--dry-run")[1].splitlines()
-    assert len(listed) == 20 and sum("control=scratch" in line for line in listed) == 10
+    assert len(listed) == 10
 
 
 def test_the_line_of_sensitivity_leaves_out_the_default(tune, monkeypatch):
