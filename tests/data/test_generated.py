@@ -1,15 +1,17 @@
-"""Generated folders, archives and published files: each gives usable data or a clear refusal."""
+"""Generated folders, archives and published files.
+
+Sound ones must be read with the right content. Damaged ones give usable data or a clear refusal.
+"""
 
 import gzip
 import io
 import struct
 import zipfile
-from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image
@@ -31,15 +33,25 @@ def damaged(content, damage):
     return content[:at] + (new and new + content[at + len(new) :])
 
 
-def usable_or_refused(data="Custom", **options):
-    with suppress(seqbench.InputError):
+def load(data="Custom", *, may_refuse, **options):
+    """Return the data, or None if it is refused and may be."""
+    try:
         found = seqbench.make(f"Path-Blur-{data}-Small-v0", **options).data
-        assert len(set(found.classes)) == len(found.classes) > 1
-        assert len({split.pixels.shape[1:] for split in found.splits.values()}) == 1
-        for split in found.splits.values():
-            assert split.pixels.dtype == np.uint8
-            assert len(split.pixels) == len(split.labels) > 0
-            assert set(split.labels[:, 0]) <= set(range(len(found.classes)))
+    except seqbench.InputError:
+        if may_refuse:
+            return None
+        raise
+    assert len(set(found.classes)) == len(found.classes) > 1
+    return found
+
+
+def contents(data):
+    """Return the first pixel and the class of each image."""
+    return sorted(
+        (int(image[0, 0, 0]), data.classes[label])
+        for split in data.splits.values()
+        for image, (label,) in zip(split.pixels, split.labels, strict=True)
+    )
 
 
 @given(
@@ -54,15 +66,32 @@ def usable_or_refused(data="Custom", **options):
         max_size=4,
     ),
 )
+@example("", [])
+@example("train", [])
 def test_any_folder(tmp_path_factory, base, more):
-    root = tmp_path_factory.mktemp("folder")
-    sound = [([base, name], KINDS[0], (8, 8), None) for name in "abab"]
+    root = tmp_path_factory.mktemp("folder") / "images"
+    sound = [([base, name], ("L", "png"), (8, 8), None) for name in "abab"]
     for number, (parts, (mode, kind), size, damage) in enumerate(sound + more):
         content, path = io.BytesIO(), root.joinpath(*parts, f"{number}.{kind}")
-        Image.new(mode, size, 30 * number).save(content, kind)
+        Image.new(mode, size, 30 * number + 1).save(content, kind)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(damaged(content.getvalue(), damage))
-    usable_or_refused(data=root, image_size=8)
+    if data := load(data=root, image_size=8, may_refuse=bool(more)):
+        expected = {(1, "a"), (31, "b"), (61, "a"), (91, "b")}
+        assert set(contents(data)) >= expected if more else set(contents(data)) == expected
+
+
+@given(
+    st.lists(st.sampled_from(["a", "b", "-1", "٣", "é", "x.png", "a b"]), min_size=2, unique=True),
+    st.sampled_from([("RGB", "png"), ("L", "bmp"), ("LA", "png"), ("RGBA", "tiff"), ("P", "gif")]),
+    st.tuples(st.integers(1, 40), st.integers(1, 40)),
+)
+def test_any_sound_folder_is_read(tmp_path_factory, names, kind, size):
+    root, expected = tmp_path_factory.mktemp("sound"), [*enumerate(names * 3)]
+    for level, name in expected:
+        (root / name).mkdir(exist_ok=True)
+        Image.new("L", size, level).convert(kind[0]).save(root / name / f"{level}.{kind[1]}")
+    assert contents(load(data=root, image_size=8, may_refuse=False)) == expected
 
 
 ANY_ARRAY = arrays.arrays(
@@ -72,12 +101,28 @@ ANY_ARRAY = arrays.arrays(
 
 
 @given(st.dictionaries(st.sampled_from(["x", "y", "x_test", "y_test"]), ANY_ARRAY), DAMAGE)
+@example({}, None)
 def test_any_archive(tmp_path_factory, changes, damage):
     content, path = io.BytesIO(), tmp_path_factory.getbasetemp() / "any.npz"
-    sound = {"x": np.arange(24, dtype="u1").reshape(6, 2, 2), "y": np.arange(6) % 2}
+    sound = {"x": np.arange(6, dtype="u1").repeat(4).reshape(6, 2, 2), "y": np.arange(6) % 2}
     np.savez(content, **sound | {f"{key}_test": part for key, part in sound.items()} | changes)
     path.write_bytes(damaged(content.getvalue(), damage))
-    usable_or_refused(data=path, image_size=8)
+    data = load(data=path, image_size=8, may_refuse=bool(changes or damage))
+    if data and not (changes or damage):
+        assert contents(data) == sorted([(n, str(n % 2)) for n in range(6)] * 2)
+
+
+@given(
+    st.sampled_from([("u1", 1), ("i8", 1), ("u2", 257), ("f2", 1), ("f4", 1 / 255), (">f8", 1)]),
+    st.sampled_from([(2, 5), (1, 5, 2), (3, 5, 2), (5, 2, 1), (5, 2, 3)]),
+    st.sampled_from(["u1", "i8", "f4", "U1", "S1"]),
+)
+def test_any_sound_archive_is_read(tmp_path_factory, kind, shape, label_kind):
+    path, levels = tmp_path_factory.getbasetemp() / "sound.npz", range(5, 256, 50)
+    images = np.stack([np.full(shape, level * kind[1], kind[0]) for level in levels])
+    np.savez(path, x=images, y=(np.arange(6) % 2).astype(label_kind))
+    data = load(data=path, image_size=8, may_refuse=False)
+    assert contents(data) == [(level, str(n % 2)) for n, level in enumerate(levels)]
 
 
 def write_mnist(folder, pack=bytes):
@@ -90,10 +135,14 @@ def write_mnist(folder, pack=bytes):
 
 
 @given(st.sampled_from([bytes, gzip.compress]), st.integers(0, 3), DAMAGE)
+@example(bytes, 0, None)
+@example(gzip.compress, 0, None)
 def test_any_damage_to_a_published_file(tmp_path_factory, pack, number, damage):
     file = write_mnist(tmp_path_factory.mktemp("mnist"), pack)[number]
     file.write_bytes(damaged(file.read_bytes(), damage))
-    usable_or_refused("MNIST", data_dir=file.parent)
+    data = load("MNIST", data_dir=file.parent, may_refuse=damage is not None)
+    if damage is None:
+        assert sorted(data.splits["test"].labels[:, 0]) == [*range(8)]
 
 
 def test_a_published_file_is_unpacked_only_up_to_a_limit(tmp_path, monkeypatch):

@@ -110,7 +110,7 @@ def test_a_class_is_one_however_its_number_is_written(tmp_path, written, changed
 @pytest.mark.parametrize(
     ("changed", "cause"),
     [
-        *((each, f"Lines 2 and .* {each!r} and 'cat'") for each in ("CAT", "cat.", "\uff43at")),
+        *((each, f"Line 2 .* {each!r}. Line .* 'cat'") for each in ("CAT", "cat.", "\uff43at")),
         *((each, "Line 2 .* has no class") for each in ("NaN", "n/a", "#DIV/0!")),
     ],
 )
@@ -160,7 +160,7 @@ def test_tiny_imagenet(tmp_path, caplog):
     data = load(tmp_path)
     assert_read_rightly(data, n_test=0)
     assert len(data.splits["validation"]) == 10
-    assert "Left out the test images, which have no labels" in caplog.text
+    assert "Left out 1 images that have no label" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_tiny_imagenet(tmp_path, caplog):
         ("{split}_images/{n}.png", None, "splits without class folders"),
         ("{split}/{within}.png", "id,label\n1.png,cat\n2.png,dog", "could mean"),
         ("part_{split[1]}/{n}.png", "id,label\n0.png,cat\n1.png,dog", "different classes"),
-        ("{split}/{n}.png", "id,a,b\n1.png,cat,x\n2.png,dog,y", "Name the one with the classes"),
+        ("{split}/{n}.png", "id,a,b\n1.png,cat,x\n2.png,dog,x", "Set label_column"),
     ],
 )
 def test_an_ambiguous_layout_is_refused(tmp_path, place, table, cause):
@@ -186,17 +186,10 @@ def test_classes_may_be_named_like_splits(tmp_path):
     assert load(tmp_path).classes == ("freight_train", "test_tube", "zebra")
 
 
-@pytest.mark.parametrize(
-    ("arrays", "unused"),
-    [
-        ({"x_train": RGB, "y_train": NAMES, "x_dev": RGB, "y_dev": NAMES}, "x_dev, y_dev"),
-        ({f"arr_{n}": (RGB, NAMES)[n % 2] for n in range(4)}, "arr_2, arr_3"),
-    ],
-)
-def test_arrays_that_are_not_used_are_named(tmp_path, caplog, arrays, unused):
-    np.savez(tmp_path / "data.npz", **arrays)
-    load(tmp_path / "data.npz")
-    assert f"Left out the arrays {unused}" in caplog.text
+def test_arrays_that_are_not_used_are_named(tmp_path, caplog):
+    np.savez(tmp_path / "data.npz", x=RGB, y=NAMES, masks=RGB, ages=np.arange(40))
+    assert_read_rightly(load(tmp_path / "data.npz"), n_test=0)
+    assert "Left out the arrays masks, ages" in caplog.text
 
 
 def dots(*counts):
@@ -225,9 +218,9 @@ def test_every_class_is_trained_on(counts, train_size):
 def test_a_class_that_cannot_be_kept_or_scored_is_named(caplog):
     with pytest.raises(InputError, match="too few for 4 classes"):
         load(dots(9, 9, 9, 9), train_size=3)
-    load(dots(200, 3))
+    load(dots(200, 1))
     assert "The test split has no image of 1 of the 2 classes, such as '1'" in caplog.text
-    assert "Your data: 143 train, 30 validation, 30 test images. 2 classes" in caplog.text
+    assert "Your data: 141 train, 30 validation, 30 test images. 2 classes" in caplog.text
 
 
 def test_a_random_dataset_gives_the_same_data_every_time(caplog):
@@ -255,9 +248,6 @@ def test_dicts_pairs_of_datasets_and_their_class_names(tmp_path):
     train, test = ImageFolder(tmp_path / "train"), ImageFolder(tmp_path / "test")
     assert_read_rightly(load((train, test)))
     assert load(torch.utils.data.Subset(train, range(25))).classes == ("cat", "dog")
-    test.classes = ["dog", "emu"]  # as when a split lacks a class, and so numbers the rest anew
-    with pytest.raises(InputError, match="number their classes differently"):
-        load((train, test))
 
 
 @pytest.mark.parametrize("name", ["MNIST", "FashionMNIST", "CIFAR10", "CIFAR100", "SVHN"])
@@ -284,5 +274,9 @@ def test_a_public_set_depends_on_its_content_alone(tmp_path, name):
 
 def test_a_public_sets_files_are_own_data_too(tmp_path):
     write_public_sets(tmp_path)
+    with pytest.raises(InputError, match="several public sets"):
+        load(tmp_path)
+    for file in {*tmp_path.iterdir()} - {*tmp_path.glob("*-ubyte")}:
+        file.unlink()
     data = load(tmp_path, "Mastery-Custom-Small-v1")
     assert (data.tasks, data.facts.image_shape) == (tuple("0123456789"), (1, 16, 16))

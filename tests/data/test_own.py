@@ -8,7 +8,8 @@ from torch.utils.data import Dataset, TensorDataset
 
 import seqbench
 from seqbench import InputError
-from seqbench.data.sources.pictures import from_file
+from seqbench.data.sources import OwnOptions
+from seqbench.data.sources.conversion import Collection, convert
 
 RGB = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
 GREY = RGB[..., 0]
@@ -60,25 +61,21 @@ def test_given_splits_are_kept(tmp_path):
     assert sorted(test.pixels.sum((1, 2, 3))) == sorted(RGB[[0, 19]].sum((1, 2, 3)))
 
 
-def test_splits_under_other_names_are_never_taken_for_classes(tmp_path, caplog):
-    write(tmp_path / "training_set")
-    write(tmp_path / "eval")
+def test_splits_under_other_names_are_never_taken_for_classes_or_replaced(tmp_path):
+    write(tmp_path / "seen")
+    write(tmp_path / "unseen")
     with pytest.raises(InputError, match="may be splits"):
         load(tmp_path)
-    (tmp_path / "training_set").rename(tmp_path / "train")
-    assert load(tmp_path).classes == ("cat", "dog")
-    assert f"Left out {tmp_path / 'eval'}" in caplog.text
-
-
-def test_twelve_bit_images_get_a_notice(caplog):
-    load(list(zip(GREY.astype("u2") * 16, LABELS, strict=True)))
-    assert "No pixel is brighter than 16" in caplog.text
+    (tmp_path / "seen").rename(tmp_path / "train")
+    with pytest.raises(InputError, match=r"unseen has class folders.*Rename it"):
+        load(tmp_path)
 
 
 def test_kinds_of_image_file(tmp_path):
     def read(image, **options):
         image.save(tmp_path / "x.png", **options)
-        return from_file(tmp_path / "x.png", 16).transpose(1, 2, 0)
+        files = Collection("the file", lambda: [tmp_path / "x.png"])
+        return convert([files], OwnOptions(image_size=16))[0][0].transpose(1, 2, 0)
 
     grey = np.stack([GREY[0]] * 3, -1)
     assert np.array_equal(read(Image.fromarray(GREY[0])), grey)
@@ -126,9 +123,10 @@ def test_a_dark_float_image_is_scaled_like_the_rest():
     )
 
 
-def test_copies_across_splits_get_a_notice(caplog):
-    load([(GREY[label], label) for label in LABELS])
-    assert "6 held-out images have copies" in caplog.text
+def test_copies_across_given_splits_are_kept_with_a_notice(caplog):
+    items = list(zip(GREY, LABELS, strict=True))
+    assert load((items[2:18], items[:2] + items[18:], items[8:12])).facts.sizes["test"] == 4
+    assert "4 of the validation and test images that you gave also occur" in caplog.text
 
 
 def test_an_unreadable_image_and_an_empty_class_are_named(tmp_path):
@@ -151,6 +149,8 @@ def test_an_unreadable_image_and_an_empty_class_are_named(tmp_path):
         ([], "no images"),
         ([(GREY[0], 1)] * 5, "at least two"),
         ([(GREY[0], 0), (GREY[1], 1)], "too few"),
+        ([(GREY[0], 0), (GREY[1], 1)] * 10, "Only 2 of the 20 images differ"),
+        ([(image, label) for image in GREY for label in (0, 1)], "also occurs in another class"),
         ([(GREY[0] / 100 - 1, 0)], "normalisation"),
         ([(GREY[0] * np.nan, 0)], "nan"),
         ([(GREY[0], 0.5)], "label 0.5"),

@@ -16,7 +16,7 @@ from torchvision import datasets
 
 import seqbench
 from seqbench import InputError
-from seqbench.data.sources import downloads
+from seqbench.data.sources import downloads, public_sets
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -121,6 +121,16 @@ def test_a_truncated_file_is_named(tmp_path, name, write, file):
     os.truncate(tmp_path / file, (tmp_path / file).stat().st_size - 9)
     with pytest.raises(InputError, match=f"{file} is cut short.*Replace it"):
         load(name, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["MNIST", "FashionMNIST"])
+def test_another_set_with_the_same_file_names_and_sizes_is_refused(tmp_path, monkeypatch, name):
+    write_mnist(tmp_path)
+    monkeypatch.setitem(public_sets._PUBLISHED_SIZES, name, (100, 20))
+    with pytest.raises(InputError, match=f"are not those of {name}"):
+        load(name, tmp_path)
+    monkeypatch.setitem(public_sets._FIRST_LABELS, name, [*range(10)])
+    assert load(name, tmp_path).facts.sizes["test"] == 20
 
 
 def test_a_batch_that_would_run_code_is_refused(tmp_path):

@@ -6,7 +6,7 @@ The readers are imported only when data is loaded, since they bring SciPy and Pi
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -34,7 +34,8 @@ class SceneOptions(Options):
         return self
 
 
-# Where data lies is no rule of the protocol, and no record holds it: the fingerprint stands for it.
+# Records do not hold the options that say where data lies or how it is read (`exclude=True`).
+# They hold the fingerprint of the images and labels that were read.
 
 
 class PublicOptions(Options):
@@ -49,6 +50,10 @@ class OwnOptions(Options):
     """A folder, a table of labels, an .npz file, a Dataset, or Datasets (train, test)."""
     image_size: Side = 32
     """Images are cropped to a square and resized to this side."""
+    label_column: str | None = Field(None, exclude=True, coerce_numbers_to_str=True)
+    """The table column, array or Dataset key with the classes, or "folder" for class folders."""
+    fourth_channel: Literal["alpha", "ignore"] | None = Field(None, exclude=True)
+    """Whether a fourth channel is transparency or is left out. By default its values decide."""
 
 
 def _call(module: str, function: str, options: Options, **more: Any) -> Any:

@@ -1,256 +1,162 @@
-"""Labelled images from a folder: of class folders, or of images that a table describes."""
+"""Reading labelled images from a folder, with its class folders and its tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from seqbench.data.sources import pictures, tables
-from seqbench.data.sources.labelled import (
-    SPLIT_NAMES,
-    Found,
-    Labelled,
-    one_spelling,
-    require_room,
-    split_in,
-)
-from seqbench.data.sources.tables import Files, Table, read_table
+from seqbench.data.sources import OwnOptions
+from seqbench.data.sources.class_folders import Layout, class_folders, splits_of_folders
+from seqbench.data.sources.conversion import Collection, convert
+from seqbench.data.sources.folder_labels import FOLDER, Labels, are_shards, choose_labels
+from seqbench.data.sources.given_splits import splits_of_images
+from seqbench.data.sources.image_files import ImageIndex, files_below, is_image, subfolders
+from seqbench.data.sources.labelled import Found, Labelled, require_room
+from seqbench.data.sources.split_names import HELD_OUT, split_in, without_split
+from seqbench.data.sources.table_search import TableSearch
+from seqbench.data.sources.tables import Table
+from seqbench.data.sources.tables_above import tables_above
 from seqbench.errors import InputError
 from seqbench.notices import log
 
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga", ".heic", ".heif"}
-_NO_CLASSES = {"images", "image", "imgs", "img", "data", "photos", "pictures"}
-_NOT_LABELS = ("readme", "license", "sample_submission", "samplesubmission")
 
-Layout = dict[str, dict[str, list[Path]]]  # the files of each class of each split
+class _Folder:
+    """A folder's images, and what its subfolders say about them."""
 
-
-def _visible(folder: Path) -> list[Path]:
-    clutter = (".", "~$", "__MACOSX", "__pycache__", "@eaDir")
-    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(clutter))
-    return sorted(entries, key=lambda entry: one_spelling(entry.name))
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return [entry for entry in _visible(folder) if entry.is_dir()]
-
-
-def _image_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    for entry in _visible(folder):
-        if entry.is_dir():
-            if entry.resolve() not in above:  # a link may lead back up
-                yield from _image_files(entry, (*above, folder.resolve()))
-        elif entry.suffix.lower() in _SUFFIXES:
-            yield entry
-
-
-def _loose(folder: Path) -> list[Path]:
-    return [entry for entry in _visible(folder) if entry.suffix.lower() in _SUFFIXES]
-
-
-def _inner(folder: Path) -> Path:
-    """Below the folders that only wrap one other, as unpacked archives do."""
-    for _ in range(5):
-        inside = _subfolders(folder)
-        if len(inside) != 1 or _loose(folder) or not _subfolders(inside[0]):
-            break
-        folder = inside[0]
-    return folder
-
-
-def from_folder(root: Path, side: int, attributes: bool) -> Found:
-    """Attributes come from a table. Classes come from class folders, and else from a table."""
-    layout, refusal = None, None
-    try:
-        layout = class_folders(root)
-    except InputError as error:
-        refusal = error
-    files = Files(list(_image_files(root)), root)
-    places = [root, _inner(root)] if layout else [root, _inner(root), root.absolute().parent]
-    found = next(filter(None, (_tables_in(each, files, bool(layout)) for each in places)), [])
-    if found and (layout is None or (attributes and any(t.attribute_names() for t in found))):
-        return _described(found, files, side, attributes)
-    if layout is None:
-        assert refusal
-        if unfit := _table_paths(root):
-            cause = f"No row of {unfit[0]} has both the name of an image and a label."
-            raise InputError(f"{refusal} {cause}")
-        raise refusal
-    for table in found:
-        _require_agreement(table, layout)
-    require_room(sum(len(own) for split in layout.values() for own in split.values()), side)
-    return Found(
-        {
-            name: [(pictures.from_file(f, side), c) for c, own in classes.items() for f in own]
-            for name, classes in layout.items()
-        }
-    )
-
-
-def _require_agreement(table: Table, layout: Layout) -> None:
-    """Folders such as part_1 and part_2 are no classes if a table groups their images otherwise."""
-    if not table.has_classes:
-        log.warning("The classes are the folders' names, and %s is not used.", table.path)
-        return
-    folder = {f: name for split in layout.values() for name, own in split.items() for f in own}
-    labels = zip(table.files, table.classes(), strict=True)
-    pairs = {(folder[file], str(label)) for file, label in labels if file in folder}
-    if any(len({pair[side] for pair in pairs}) < len(pairs) for side in (0, 1)):
-        raise InputError(
-            f"The folders and {table.path} give the images different classes. Set data to the "
-            "table, or move it away to use the folders."
-        )
-
-
-def from_table(path: Path, side: int, attributes: bool) -> Found:
-    """The images are in or below the table's folder, or beside that folder."""
-    for root in path.absolute().parents[:2]:
-        files = Files(list(_image_files(root)), root)
-        if table := read_table(path, files):
-            beside = (
-                each for each in _visible(path.parent) if _is_partition(each) and each != path
-            )
-            parts = filter(None, (read_table(each, files) for each in beside))
-            return _described([table, *parts], files, side, attributes)
-    raise InputError(f"{path} names no image in its folder. Put the table beside the images.")
-
-
-def class_folders(root: Path) -> Layout:
-    root = _inner(root)
-    folders = _subfolders(root)
-    parts = _split_folders(folders)
-    if "train" in parts and _subfolders(parts["train"]):
-        layout = {name: _classes(_unwrapped(folder), root) for name, folder in parts.items()}
-        for folder in sorted(set(folders) - set(parts.values())):
-            log.warning("Left out %s. The splits are named train, val and test.", folder)
-        return layout
-    if len(parts) > 1:  # a class may be named "train", but not beside one named "test"
-        raise InputError(
-            f"The folders {' and '.join(f.name for f in parts.values())} in {root} are splits "
-            "without class folders, and no table there names their images. Add class folders, or "
-            "a labels.csv with each image's file name and label."
-        )
-    inner = [{entry.name for entry in _subfolders(_inner(folder))} for folder in folders]
-    if len(inner) > 1 and len(set.intersection(*inner)) > 1:
-        raise InputError(
-            f"The folders in {root} hold folders of the same names, so they may be splits and not "
-            "classes. Name splits train, val and test, or put images directly in their classes."
-        )
-    return {"train": _classes(root, root)}
-
-
-def has_split_folders(root: Path) -> bool:
-    return "train" in _split_folders(_subfolders(root))
-
-
-def _split_folders(folders: list[Path]) -> dict[str, Path]:
-    """Names such as seg_train count only where they could not be classes, as test_tube could."""
-    named = [(SPLIT_NAMES.get(folder.name.lower()), folder) for folder in folders]
-    if "train" not in dict(named):
-        named = [(split_in(folder.name), folder) for folder in folders]
-        found = dict(named)
-        is_nested = "train" in found and len(_subfolders(_unwrapped(found["train"]))) > 1
-        if len(found.keys() - {None}) < 2 or (None in found and not is_nested):
-            return {}
-    parts: dict[str, Path] = {}
-    for name, folder in named:
-        if name and parts.setdefault(name, folder) != folder:
-            raise InputError(f"{parts[name]} and {folder} are both {name} splits. Keep one.")
-    return parts
-
-
-def _unwrapped(split: Path) -> Path:
-    """seg_train/seg_train, or train/images where that holds the classes."""
-    inside = _subfolders(split)
-    if len(inside) == 1 and (split_in(inside[0].name) or inside[0].name.lower() in _NO_CLASSES):
-        return inside[0] if _subfolders(inside[0]) else split
-    return split
-
-
-def _classes(folder: Path, root: Path) -> dict[str, list[Path]]:
-    files = {entry: list(_image_files(entry)) for entry in _subfolders(folder)}
-    if not files or (len(files) == 1 and next(iter(files)).name.lower() in _NO_CLASSES):
-        return _listed_classes(folder, root)
-    for entry, own in files.items():
-        if not own:
-            raise InputError(f"The class folder {entry} has no images. Add some, or remove it.")
-    if loose := _loose(folder):
-        log.warning("Left out %d images in %s, which are in no class folder.", len(loose), folder)
-    return {one_spelling(entry.name): own for entry, own in files.items()}
-
-
-def _listed_classes(folder: Path, root: Path) -> dict[str, list[Path]]:
-    """Tiny ImageNet's validation split: `images`, and a list of their classes and boxes."""
-    listing = folder / f"{folder.name}_annotations.txt"
-    table = listing.is_file() and read_table(listing, Files(list(_image_files(folder)), folder))
-    if table:
-        classes = defaultdict(list)
-        for file, name in zip(table.files, next(iter(table.columns.values())), strict=True):
-            classes[name].append(file)
-        return classes
-    if folder != root and split_in(folder.name) == "test" and any(_image_files(folder)):
-        return {}  # as competitions give it, without labels
-    raise InputError(
-        f"{folder} has no class folders. Put each class's images in its own folder, or add a "
-        "labels.csv with each image's file name and label."
-    )
-
-
-def _table_paths(folder: Path) -> list[Path]:
-    return [
-        entry
-        for entry in _visible(folder)
-        if entry.suffix.lower() in tables.SUFFIXES
-        and entry.is_file()
-        and not entry.name.lower().startswith(_NOT_LABELS)
-    ]
-
-
-def _tables_in(folder: Path, files: Files, has_classes: bool) -> list[Table]:
-    found: list[Table] = []
-    for path in _table_paths(folder) if files.all else ():
+    def __init__(self, root: Path) -> None:
+        files = list(files_below(root))
+        self.images = ImageIndex([file for file in files if is_image(file)], root)
+        self.layout: Layout | None = None
+        self.why_no_classes = ""
         try:
-            found += filter(None, [read_table(path, files)])
+            self.layout = class_folders(root)
         except InputError as error:
-            if not has_classes:
-                raise
-            log.warning("The classes are the folders' names. %s", error)
-    return found
+            self.why_no_classes = str(error)
+        self.splits = splits_of_folders(self.images.files, root)
+        if self.layout and self.layout.splits:
+            self.splits = self.layout.splits | self.splits
+        self.search = TableSearch(files, self.images, self.splits, self.layout is not None)
 
 
-def _is_partition(path: Path) -> bool:
-    return "partition" in path.stem.lower() and path.suffix.lower() in tables.SUFFIXES
+def from_folder(root: Path, options: OwnOptions, attributes: bool) -> Found:
+    folder = _Folder(root)
+    layout, search = folder.layout, folder.search
+    with_labels = with_splits = search.inside()
+    has_labels = any(table.columns for table in with_labels)
+    needs_labels = layout is None or are_shards(layout)
+    needs_labels |= options.label_column not in (None, FOLDER)
+    above = partial(tables_above, folder.images, folder.splits)
+    # A table in the folder above never stands in for one of the folder's own.
+    if needs_labels and not has_labels and not search.own_tables():
+        with_labels = with_splits = with_labels + above(needs_labels=True, only_lists=False)
+    elif not (folder.splits or any(table.gives_splits for table in with_splits)):
+        with_splits = with_splits + above(needs_labels=False, only_lists=bool(search.own_tables()))
+    return _read(folder, layout, with_labels, with_splits, options, attributes)
 
 
-def _described(found: list[Table], files: Files, side: int, attributes: bool) -> Found:
-    parts = [table for table in found if _is_partition(table.path)]
-    found = [table for table in found if table not in parts and table.columns]
-    if attributes and any(table.attribute_names() for table in found):
-        found = [table for table in found if table.attribute_names()]
+def from_table(path: Path, options: OwnOptions, attributes: bool) -> Found:
+    """Read the images that a table names, which are in or below its folder, or beside that."""
+    path = path.absolute()
+    for root in path.parents[:2]:
+        folder = _Folder(root)
+        if table := folder.search.read(path):
+            break
     else:
-        attributes = False
-    listed = [file for table in found for file in table.files]
-    if not found or len(set(listed)) < len(listed):
-        names = ", ".join(table.path.name for table in found or parts)
-        raise InputError(f"Cannot tell which of {names} has the labels. Set data to that table.")
+        raise InputError(f"{path} names no image in its folder. Put the table beside the images.")
+    others = [each for each in folder.search.paths if each != path]
+    chosen = [table]
+    if table.named_split:
+        chosen += _other_splits(table, folder.search, others)
+    with_splits = chosen
+    if not table.gives_splits:
+        with_splits = chosen + folder.search.inside(folder.search.about_splits(others))
+    if table.columns and options.label_column != FOLDER:
+        return _read(folder, None, chosen, with_splits, options, attributes, is_named=True)
+    with_labels = [each for each in folder.search.inside(others) if not each.named_split]
+    return _read(
+        folder, folder.layout, with_labels, with_splits, options, attributes, is_named=True
+    )
 
-    names_of = {tuple(table.attribute_names()) for table in found} if attributes else {()}
-    if len(names_of) > 1:
-        raise InputError(f"{found[0].path} and the tables beside it have different attributes.")
-    headings = names_of.pop()
-    given = {file: split for table in parts for file, split in table.partition().items()}
-    require_room(len(listed), side)
-    splits: dict[str, Labelled] = defaultdict(list)
-    for table in found:
-        labels = table.attributes(list(headings)) if attributes else table.classes()
-        for file, label, split in zip(table.files, labels, table.splits, strict=True):
-            own = given.get(file) or split or "train"
-            splits[own].append((pictures.from_file(file, side), label))
+
+def _other_splits(table: Table, search: TableSearch, others: list[Path]) -> list[Table]:
+    """Return the tables that belong to one such as train1.txt: val1.txt and test1.txt."""
+    stem = without_split(table.path.stem)
+    others = [path for path in search.about_splits(others) if path.suffix == table.path.suffix]
+    alike = [path for path in others if without_split(path.stem) == stem]
+    found = [each for each in search.inside(alike) if each.named_split != table.named_split]
+    known = {None, table.named_split, *(each.named_split for each in found)}
+    rest = [path for path in others if split_in(path.stem) not in known]
+    return found + search.inside(rest)
+
+
+def _read(
+    folder: _Folder,
+    layout: Layout | None,
+    with_labels: list[Table],
+    with_splits: list[Table],
+    options: OwnOptions,
+    attributes: bool,
+    is_named: bool = False,
+) -> Found:
+    """Label the images, put them into their splits, and convert them.
+
+    Args:
+        folder: the images.
+        layout: the class folders, if they may give the labels.
+        with_labels: the tables that may give the labels.
+        with_splits: the tables that may give the splits.
+        options: the user's options.
+        attributes: whether attributes are preferred to classes.
+        is_named: whether the user gave a table as `data`, so that it overrules the folders.
+    """
+    if layout is None and not any(table.columns for table in with_labels):
+        unfit = folder.search.own_tables()
+        cause = f" No row of {unfit[0]} has both the name of an image and a label." if unfit else ""
+        raise InputError(folder.why_no_classes + cause)
+    labels = choose_labels(layout, with_labels, options.label_column, attributes)
+    by_folder = layout.splits if layout and labels.are_from_folders else folder.splits
+    tables_decide = is_named or not labels.are_from_folders
+    splits = splits_of_images(list(labels.of_files), with_splits, by_folder, tables_decide)
+    used = [*labels.tables, *(table for table in with_splits if table.gives_splits)]
+    if len(set(splits.values())) < 2 and not is_named:
+        folder.search.require_no_unread_splits(with_splits)
+    if layout and labels.are_from_folders:
+        _require_no_unnamed_split(layout, set(splits.values()))
+    _report_left_out(folder, labels, splits, list(dict.fromkeys(used)))
+
+    require_room(len(splits), options.image_size)
+    images = Collection(f"the images in {folder.images.root}", partial(iter, splits))
+    [pixels] = convert([images], options)
+    found: dict[str, Labelled] = defaultdict(list)
+    for image, (file, split) in zip(pixels, splits.items(), strict=True):
+        found[split].append((image, labels.of_files[file]))
+    return Found(dict(found), labels.attributes, tuple(dict.fromkeys(each.path for each in used)))
+
+
+def _require_no_unnamed_split(layout: Layout, given: set[str]) -> None:
+    """Refuse to draw a test split at random if the folder beside `train` may be the user's own."""
+    classes = set(layout.classes.values())
+    for other in layout.other_folders if given.isdisjoint(("test", HELD_OUT)) else ():
+        if classes.intersection(each.name for each in subfolders(other)):
+            raise InputError(
+                f"{other} has class folders, but its name does not say which split it is. "
+                "Rename it to val or test, or move it away."
+            )
+
+
+def _report_left_out(
+    folder: _Folder, labels: Labels, splits: dict[Path, str], tables: list[Table]
+) -> None:
+    for table in tables:
         if table.unmatched:
             log.warning(
-                "Left out %d rows of %s that name no image, first in line %d.",
+                "Left out %d rows of %s that name no image. The first is in line %d.",
                 *(len(table.unmatched), table.path, table.unmatched[0]),
             )
-    if unlisted := sorted(set(files.all) - set(listed)):
-        log.warning("Left out %d images that no table has, such as %s.", len(unlisted), unlisted[0])
-    return Found(dict(splits), headings or None)
+    left_out = defaultdict(list)
+    for file in folder.images.files:
+        if file not in labels.of_files:
+            left_out["have no label"].append(file)
+        elif file not in splits:
+            left_out["are in none of the given splits"].append(file)
+    for reason, files in left_out.items():
+        log.warning("Left out %d images that %s, such as %s.", len(files), reason, files[0])

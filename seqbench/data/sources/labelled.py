@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +16,17 @@ from seqbench.memory import require_memory
 Label = str | NDArray[np.uint8]  # a class, or 0 or 1 for each attribute
 Labelled = list[tuple[pictures.Pixels, Label]]
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _YES = {"1", "yes", "y", "true", "t", "present"}
 _NO = {"0", "-1", "no", "n", "false", "f", "absent"}
 
 
 @dataclass(frozen=True)
 class Found:
-    """All that a reader found, by split."""
+    """The labelled images that a reader found, by split."""
 
     splits: dict[str, Labelled]
     names: tuple[str, ...] | None = None  # of the attributes, or of the classes 0, 1, …
+    tables: tuple[Path, ...] = ()  # the files that gave the labels or the splits
 
 
 def require_room(n: int, side: int) -> None:
@@ -41,11 +38,9 @@ def one_spelling(name: str) -> str:
     return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
 
 
-def split_in(name: str) -> str | None:
-    """The split that a name such as `seg_train` or `TestSet` speaks of, if just one."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    found = {SPLIT_NAMES.get(word.lower().removesuffix("set")) for word in words} - {None}
-    return found.pop() if len(found) == 1 else None
+def plain_heading(heading: str) -> str:
+    """Return a heading in a form in which `Class Name`, `class_name` and `ClassName` are equal."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).casefold())
 
 
 @lru_cache(4096)
@@ -57,10 +52,15 @@ def whole_number(text: str) -> str | None:
     return None
 
 
-def spelled(answer: object) -> str:
-    """A yes or a no in one spelling."""
-    text = str(answer).strip().lower()
+@lru_cache(4096)
+def spelled(answer: str) -> str:
+    """Return a cell in lower case, and a whole number in its simplest form."""
+    text = answer.strip().lower()
     return whole_number(text) or text
+
+
+def is_yes(answer: str) -> bool:
+    return answer in _YES
 
 
 def is_yes_or_no(answer: str) -> bool:
@@ -68,7 +68,7 @@ def is_yes_or_no(answer: str) -> bool:
 
 
 def presence(answers: list[str], what: str) -> NDArray[np.uint8]:
-    """One attribute's answers, as `spelled` gives them, as 0 and 1."""
+    """Turn one attribute's answers, as `spelled` gives them, into 0 and 1."""
     used = set(answers)
     if odd := sorted(answer for answer in used if not is_yes_or_no(answer)):
         raise InputError(f"{what} has the value {odd[0]!r:.40}. Use 1 and 0, or yes and no.")

@@ -7,33 +7,38 @@ from typing import Any
 import numpy as np
 
 from seqbench.data.scenes.features import SCENE_CLASSES
-from seqbench.data.sources import OwnOptions, tables
-from seqbench.data.sources.arrays import from_datasets, from_npz
+from seqbench.data.sources import OwnOptions, table_text
+from seqbench.data.sources.brightness import DARK
+from seqbench.data.sources.datasets import from_datasets
 from seqbench.data.sources.folders import from_folder, from_table
 from seqbench.data.sources.labelled import Found
+from seqbench.data.sources.npz import from_npz
+from seqbench.data.sources.own_subsets import own_subset
 from seqbench.data.sources.public_sets import as_own
-from seqbench.data.sources.subsets import sorted_by_content, subset
-from seqbench.data.splits import Data, Split
+from seqbench.data.sources.split_names import HELD_OUT
+from seqbench.data.sources.subsets import sorted_by_content
+from seqbench.data.splits import SPLITS, Data, Split
 from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import log
 
-_DARK = 32  # 12-bit values in a 16-bit file come out below this
 _MOST_SHOWN = 20  # names
 
 
 def own_classes(options: OwnOptions, by_content: bool) -> Data:
-    """One task: to tell the classes apart."""
-    given, classes = _numbered(_read(options.data, options.image_size, attributes=False))
+    """Read the user's data as one task, which is to tell the classes apart."""
+    found = _read(options, attributes=False)
+    given, classes = _numbered(found)
     data = Data(_cut(given, options, by_content, classes), classes)
     counts = np.bincount(data.splits["train"].labels[:, 0], minlength=len(classes))
-    _announce(data, "classes", [f"{name} ({n:,})" for name, n in zip(classes, counts, strict=True)])
+    shown = [f"{name} ({n:,})" for name, n in zip(classes, counts, strict=True)]
+    _announce(data, found, "classes", shown)
     return data
 
 
 def own_attributes(options: OwnOptions) -> Data:
-    """A task for each attribute, or for each class: is it present?"""
-    found = _read(options.data, options.image_size, attributes=True)
+    """Read the user's data as one yes-or-no task for each attribute, or for each class."""
+    found = _read(options, attributes=True)
     if isinstance(found.splits["train"][0][1], str):
         given, names = _numbered(found)
         one_hot = np.eye(len(names), dtype=np.uint8)
@@ -46,26 +51,30 @@ def own_attributes(options: OwnOptions) -> Data:
         splits = _cut(_stacked(found, lambda label: label), options, True, None)
     data = Data(splits, SCENE_CLASSES, names)
     shares = data.splits["train"].labels.mean(0)
-    _announce(data, "tasks", [f"{name} ({p:.0%})" for name, p in zip(names, shares, strict=True)])
+    shown = [f"{name} ({share:.0%})" for name, share in zip(names, shares, strict=True)]
+    _announce(data, found, "tasks", shown)
     return data
 
 
-def _read(source: Any, side: int, attributes: bool) -> Found:
+def _read(options: OwnOptions, attributes: bool) -> Found:
+    source = options.data
     if isinstance(source, str | os.PathLike):
         path = user_path(source)
         if not path.exists():
             raise InputError(f"There is no {path}. Set data to a folder, a table or an .npz file.")
         try:
             if path.is_dir():
-                found = as_own(path, side) or from_folder(path, side, attributes)
-            elif path.suffix.lower() in tables.SUFFIXES:
-                found = from_table(path, side, attributes)
+                found = as_own(path, options.image_size) or from_folder(path, options, attributes)
+            elif path.suffix.lower() in table_text.SUFFIXES:
+                found = from_table(path, options, attributes)
+            elif path.suffix.lower() in table_text.SPREADSHEETS:
+                raise InputError(f"The format of {path} is not read. Save it as CSV UTF-8.")
             else:
-                found = from_npz(path, side, attributes)
+                found = from_npz(path, options, attributes)
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     elif hasattr(source, "__getitem__") or hasattr(source, "__iter__"):
-        found = from_datasets(source, side, attributes)
+        found = from_datasets(source, options, attributes)
     else:
         raise InputError(
             "This scenario needs your images. Set data to a folder, a table of labels, an .npz "
@@ -74,8 +83,12 @@ def _read(source: Any, side: int, attributes: bool) -> Found:
     if not found.splits.get("train"):
         raise InputError("The data has no training images. Add some, or name no splits.")
     for name in [name for name, items in found.splits.items() if not items]:
-        log.warning("Left out the %s images, which have no labels.", name)
         del found.splits[name]
+    if held_out := found.splits.pop(HELD_OUT, None):
+        if free := [name for name in ("test", "validation") if name not in found.splits]:
+            found.splits[free[0]] = held_out
+        else:
+            log.warning("Left out %d images of a fourth split, such as eval.", len(held_out))
     if len({isinstance(items[0][1], str) for items in found.splits.values()}) > 1:
         raise InputError("Some splits have classes, and some attributes. Give all the same kind.")
     return found
@@ -131,24 +144,34 @@ def _cut(
 ) -> dict[str, Split]:
     if by_content:
         given = {name: sorted_by_content(split) for name, split in given.items()}
-    return subset(given, options.sizes, options.data_seed, classes)
+    return own_subset(given, options.sizes, options.data_seed, classes)
 
 
-def _announce(data: Data, kind: str, names: list[str]) -> None:
-    """As a warning, so that it shows without any set-up and a misreading can be seen."""
+def _announce(data: Data, found: Found, kind: str, names: list[str]) -> None:
+    """Say what was read. This is a warning so that it shows without any set-up of logging."""
     sizes = ", ".join(f"{n:,} {name}" for name, n in data.facts.sizes.items())
-    more = f" and {len(names) - _MOST_SHOWN} more" if names[_MOST_SHOWN:] else ""
+    more = f" and {len(names) - _MOST_SHOWN} more" if len(names) > _MOST_SHOWN else ""
+    given = ", ".join(f"{len(found.splits[s]):,} {s}" for s in SPLITS if s in found.splits)
+    origin = f"You gave {given} images." if len(found.splits) > 1 else "You gave no splits."
+    if drawn := [name for name in data.splits if name not in found.splits]:
+        origin += f" The {' and '.join(drawn)} images were drawn at random."
+    if found.tables:
+        origin += f" Tables used: {', '.join(map(str, found.tables)):.500}."
     log.warning(
-        "Your data: %s images. %d %s in training: %s%s.",
-        *(sizes, len(names), kind, ", ".join(names[:_MOST_SHOWN]), more),
+        "Your data: %s images. %d %s in training: %s%s.\n%s",
+        *(sizes, len(names), kind, ", ".join(names[:_MOST_SHOWN]), more, origin),
     )
     train = data.splits["train"].pixels
     trained = {image.tobytes() for image in train}
     held_out = (image for name in ("validation", "test") for image in data.splits[name].pixels)
     if leaks := sum(image.tobytes() in trained for image in held_out):
-        log.warning("%d held-out images have copies in the training split, which flatters.", leaks)
-    if (brightest := train.max()) < _DARK:
         log.warning(
-            "No pixel is brighter than %d of 255. Scale the images to their type's range.",
+            "%d of the validation and test images that you gave also occur in the training "
+            "split, so the scores will be too high.",
+            leaks,
+        )
+    if (brightest := train.max()) < DARK:
+        log.warning(
+            "The images are almost black: no pixel is brighter than %d of 255.",
             brightest,
         )

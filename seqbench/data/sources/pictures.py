@@ -1,4 +1,4 @@
-"""Bringing any picture to one form: RGB bytes [3, side, side]."""
+"""Converting one image to RGB bytes of shape [3, side, side]."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +13,9 @@ from seqbench.errors import InputError
 Pixels = NDArray[np.uint8]
 
 
-def from_file(path: Path, side: int) -> Pixels:
-    with _opened(path) as image:
-        return from_image(image, side)
-
-
 def exactly(path: Path, shape: tuple[int, int, int]) -> Pixels:
-    """A public set's image [C, H, W], which must not have been resized."""
-    with _opened(path) as image:
+    """Read a public set's image as [C, H, W], and refuse it if it was resized."""
+    with opened(path) as image:
         pixels = np.asarray(image.convert("L" if shape[0] == 1 else "RGB"))
     if pixels.shape[:2] != shape[1:]:
         raise InputError(
@@ -31,7 +26,7 @@ def exactly(path: Path, shape: tuple[int, int, int]) -> Pixels:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             yield image
@@ -43,14 +38,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def from_image(image: Image.Image, side: int) -> Pixels:
-    """Transparent parts become white. The middle square is kept."""
-    image = ImageOps.exif_transpose(image) or image
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
-        values = np.asarray(image)
-        scale = (
-            65535 if image.mode.startswith("I") else full_scale(values.min(), values.max(), True)
-        )
-        return from_array(values, scale, side)
+    """Resize the middle square of an 8-bit image. Transparent parts become white."""
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -58,8 +46,19 @@ def from_image(image: Image.Image, side: int) -> Pixels:
     return np.asarray(square).transpose(2, 0, 1)
 
 
-def from_array(values: np.ndarray, scale: float, side: int) -> Pixels:
-    """[H, W], or with 1, 3 or 4 channels first or last, and `scale` for white."""
+def from_array(values: np.ndarray, white: float, side: int) -> Pixels:
+    """Do as `from_image` for an array in which the value `white` is full brightness."""
+    return from_image(Image.fromarray(as_bytes(channels_last(values), white)), side)
+
+
+def as_bytes(values: np.ndarray, white: float) -> Pixels:
+    if values.dtype == np.uint8 and white == 255:
+        return values
+    return np.rint(values.astype(np.float64) * (255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def channels_last(values: np.ndarray) -> np.ndarray:
+    """Return an image as [H, W], [H, W, 3] or [H, W, 4]."""
     if values.ndim == 3 and values.shape[0] in (1, 3, 4) and values.shape[2] not in (1, 3, 4):
         values = values.transpose(1, 2, 0)
     if values.ndim == 3 and values.shape[2] == 1:
@@ -68,15 +67,4 @@ def from_array(values: np.ndarray, scale: float, side: int) -> Pixels:
         raise ValueError(
             f"its shape is {list(values.shape)}, not [H, W] or that with 1, 3 or 4 channels"
         )
-    levels = np.rint(values.astype(np.float64) * (255 / scale)).clip(0, 255).astype(np.uint8)
-    return from_image(Image.fromarray(levels), side)
-
-
-def full_scale(low: float, high: float, floating: bool) -> float:
-    """The value of white in a collection whose values span low to high."""
-    for scale in (1, 255) if floating else (1, 255, 65535):
-        if low >= -1e-3 and high <= scale * 1.001:
-            return scale
-    raise ValueError(
-        f"the values span {low:.3g} to {high:.3g}, not 0..1 or 0..255; leave out any normalisation"
-    )
+    return values

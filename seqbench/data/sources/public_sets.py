@@ -13,8 +13,8 @@ import numpy as np
 
 from seqbench.data.cache import cache_dir, cached_pixels
 from seqbench.data.sources import PublicOptions
+from seqbench.data.sources.class_folders import class_folders, has_split_folders
 from seqbench.data.sources.downloads import fetch
-from seqbench.data.sources.folders import class_folders, has_split_folders
 from seqbench.data.sources.formats import read_cifar, read_idx, read_svhn
 from seqbench.data.sources.labelled import Found, Labelled
 from seqbench.data.sources.pictures import exactly, from_array
@@ -63,6 +63,11 @@ def public_data(options: PublicOptions, name: str, by_content: bool) -> Data:
         other = _recognised(given)
         if other not in (None, name):
             raise InputError(f"The files in {root} are those of {other}. Use that set's id.")
+        if name in _FIRST_LABELS and not other and len(given["train"]) == _PUBLISHED_SIZES[name][0]:
+            raise InputError(
+                f"The files in {root} are not those of {name}, although sets such as KMNIST use "
+                "the same file names. To use them, give the folder as data to a Custom id."
+            )
     found = (len(given["train"]), len(given["test"]))
     if found != _PUBLISHED_SIZES[name]:
         log.warning(
@@ -76,19 +81,27 @@ def public_data(options: PublicOptions, name: str, by_content: bool) -> Data:
 
 
 def as_own(root: Path, side: int) -> Found | None:
-    """A public set's published files as the user's own data, if the folder has them."""
-    for name in ("FashionMNIST", "MNIST", *_CIFAR, "SVHN"):
-        if (files := _Files(name, root, download=False)).are_published():
-            given = _published(files)
-            known = _recognised(given) if name.endswith("MNIST") else name
-            splits: dict[str, Labelled] = {
-                split: [
-                    (from_array(image, 255, side), str(label))
-                    for image, (label,) in zip(each.pixels, each.labels, strict=True)
-                ]
-                for split, each in given.items()
-            }
-            return Found(splits, CLASSES[known] if known else None)
+    """Read a public set's published files as the user's own data, if the folder has them."""
+    sets = (
+        _Files(name, root, download=False) for name in ("FashionMNIST", "MNIST", *_CIFAR, "SVHN")
+    )
+    present = {path: files for files in sets if (path := files.first_published())}
+    if len(present) > 1:
+        raise InputError(
+            f"{root} holds several public sets: {', '.join(map(str, present))}. Set data to a "
+            "folder with the files of one."
+        )
+    for files in present.values():
+        given = _published(files)
+        known = _recognised(given) if files.name.endswith("MNIST") else files.name
+        splits: dict[str, Labelled] = {
+            split: [
+                (from_array(image, 255, side), str(label))
+                for image, (label,) in zip(each.pixels, each.labels, strict=True)
+            ]
+            for split, each in given.items()
+        }
+        return Found(splits, CLASSES[known] if known else None)
     return None
 
 
@@ -109,14 +122,15 @@ def _from_class_folders(name: str, root: Path) -> dict[str, Split]:
 
     layout, shape = class_folders(root), _SHAPES.get(name, (3, 32, 32))
     numbers = {key: n for n, each in enumerate(CLASSES[name]) for key in (plain(each), str(n))}
-    if layout.keys() != {"train", "test"} or not all(layout.values()):
+    if set(layout.splits.values()) != {"train", "test"} or layout.splits.keys() - layout.classes:
         raise InputError(f"{root} must have the class folders of {name} below train and test.")
+    for each in sorted(set(layout.classes.values())):
+        if plain(each) not in numbers:
+            raise unknown(f"class of {name} in {root}:", each, CLASSES[name], "Rename it.")
     given = {}
-    for split, classes in layout.items():
-        for each in classes:
-            if plain(each) not in numbers:
-                raise unknown(f"class of {name} in {root}:", each, CLASSES[name], "Rename it.")
-        files = [(file, numbers[plain(each)]) for each, own in classes.items() for file in own]
+    for split in ("train", "test"):
+        own = (file for file in layout.classes if layout.splits[file] == split)
+        files = [(file, numbers[plain(layout.classes[file])]) for file in own]
         pixels = _decoded([file for file, _ in files], shape)
         given[split] = Split(pixels, np.array([label for _, label in files]))
     return given
@@ -145,18 +159,18 @@ class _Files:
         if name in _CIFAR:
             self._folders += [folder / _CIFAR[name][1] for folder in self._folders]
 
-    def are_published(self) -> bool:
-        """Whether the published files are here, as far as the first of them tells."""
+    def first_published(self) -> Path | None:
+        """Return the first of the set's published files, if it is here."""
         if self.name in _CIFAR:
             archive, _, batches = _CIFAR[self.name]
-            return bool(self.look_for(batches["train"][0], *_archives(archive)))
+            return self.look_for(batches["train"][0], *_archives(archive))
         if self.name == "SVHN":
-            return bool(self.look_for("train_32x32.mat", "train_32x32.mat.gz"))
-        return bool(self.look_for(*_idx_names("train-images", 3)))
+            return self.look_for("train_32x32.mat", "train_32x32.mat.gz")
+        return self.look_for(*_idx_names("train-images", 3))
 
     def class_folders(self) -> Path | None:
-        """Where there are no published files."""
-        roots = (each for each in self._folders if each.is_dir() and not self.are_published())
+        """Return the folder that has the set as class folders, unless it has published files."""
+        roots = (each for each in self._folders if each.is_dir() and not self.first_published())
         return next((each for each in roots if has_split_folders(each)), None)
 
     def look_for(self, *names: str) -> Path | None:

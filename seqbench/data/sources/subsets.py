@@ -49,9 +49,16 @@ def subset(
     data_seed: int,
     classes: tuple[str, ...] | None = None,
 ) -> dict[str, Split]:
-    """At most `most[name]` images in each split. Those not given are carved from `train`.
+    """Return at most `most[name]` images for each split. See `choose_rows`."""
+    return take_rows(given, choose_rows(given, most, data_seed, classes), classes)
 
-    Where `classes` are named, the training split has every one that the training images have.
+
+def choose_rows(
+    given: dict[str, Split], most: dict[str, int], data_seed: int, classes: tuple[str, ...] | None
+) -> dict[str, Rows]:
+    """Choose the rows of each split. A split that is not given gets rows of the training images.
+
+    If `classes` are named, the training split has every class that the training images have.
     """
     orders = {
         name: _stratified(_strata(split.labels), KeyedRandom("subset", data_seed, name))
@@ -67,7 +74,14 @@ def subset(
         raise InputError(f"{len(pool)} images are too few to split three ways. Add more.")
     if classes:
         _keep_every_class(rows, [*carved], orders["train"][most["train"] :], pool.labels[:, 0])
-    chosen = {name: (pool if name in carved else given[name]).take(rows[name]) for name in most}
+    return {name: rows[name] for name in most}
+
+
+def take_rows(
+    given: dict[str, Split], rows: dict[str, Rows], classes: tuple[str, ...] | None
+) -> dict[str, Split]:
+    pool = given["train"]
+    chosen = {name: given.get(name, pool).take(own) for name, own in rows.items()}
     for name in ("validation", "test"):
         if classes and (absent := set(pool.labels[:, 0]) - set(chosen[name].labels[:, 0])):
             log.warning(
