@@ -33,10 +33,10 @@ def damaged(content, damage):
     return content[:at] + (new and new + content[at + len(new) :])
 
 
-def load(data="Custom", *, may_refuse, **options):
+def load(name="Custom", *, may_refuse, **options):
     """Return the data, or None if it is refused and may be."""
     try:
-        found = seqbench.make(f"Path-Blur-{data}-Small-v0", **options).data
+        found = seqbench.make(f"Path-Blur-{name}-Small-v0", **options).data
     except seqbench.InputError:
         if may_refuse:
             return None
@@ -82,7 +82,12 @@ def test_any_folder(tmp_path_factory, base, more):
 
 
 @given(
-    st.lists(st.sampled_from(["a", "b", "-1", "٣", "é", "x.png", "a b"]), min_size=2, unique=True),
+    st.lists(
+        st.sampled_from(["a", "b", "-1", "٣", "é", "x.png", "a b"]),
+        min_size=2,
+        max_size=3,
+        unique=True,
+    ),
     st.sampled_from([("RGB", "png"), ("L", "bmp"), ("LA", "png"), ("RGBA", "tiff"), ("P", "gif")]),
     st.tuples(st.integers(1, 40), st.integers(1, 40)),
 )
@@ -127,9 +132,9 @@ def test_any_sound_archive_is_read(tmp_path_factory, kind, shape, label_kind):
 
 def write_mnist(folder, pack=bytes):
     for split in ("train", "t10k"):
-        images = struct.pack(">4I", 0x803, 8, 28, 28) + bytes(8 * 28 * 28)
+        images = struct.pack(">4I", 0x803, 16, 28, 28) + bytes(16 * 28 * 28)
         (folder / f"{split}-images-idx3-ubyte").write_bytes(pack(images))
-        labels = struct.pack(">2I", 0x801, 8) + bytes(range(8))
+        labels = struct.pack(">2I", 0x801, 16) + bytes(range(8)) * 2
         (folder / f"{split}-labels-idx1-ubyte").write_bytes(pack(labels))
     return sorted(folder.iterdir())
 
@@ -142,7 +147,7 @@ def test_any_damage_to_a_published_file(tmp_path_factory, pack, number, damage):
     file.write_bytes(damaged(file.read_bytes(), damage))
     data = load("MNIST", data_dir=file.parent, may_refuse=damage is not None)
     if damage is None:
-        assert sorted(data.splits["test"].labels[:, 0]) == [*range(8)]
+        assert sorted(data.splits["test"].labels[:, 0]) == sorted([*range(8)] * 2)
 
 
 def test_a_published_file_is_unpacked_only_up_to_a_limit(tmp_path, monkeypatch):

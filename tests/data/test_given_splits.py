@@ -50,6 +50,8 @@ LAYOUTS = {
     "splits in file names": ("{label}/{split}_{k}.png",),
     "flat, with lists": (FLAT, LABELS, ("{split}.txt", "", "{n}.png")),
     "flat, with a table of splits": (FLAT, LABELS, ("splits.csv", "id,split", "{n},{split}")),
+    "flat, with folds": (FLAT, ("train.csv", *LABELS[1:]), ("folds.csv", "id,set", "{n},{split}")),
+    "flat, with other facts": (FLAT, LABELS, ("info.csv", "id,age,set", "{n},{third},{split}")),
     "flat, with tables of both": (FLAT, LABELS, ("{split}.csv", *LABELS[1:])),
     "flat, with tables in a folder": (FLAT, ("annotations/{split}.csv", *LABELS[1:])),
     "a table in each split": (
@@ -93,6 +95,8 @@ def test_the_splits_hold_for_mastery_and_on_v0(tmp_path, layout):
         ("flat, with lists", "train.txt"),
         ("flat, with lists", "images"),
         ("flat, with a table of splits", "labels.csv"),
+        ("flat, with other facts", "labels.csv"),
+        ("flat, with folds", "train.csv"),
         ("flat, with tables in a folder", "images"),
         ("flat, with tables in a folder", "annotations/train.csv"),
     ],
@@ -196,6 +200,8 @@ def test_a_table_and_folders_that_contradict_each_other(tmp_path):
         ("a.csv", b"id,split\n0.png,0\n1.png,1\n2.png,1", "either could mean training"),
         ("a.csv", b"id,split\n0.png,train\n0.png,test\n1.png,test", "Lines 2 and 3 .* disagree"),
         ("a.csv", "id,split\n0.png,train".encode("utf-16"), "Save it as CSV UTF-8"),
+        ("a.csv", b"id,split\n0.png,\n1.png,", "Line 2 .* has the split ''"),
+        ("a.csv", b"", "is empty"),
         ("splits.json", b'{"train": ["0.png"', "not valid JSON"),
         ("train_list.mat", b"", "its format is not read"),
     ],
@@ -233,6 +239,12 @@ def test_lists_above_the_folder_hold_if_they_can_only_be_its_own(tmp_path, other
     write_images(tmp_path / other, "{n}.png", [0])
     write_table(tmp_path / "{split}.txt", "", row)
     assert_as_given(load(write_images(tmp_path / "own", FOLDERS)))
+
+
+@pytest.mark.parametrize("heading", ["train", "val"])
+def test_an_attribute_named_like_a_split_is_no_split(tmp_path, heading):
+    write_table(tmp_path / "a.csv", f"file,cat,{heading}", "{n}.png,{is_cat},{is_test}")
+    assert load(write_images(tmp_path, FLAT), MASTERY).tasks == ("cat", heading)
 
 
 def test_a_class_folder_named_like_a_split_is_no_split(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from torch.utils.data import ChainDataset, IterableDataset, Subset
+from torch.utils.data import ChainDataset, ConcatDataset, IterableDataset, Subset
 from torchvision.datasets import ImageFolder
 
 import seqbench
@@ -36,7 +36,7 @@ SOURCES = [*"aaaaaaaabbbbbbbbcccccccc"]
         ("file,species_id,species,width", "{n}.png,{number},{label},{third}"),
     ],
 )
-@pytest.mark.parametrize("images", ["images/{n}.png", "part_{third}/{n}.png", "{label}/{n}.png"])
+@pytest.mark.parametrize("images", ["scans/{n}.png", "part_{third}/{n}.png", "{label}/{n}.png"])
 def test_the_class_column_is_found(tmp_path, images, heading, row):
     write_table(tmp_path / "table.csv", heading, row)
     assert classes_read(load(write_images(tmp_path, images))) == [*CLASSES]
@@ -64,7 +64,9 @@ def test_the_user_names_one_of_several_columns(tmp_path, images):
 
 def test_the_user_chooses_between_the_folders_and_a_column(tmp_path):
     write_table(tmp_path / "table.csv", "file,species", "{n}.png,{label}")
-    with pytest.raises(InputError, match=r"\(species\) give the images different classes"):
+    with pytest.raises(
+        InputError, match=r"\(species\) give .* Line 3 .* 'dog' for an image in 'a'"
+    ):
         load(write_images(tmp_path, "{source}/{n}.png"))
     assert classes_read(load(tmp_path, label_column="species")) == [*CLASSES]
     assert classes_read(load(tmp_path, label_column="folder")) == SOURCES
@@ -191,6 +193,15 @@ class Streamed(IterableDataset):
 )
 def test_datasets_are_joined_by_the_names_of_their_classes(two_folders, join):
     assert classes_read(load(join(*two_folders))) == SOURCES
+
+
+def test_a_subset_of_joined_datasets_keeps_its_order():
+    items, rows = [*zip(IMAGES, NUMBERS, strict=True)], [7 * n % N for n in range(N)]
+    joined = Subset(ConcatDataset([items[:10], items[10:]]), rows)
+    in_order = "Path-Blur-Custom-Small-v0"  # whose splits depend on the order
+    assert (
+        load(joined, in_order).fingerprint == load([items[n] for n in rows], in_order).fingerprint
+    )
 
 
 def test_a_test_folder_that_lacks_a_class_keeps_its_classes(tmp_path):

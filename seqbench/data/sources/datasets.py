@@ -1,13 +1,15 @@
 """Reading labelled images from Datasets."""
 
 import pickle
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import ChainDataset, ConcatDataset, Subset
+from torch.utils.data import ChainDataset, ConcatDataset, Dataset, Subset
 
 from seqbench.data.generators import Generators
 from seqbench.data.sources import OwnOptions
@@ -30,11 +32,14 @@ def from_datasets(source: Any, options: OwnOptions, attributes: bool) -> Found:
         if not (hasattr(dataset, "__getitem__") or hasattr(dataset, "__iter__")):
             raise InputError(f"The {name} data is a {type(dataset).__name__}. Give a Dataset.")
     require_room(sum(map(_length, given.values())), options.image_size)
-    readers = [
-        _Reader(part, split, options.label_column)
-        for split, dataset in given.items()
-        for part in _parts(dataset)
-    ]
+    readers: list[_Reader] = []
+    positions: list[Iterable[tuple[int, int]]] = []  # of each reader's items in the user's order
+    for split, dataset in given.items():
+        first = len(readers)
+        for k, joined in enumerate(_joined(dataset)):
+            for part, rows in _subsets(joined):
+                readers.append(_Reader(part, split, len(readers) - first, options.label_column))
+                positions.append(zip(repeat(k), rows))
     pixels = convert([Collection("the Dataset", each.images) for each in readers], options)
     if any(reader.is_random for reader in readers):
         log.warning(
@@ -46,11 +51,15 @@ def from_datasets(source: Any, options: OwnOptions, attributes: bool) -> Found:
         [read_labels(reader.labels, "the Dataset", kind) for reader in readers],
         [label_names(reader.dataset, options.label_column, attributes) for reader in readers],
     )
-    found: dict[str, Labelled] = defaultdict(list, {split: [] for split in given})
-    for reader, images, own in zip(readers, pixels, labels, strict=True):
-        for image, label, split in zip(images, own, reader.splits(), strict=True):
-            if label is not None:
-                found[split].append((image, label))
+    items = [
+        item
+        for reader, places, images, own in zip(readers, positions, pixels, labels, strict=True)
+        for item in zip(places, reader.splits(), images, own, strict=False)
+    ]
+    found: dict[str, Labelled] = defaultdict(list)
+    for _, split, image, label in sorted(items, key=lambda item: item[0]):
+        if label is not None:
+            found[split].append((image, label))
     return Found(dict(found), names)
 
 
@@ -86,38 +95,49 @@ def _length(dataset: Any) -> int:
     return len(dataset) if hasattr(dataset, "__len__") else 0
 
 
-def _parts(dataset: Any) -> list[Any]:
-    """Take joined Datasets apart, since each has its own class numbers and range of values.
+def _reads_like(dataset: Any, kind: type[Dataset]) -> bool:
+    """A subclass with its own `__getitem__` may change the items, so it is not taken apart."""
+    return getattr(type(dataset), "__getitem__", None) is kind.__getitem__
 
-    A subclass with its own `__getitem__` may change the items, so it is left whole.
-    """
-    getter = getattr(type(dataset), "__getitem__", None)
-    if getter is ConcatDataset.__getitem__ or type(dataset) is ChainDataset:
-        inside = [part for each in dataset.datasets for part in _parts(each)]
-        return [p for p in inside if not hasattr(p, "__len__") or len(p)] or [dataset]
-    if getter is Subset.__getitem__:
-        return _pieces(dataset.dataset, [int(row) for row in dataset.indices]) or [dataset]
+
+def _joined(dataset: Any) -> list[Any]:
+    """Take joined Datasets apart, since each has its own class numbers and range of values."""
+    if _reads_like(dataset, ConcatDataset) or type(dataset) is ChainDataset:
+        inside = [part for each in dataset.datasets for part in _joined(each)]
+        return [part for part in inside if not hasattr(part, "__len__") or len(part)] or [dataset]
     return [dataset]
 
 
-def _pieces(dataset: Any, rows: list[int]) -> list[Any]:
-    """Return the chosen rows as one Subset of each Dataset that they come from."""
-    getter = getattr(type(dataset), "__getitem__", None)
-    if getter is Subset.__getitem__:
-        return _pieces(dataset.dataset, [int(dataset.indices[row]) for row in rows])
-    if getter is not ConcatDataset.__getitem__:
-        return [Subset(dataset, rows)] if rows else []
-    pieces, start, chosen = [], 0, np.arange(len(dataset))[rows]
-    for part, end in zip(dataset.datasets, dataset.cumulative_sizes, strict=True):
-        pieces += _pieces(part, (chosen[(start <= chosen) & (chosen < end)] - start).tolist())
-        start = end
-    return pieces
+def _subsets(dataset: Any) -> list[tuple[Any, Iterable[int]]]:
+    """Divide a Subset of joined Datasets by where its items come from, and give their positions."""
+    if not (_reads_like(dataset, Subset) and len(dataset)):
+        return [(dataset, count())]
+    parts: dict[int, tuple[Any, list[int], list[int]]] = {}
+    for position in range(len(dataset)):
+        origin, row = _origin(dataset, position)
+        _, rows, positions = parts.setdefault(id(origin), (origin, [], []))
+        rows.append(row)
+        positions.append(position)
+    return [(Subset(origin, rows), positions) for origin, rows, positions in parts.values()]
+
+
+def _origin(dataset: Any, row: int) -> tuple[Any, int]:
+    """Return the innermost Dataset that a row comes from, and the row's number there."""
+    if _reads_like(dataset, Subset):
+        return _origin(dataset.dataset, int(dataset.indices[row]))
+    if _reads_like(dataset, ConcatDataset):
+        row, starts = range(len(dataset))[row], [0, *dataset.cumulative_sizes]
+        k = bisect_right(starts, row) - 1
+        return _origin(dataset.datasets[k], row - starts[k])
+    return dataset, row
 
 
 class _Reader:
     """Gives a Dataset's items, which are the same in every pass even if it crops or shuffles."""
 
-    def __init__(self, dataset: Any, split: str, label_key: str | None) -> None:
+    def __init__(self, dataset: Any, split: str, part: int, label_key: str | None) -> None:
+        # Each part of joined Datasets draws other random numbers.
+        self._seed_key: tuple[int | str, ...] = ("Dataset", part) if part else ("Dataset",)
         self.dataset = list(dataset) if isinstance(dataset, Iterator) else dataset
         self._split, self._label_key = split, label_key
         self.is_random = False
@@ -129,7 +149,7 @@ class _Reader:
         dataset, generators = self.dataset, Generators(torch.device("cpu"))
         indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
         self.labels, self._other_values = [], defaultdict(list)
-        with generators.seeded("Dataset"):
+        with generators.seeded(*self._seed_key):
             before = pickle.dumps(generators.state()[:2]), torch.get_rng_state()
             for item in map(dataset.__getitem__, range(len(dataset))) if indexed else dataset:
                 image, label = self._pair(item)

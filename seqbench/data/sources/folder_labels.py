@@ -25,8 +25,9 @@ class Labels:
 
 
 def are_shards(layout: Layout) -> bool:
-    """Return whether the folders have names such as part_1 and part_2, which say nothing."""
-    return all(map(_SHARD.search, set(layout.classes.values())))
+    """Return whether the folders seem to be for storage: a single one, or part_1 and part_2."""
+    names = set(layout.classes.values())
+    return len(names) == 1 or all(map(_SHARD.search, names))
 
 
 def choose_labels(
@@ -62,10 +63,27 @@ def choose_labels(
         return _from_columns(table_labels.chosen_columns(tables))
     headings = ", ".join(dict.fromkeys(each.heading for each in others))
     raise InputError(
-        f"The folders and the columns of {others[0].table.path} ({headings:.200}) give the images "
-        f"different classes. Set label_column to the column with the classes, or set "
-        f"label_column={FOLDER} to use the folders' names."
+        f"The folders and the table's columns ({headings:.200}) give the images different "
+        f"classes. {_first_difference(others[0], layout)} Set label_column to the column with "
+        f"the classes, or set label_column={FOLDER} to use the folders' names."
     )
+
+
+def _first_difference(column: Column, layout: Layout) -> str:
+    table, labels = column.table, column.by_file()
+    by_folder: dict[str, tuple[str, str]] = {}
+    by_label: dict[str, tuple[str, str]] = {}
+    for row in sorted(range(len(table.files)), key=table.lines.__getitem__):
+        file = table.files[row]
+        if file in labels and file in layout.classes:
+            folder, label = pair = layout.classes[file], labels[file]
+            for other in (by_folder.setdefault(folder, pair), by_label.setdefault(label, pair)):
+                if other != pair:
+                    return (
+                        f"{table.place(row)} has {label!r} for an image in {folder!r}, and an "
+                        f"earlier line has {other[1]!r} for one in {other[0]!r}."
+                    )
+    return f"They are in {table.path}."
 
 
 def _is_constant(column: Column) -> bool:

@@ -67,8 +67,9 @@ def from_table(path: Path, options: OwnOptions, attributes: bool) -> Found:
     if table.named_split:
         chosen += _other_splits(table, folder.search, others)
     with_splits = chosen
-    if not table.gives_splits:
-        with_splits = chosen + folder.search.inside(folder.search.about_splits(others))
+    if len(chosen) == 1 and not table.splits:
+        beside = folder.search.inside(folder.search.about_splits(others))
+        with_splits = chosen + [each for each in beside if each.splits or not table.named_split]
     if table.columns and options.label_column != FOLDER:
         return _read(folder, None, chosen, with_splits, options, attributes, is_named=True)
     with_labels = [each for each in folder.search.inside(others) if not each.named_split]
@@ -110,15 +111,18 @@ def _read(
     """
     if layout is None and not any(table.columns for table in with_labels):
         unfit = folder.search.own_tables()
-        cause = f" No row of {unfit[0]} has both the name of an image and a label." if unfit else ""
-        raise InputError(folder.why_no_classes + cause)
+        cause = f"No row of {unfit[0]} has both the name of an image and a label. " if unfit else ""
+        raise InputError(cause + folder.why_no_classes)
+    has_folder_column = any(FOLDER in table.columns for table in with_labels)
+    if options.label_column == FOLDER and not (layout or has_folder_column):
+        raise InputError(folder.why_no_classes)
     labels = choose_labels(layout, with_labels, options.label_column, attributes)
     by_folder = layout.splits if layout and labels.are_from_folders else folder.splits
     tables_decide = is_named or not labels.are_from_folders
     splits = splits_of_images(list(labels.of_files), with_splits, by_folder, tables_decide)
     used = [*labels.tables, *(table for table in with_splits if table.gives_splits)]
-    if len(set(splits.values())) < 2 and not is_named:
-        folder.search.require_no_unread_splits(with_splits)
+    if len(set(splits.values())) < 2:
+        folder.search.require_no_unread_splits(with_splits + with_labels)
     if layout and labels.are_from_folders:
         _require_no_unnamed_split(layout, set(splits.values()))
     _report_left_out(folder, labels, splits, list(dict.fromkeys(used)))

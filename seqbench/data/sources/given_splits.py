@@ -42,8 +42,9 @@ def _listed(tables: list[Table], folders: dict[Path, str], tables_decide: bool) 
     found: dict[Path, tuple[str, Table]] = {}
     pool: list[Path] = []
     for table in (each for each in tables if each.gives_splits):
-        if not table.splits and is_train_and_validation(table.path.stem):
-            pool += table.files  # another list may say which of these are for validation
+        is_divided = table.named_split == "train" and any(each.splits for each in tables)
+        if not table.splits and (is_divided or is_train_and_validation(table.path.stem)):
+            pool += table.files  # another table may hold some of these out
             continue
         for row, file in enumerate(table.files):
             split = _split_of_row(table, row, folders.get(file), tables_decide)

@@ -64,7 +64,8 @@ def _read(options: OwnOptions, attributes: bool) -> Found:
             raise InputError(f"There is no {path}. Set data to a folder, a table or an .npz file.")
         try:
             if path.is_dir():
-                found = as_own(path, options.image_size) or from_folder(path, options, attributes)
+                public = None if options.label_column else as_own(path, options.image_size)
+                found = public or from_folder(path, options, attributes)
             elif path.suffix.lower() in table_text.SUFFIXES:
                 found = from_table(path, options, attributes)
             elif path.suffix.lower() in table_text.SPREADSHEETS:
@@ -82,8 +83,6 @@ def _read(options: OwnOptions, attributes: bool) -> Found:
         )
     if not found.splits.get("train"):
         raise InputError("The data has no training images. Add some, or name no splits.")
-    for name in [name for name, items in found.splits.items() if not items]:
-        del found.splits[name]
     if held_out := found.splits.pop(HELD_OUT, None):
         if free := [name for name in ("test", "validation") if name not in found.splits]:
             found.splits[free[0]] = held_out

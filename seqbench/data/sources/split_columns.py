@@ -79,9 +79,10 @@ def _marked_splits(
             marks[heading] = SPLIT_NAMES[name], [is_yes(spelled(cell)) for cell in cells]
     if len(marks) == 1:
         [(heading, (_, marked))] = marks.items()
-        is_vehicle = plain_heading(heading) == "train" and 2 * sum(marked) < len(marked)
-        is_quality = plain_heading(heading).endswith("valid") and 2 * sum(marked) > len(marked)
-        if is_vehicle or is_quality:
+        name, is_mostly_yes = plain_heading(heading), 2 * sum(marked) > len(marked)
+        is_vehicle = name == "train" and not is_mostly_yes
+        is_quality = name == "isvalid" and is_mostly_yes
+        if is_vehicle or is_quality or not name.startswith(("is", "train", "test")):
             return [], []
     marked_splits = {split for split, _ in marks.values()}
     free = (each for each in (otherwise, "train", "test") if each and each not in marked_splits)

@@ -87,13 +87,19 @@ class TableSearch:
                     f"{path} seems to give the splits, but it names none of the images. Give "
                     "their file names in it, or move it away."
                 )
+            if path in self.paths and path.suffix.lower() == ".csv" and not path.stat().st_size:
+                raise InputError(f"The table {path} is empty. Save it again, or remove it.")
             if path.suffix.lower() in table_text.SPREADSHEETS and path.parent in self._tops:
                 log.warning("%s is not read. If it has labels or splits, save it as CSV.", path)
 
     def about_splits(self, paths: list[Path]) -> list[Path]:
-        """Return those of the files whose names, or whose folders' names, mention splits."""
+        """Return the files that mention splits in their paths or in most of their lines."""
         root = self._images.root
-        return [p for p in paths if any(map(mentions_splits, p.relative_to(root).parts))]
+        return [
+            path
+            for path in paths
+            if any(map(mentions_splits, path.relative_to(root).parts)) or _has_split_cells(path)
+        ]
 
     def own_tables(self) -> list[Path]:
         """Return the files that are surely meant as tables, unlike notes.txt."""
@@ -165,7 +171,7 @@ def is_list_folder(folder: Path) -> bool:
 
 
 def _has_split_cells(path: Path) -> bool:
-    """Return whether most lines of a file that could not be used have a cell such as `train`."""
+    """Return whether most lines of a file have a cell such as `train`."""
     with suppress(table_text.NotText):
         lines = table_text.read_text(path).splitlines()
         rows = [re.split(r"[,;:|\s]+", line) for line in lines]

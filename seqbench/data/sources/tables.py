@@ -78,7 +78,8 @@ def read_table(path: Path, images: ImageIndex, folder_splits: dict[Path, str]) -
     columns = {
         name: [row[n] for row in cells]
         for n, name in enumerate(headings)
-        if name and n != at and any(row[n] for row in cells)
+        # An empty column is passed over, unless it should have given the splits.
+        if name and n != at and (any(row[n] for row in cells) or plain_heading(name) == "split")
     }
     named_split = split_of_table(path, images.root)
     split_headings, splits = split_column(columns, lambda k: _place(path, lines[k]), named_split)
