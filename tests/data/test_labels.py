@@ -33,6 +33,7 @@ SOURCES = [*"aaaaaaaabbbbbbbbcccccccc"]
         (",Filename,Label,ClassName", "{back},{n}.png,{number},{label}"),
         ("file,Class Name,camera", "{n}.png,{label},{source}"),
         ("file,species", "{n}.png,{label}"),
+        ("file,species,Remarks", "{n}.png,{label},seen by {source}"),
         ("file,species_id,species,width", "{n}.png,{number},{label},{third}"),
     ],
 )

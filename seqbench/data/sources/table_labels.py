@@ -24,8 +24,9 @@ from seqbench.errors import InputError, unknown
 from seqbench.notices import log
 
 _MORE_CLASS_HEADINGS = re.compile("(label|class|category|target)_?(id|idx|index|name|)s?")
-_MEASUREMENTS = re.compile(
+_NO_CLASS_HEADINGS = re.compile(
     "(image|img|file)?(width|height|size|channels|format|mode)|k?fold|licen[cs]e|index|unnamed0"
+    "|(remark|note|comment)s?"
 )
 _MISSING = re.compile(r"|NaN|nan|NULL|#?[Nn]/[Aa]|#[A-Z/0]+[!?]")  # from pandas and spreadsheets
 
@@ -72,7 +73,9 @@ def _could_be_classes(column: Column) -> bool:
     is_unique = len(values) == len(column.cells) > 2
     are_fractions = all(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in values)
     is_measured = are_fractions and 2 * len(values) > len(column.cells)
-    return not (is_unique or is_measured or _MEASUREMENTS.fullmatch(plain_heading(column.heading)))
+    return not (
+        is_unique or is_measured or _NO_CLASS_HEADINGS.fullmatch(plain_heading(column.heading))
+    )
 
 
 def named_columns(tables: list[Table], label_column: str) -> list[Column]:

@@ -18,8 +18,8 @@ from seqbench.data.sources.tables import Table, read_cub_splits, read_table
 from seqbench.errors import InputError
 from seqbench.notices import log
 
-_NOT_LABELS = {"readme", "license", "licence", "submission", "samplesubmission", "log"}
-_NOT_LABELS |= {"prediction", "predictions", "preds", "results"}
+_NOT_LABELS = {"readme", "license", "licence", "submission", "samplesubmission"}
+_OUTPUTS = {"log", "prediction", "predictions", "preds", "results"}  # as in test_results.csv
 _LABEL_WORDS = {"label", "labels", "attr", "attributes", "annotations", "metadata", "classes"}
 _LIST_FOLDERS = {"meta", "labels", "lists", "annotations", "metadata", "imagesets"}
 _UNREAD = {*table_text.SPREADSHEETS, ".mat", ".npy", ".npz", ".pkl"}
@@ -158,7 +158,8 @@ def is_table_format(path: Path) -> bool:
 
 
 def _is_unrelated(path: Path) -> bool:
-    return bool(_NOT_LABELS.intersection(words(path.stem)))
+    unrelated = _NOT_LABELS | _OUTPUTS if mentions_splits(path.stem) else _NOT_LABELS
+    return not unrelated.isdisjoint(words(path.stem))
 
 
 def has_telling_name(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +27,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", *JSON_SUFFIXES)
 SPREADSHEETS = (".xlsx", ".xls", ".ods", ".parquet")  # which are not read
 SAMPLE = 200  # rows from which the separator and the column of file names are found
 _MOST_BYTES = 2**29
-_FILE_WORDS = {"file", "filename", "image", "img", "path", "photo", "picture", "id", "name"}
+_FILE_WORD = re.compile("file(name)?|image|img|path|photo|picture|id|name")
 _ROW_NUMBERS = {"", "index", "idx", "unnamed0", "row", "no", "nr"}
 
 Rows = list[tuple[int, list[str]]]  # each with its line
@@ -111,7 +112,7 @@ def _columns_of_ids(hits: dict[int, Hits], rows: Rows, images: ImageIndex) -> li
     data = rows[first][1]
     above = [row for _, row in rows[:first] if len(row) == len(data) > max(rivals)]
     for row in above:
-        if named := [n for n in rivals if _FILE_WORDS.intersection(words(row[n]))]:
+        if named := [n for n in rivals if any(map(_FILE_WORD.fullmatch, words(row[n])))]:
             return named
     if any(is_image(Path(cell)) for cell in data):  # the table is about other images
         return []
