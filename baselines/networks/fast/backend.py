@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -27,31 +27,39 @@ def steady(device: torch.device, precision: str) -> Iterator[None]:
     Weight decay drives unused weights to denormals, which would slow every later stage on the CPU.
     PyTorch can flush them on the calling thread only.
     """
-    reduced = _reduced_precision(device) if precision == "fp32" else []
     was_flushing = sys.float_info.min / 2 == 0
-    for owner, name, _ in reduced:
-        setattr(owner, name, "ieee" if name == "fp32_precision" else False)
+    changed = _use_full_precision(device) if precision == "fp32" else []
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(was_flushing)
-        for owner, name, before in reduced:
+        for owner, name, before in reversed(changed):
             if name == "fp32_precision":  # inherit it again, if that is how it had its value
                 owner.fp32_precision = "none"
-            if getattr(owner, name) != before:
+            if name == "allow_tf32" or owner.fp32_precision != before:
                 setattr(owner, name, before)
 
 
-def _reduced_precision(device: torch.device) -> list[tuple[Any, str, Any]]:
-    """Return the settings that let fp32 run as TF32 or bf16, as owner, attribute and value."""
+def _use_full_precision(device: torch.device) -> list[tuple[Any, str, Any]]:
+    """Stop fp32 from running as TF32 or bf16. Return the owner, name and old value of each change.
+
+    PyTorch 2.9 added `fp32_precision` beside `allow_tf32`, and raises if it reads the older flag
+    while the two disagree. So that flag is changed first, wherever it can still be read.
+    """
     backends: Any = torch.backends
-    if not hasattr(backends, "fp32_precision"):  # before PyTorch 2.9
-        owners = (backends.cudnn, backends.cuda.matmul) if device.type == "cuda" else ()
-        return [(owner, "allow_tf32", True) for owner in owners if owner.allow_tf32]
-    if device.type == "cuda":
-        owners = (backends.cudnn.conv, backends.cuda.matmul)
-    else:
-        owners = (backends.mkldnn.conv, backends.mkldnn.matmul)
-    found = ((owner, "fp32_precision", owner.fp32_precision) for owner in owners)
-    return [each for each in found if each[2] not in ("none", "ieee")]
+    changed: list[tuple[Any, str, Any]] = []
+    for owner in (backends.cudnn, backends.cuda.matmul) if device.type == "cuda" else ():
+        with suppress(RuntimeError):
+            if owner.allow_tf32:
+                owner.allow_tf32 = False
+                changed.append((owner, "allow_tf32", True))
+    if not hasattr(backends, "fp32_precision"):
+        return changed
+    on_gpu = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul
+    on_cpu = backends.mkldnn.conv, backends.mkldnn.matmul
+    for owner in on_gpu if device.type == "cuda" else on_cpu:
+        if (before := owner.fp32_precision) not in ("none", "ieee"):
+            owner.fp32_precision = "ieee"
+            changed.append((owner, "fp32_precision", before))
+    return changed
