@@ -129,7 +129,6 @@ def main() -> None:
     row("measure", "seqbench", "peer", "ratio (range)", "target")
     row(*["---"] * 5)
     report()
-    # A process for each side, since our learners change the allocator's settings in theirs.
     own, peer = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
     with own, peer:
         races(lambda f: own.submit(f).result(), lambda f: peer.submit(f).result(), repeats)

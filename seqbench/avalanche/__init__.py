@@ -9,7 +9,14 @@ if find_spec("avalanche") is None:
 
 from seqbench.avalanche.agent import StrategyAgent
 from seqbench.avalanche.models import TaskConditioned
-from seqbench.avalanche.plugins import KeepProportions, MasteryCriterion
+from seqbench.avalanche.plugins import CopySnapshots, KeepProportions, MasteryCriterion
 from seqbench.avalanche.streams import benchmark
 
-__all__ = ["KeepProportions", "MasteryCriterion", "StrategyAgent", "TaskConditioned", "benchmark"]
+__all__ = [
+    "CopySnapshots",
+    "KeepProportions",
+    "MasteryCriterion",
+    "StrategyAgent",
+    "TaskConditioned",
+    "benchmark",
+]

@@ -12,7 +12,7 @@ from avalanche.benchmarks.utils.data_loader import ReplayDataLoader
 from avalanche.core import BaseSGDPlugin
 from avalanche.models import PNN, MultiTaskModule
 from avalanche.models.packnet import PackNetPlugin
-from avalanche.training.plugins import EvaluationPlugin, MIRPlugin
+from avalanche.training.plugins import EvaluationPlugin, MIRPlugin, SynapticIntelligencePlugin
 from avalanche.training.plugins.clock import Clock
 from avalanche.training.templates.base_sgd import PeriodicEval
 from torch import Tensor
@@ -20,6 +20,7 @@ from torch.utils.data import default_collate
 
 from seqbench.agent import Batch, Spec, Stage
 from seqbench.avalanche.answers import is_own, strategy_answer
+from seqbench.avalanche.plugins import CopySnapshots
 from seqbench.avalanche.streams import experience, stream
 from seqbench.engine.shown import Shown
 from seqbench.errors import InputError
@@ -88,6 +89,8 @@ class StrategyAgent:
         self._spec = spec
         self._stores: list[_Store] = []
         strategy.device = spec.device
+        if any(isinstance(plugin, SynapticIntelligencePlugin) for plugin in strategy.plugins):
+            strategy.plugins.insert(0, CopySnapshots())
         strategy.make_train_dataloader = lambda **_: None
         self._labels: dict[int, int] = {}  # of the tasks, for a model that wants them in order
         self._has_begun = False

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from avalanche.benchmarks.utils.data_loader import TaskBalancedDataLoader
 from avalanche.core import SupervisedPlugin
+from avalanche.training.plugins import SynapticIntelligencePlugin
 from torch.utils.data import DataLoader
 
 from seqbench.avalanche.answers import strategy_answer
@@ -17,6 +18,33 @@ from seqbench.records.observations import Check
 from seqbench.registry import as_scenario
 
 _LOADER_OPTIONS = ("shuffle", "drop_last", "num_workers", "persistent_workers", "pin_memory")
+
+
+class CopySnapshots(SupervisedPlugin):
+    """Makes Avalanche's synaptic intelligence work on the CPU.
+
+    There its snapshots of the weights are views of them, so that it never sees a weight move and
+    its penalty is always 0. This plugin replaces each snapshot by a copy, as a GPU would.
+    """
+
+    # These hooks come just after the snapshots are taken, wherever the plugin stands in the list.
+
+    def before_training_epoch(self, strategy: Any, **kwargs: Any) -> None:
+        for plugin in _with_snapshots(strategy.plugins):
+            _copy(plugin.ewc_data[0])
+
+    def before_forward(self, strategy: Any, **kwargs: Any) -> None:
+        for plugin in _with_snapshots(strategy.plugins):
+            _copy(plugin.syn_data["old_theta"])
+
+
+def _with_snapshots(plugins: list[Any]) -> list[Any]:
+    return [each for each in plugins if isinstance(each, SynapticIntelligencePlugin)]
+
+
+def _copy(snapshots: dict[str, Any]) -> None:
+    for each in snapshots.values():
+        each.data = each.data.clone()
 
 
 class KeepProportions(SupervisedPlugin):

@@ -15,6 +15,7 @@ from torch import nn
 import seqbench
 from seqbench import InputError
 from seqbench.avalanche import (
+    CopySnapshots,
     KeepProportions,
     MasteryCriterion,
     StrategyAgent,
@@ -154,14 +155,19 @@ def test_a_scored_strategy_sees_the_scenarios_trials(name, scenario_id):
     assert extra == agent.replayed
     assert (extra > 0) == (name == "Replay")
     assert watch.experiences == [stage.trials for stage in record.observations.stages]
-    assert (watch.penalties[-1] != 0) == (name in ("EWC", "LwF", "MAS"))
+    assert (watch.penalties[-1] != 0) == (name in ("EWC", "LwF", "MAS", "SynapticIntelligence"))
 
 
-def test_synaptic_intelligence_is_idle_on_the_cpu_in_avalanches_own_loop_too():
-    """Its snapshots of the weights are views of them. Once that is fixed, so must the docs be."""
-    streams, watch = benchmark(tiny(RETENTION, stages=2)), Watch()
-    strategy_of("SynapticIntelligence", streams.spec, watch).train(streams.train_stream)
-    assert set(watch.penalties) == {0}
+def test_synaptic_intelligence_acts_on_the_cpu_as_it_does_with_copied_weights(monkeypatch):
+    def penalties(*added):
+        streams, watch = benchmark(tiny(RETENTION, stages=2)), Watch()
+        strategy_of("SynapticIntelligence", streams.spec, watch, *added).train(streams.train_stream)
+        return watch.penalties
+
+    idle, mended = penalties(), penalties(CopySnapshots())
+    monkeypatch.setattr(torch.Tensor, "cpu", torch.Tensor.clone)  # as from a GPU
+    assert mended == penalties()
+    assert set(idle) == {0} and mended[-1] != 0
 
 
 def test_replay_draws_earlier_trials_and_holds_no_more_than_its_buffer():
