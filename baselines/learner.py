@@ -343,7 +343,7 @@ class Learner:
         # `_start` comes first, since it says what the copies share. A graph cannot be copied.
         attributes = {"_start": self._start} | vars(self) | {"_answered": None}
         vars(made).update(copy.deepcopy(attributes, memo))
-        vars(context).update(copy.deepcopy(vars(context), memo))
+        context.__dict__ = copy.deepcopy(vars(context), memo)
         keep_layouts_matched(made.optimiser)  # torch copies an optimiser without its hooks
         return made
 

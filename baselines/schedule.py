@@ -26,7 +26,7 @@ class Schedule:
         self._optimiser, self._cosine = optimiser, cosine
         self._lr, self._earlier_lr, self._last_lr = lr, earlier_lr, last_lr
         self._is_constant = not cosine and lr == earlier_lr == last_lr
-        self._peaks = [group.get("lr") for group in optimiser.param_groups]
+        self._peaks: list[Any] = [group.get("lr") for group in optimiser.param_groups]
         # The rates that were last set here, of the groups that no mechanism has taken over.
         self._written = {n: peak for n, peak in enumerate(self._peaks) if peak is not None}
         self._stage_lr, self._trials_done = last_lr, 0

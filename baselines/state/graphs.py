@@ -21,7 +21,7 @@ def passes_gradients(tensor: Tensor) -> bool:
     while waiting:
         node = waiting.pop()
         try:
-            for name in _saved_values(type(node)):
+            for name in _saved_values(node.__class__):
                 getattr(node, name)
         except RuntimeError:
             return False

@@ -79,7 +79,7 @@ class Description:
     def _value(self, value: Any, place: str) -> Any:
         if type(value) is int:  # it may be an address, as in a dict whose keys are `id(weight)`
             self._numbers.add(value)
-            return ("id", name) if (name := self._start.name_of(value)) else value
+            return ("id", known) if (known := self._start.name_of(value)) else value
         if type(value) in PLAIN:
             return value
         name: Name | None = self._start.name_of(id(value))

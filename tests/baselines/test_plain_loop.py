@@ -21,22 +21,18 @@ from tests.baselines.user_mechanisms import CASES
 from tests.tiny import ROOT
 
 QUICK = {  # every other pair of a network and a mechanism is a system test
-    "mlp": """SchedulerInSetup OwnOptimiser FreezeOnOddSteps LateRRelu NoisyMethod MergingAdapter
-        AuxiliaryHead DoublingActivation ParametrisedInSecondStage GradientMaskInAClosure
-        GradientMaskPerStage ForwardHookPerStage HookOnTheWholeNetwork ClosureMadeInInit
-        KeepsViewsOfTheWeights WeightNoiseThroughData AssignsTransposedData ExtraOptimiserStep
-        PathIntegralByAddress Mixup EveryKindOfGenerator ReplayOfNamedTuples KeepsBooks
-        TeachersByStage CorrectsForClassCounts Sam+WeightsHalvesUnequally+LabelSmoothing""",
-    "convnet": """RatePerStage KeptGroup LateGroupWithoutARate WrappedOptimiser PruneAfterEachStage
-        GradientProjection""",
-    "convnet-heads": "EmaInAHelper",
-    "resnet": "DropoutThatIsSwitchedOff TorchEma",
+    "mlp": """SchedulerInSetup LateRRelu NoisyMethod MergingAdapter ParametrisedInSecondStage
+        GradientMaskPerStage HookOnTheWholeNetwork KeepsViewsOfTheWeights WeightNoiseThroughData
+        AssignsTransposedData PathIntegralByAddress EveryKindOfGenerator TeachersByStage TorchEma
+        CorrectsForClassCounts Sam+WeightsHalvesUnequally+LabelSmoothing""",
+    "convnet": "KeptGroup PruneAfterEachStage GradientProjection",
+    "resnet": "DropoutThatIsSwitchedOff",
 }
 
 
 def combinations():
     for name, setting in itertools.product(CASES, SETTINGS):
-        is_quick = name in QUICK[setting].split()
+        is_quick = name in QUICK.get(setting, "").split()
         yield pytest.param(name, setting, marks=() if is_quick else pytest.mark.system)
 
 
