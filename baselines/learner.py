@@ -339,7 +339,8 @@ class Learner:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Learner":
         made = memo[id(self)] = copy.copy(self)
-        context = memo[id(self._context)] = copy.copy(self._context)
+        context: Any = copy.copy(self._context)
+        memo[id(self._context)] = context
         # `_start` comes first, since it says what the copies share. A graph cannot be copied.
         attributes = {"_start": self._start} | vars(self) | {"_answered": None}
         vars(made).update(copy.deepcopy(attributes, memo))
