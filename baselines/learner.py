@@ -48,13 +48,6 @@ RULE = "0.3"
 """The last version of seqbench that changed a baseline's results. Records state it."""
 
 
-class _Context(Context):
-    """A copy of the network copies each mechanism whose method is a hook on it, but not this."""
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Context":
-        return self
-
-
 class Learner:
     """An agent made of a network, an optimiser and mechanisms.
 
@@ -105,7 +98,7 @@ class Learner:
         gains = is_large and backend.has_native_bf16(spec.device)
         self.precision = ("bf16" if gains else "fp32") if precision == "auto" else precision
         maker = NetworkMaker(spec, seed, kind)
-        self._context = _Context(spec, maker.random, maker.fresh, maker.initial)
+        self._context = Context(spec, maker.random, maker.fresh, maker.initial)
         for name, each in zip(self._names, self.mechanisms, strict=True):
             each._attach(self._context)
             if each.needs_boundaries and not spec.announced:

@@ -29,6 +29,7 @@ HOOKS = (
     *STEP_HOOKS,
     *("remaining_batches", "end_stage", "evaluated_network", "adapted_networks"),
 )
+GIVEN_ARGUMENTS = "_given_arguments"  # the attribute that says how an instance was made
 
 
 @dataclasses.dataclass
@@ -41,6 +42,10 @@ class Context:
     initial_network: Callable[[], Network]
     steps: int = 0
     loss: Tensor | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copying a network copies a mechanism whose method is a hook on it, but not this."""
+        return self
 
 
 @dataclass_transform(eq_default=False)
@@ -68,7 +73,9 @@ class Mechanism:
         return not at_steps and (overrides(self, "begin_stage") or overrides(self, "end_stage"))
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
-        return super().__new__(as_dataclass(cls))
+        made = super().__new__(as_dataclass(cls))
+        vars(made)[GIVEN_ARGUMENTS] = arguments, options
+        return made
 
     # The hooks, in the order in which the learner calls them.
 
@@ -132,7 +139,7 @@ class Mechanism:
     def evaluated_network(self, network: Network) -> nn.Module:
         """Return the network that answers `predict`, such as a slow average of `network`.
 
-        The learner tells the copies that this mechanism holds about each change of task.
+        It may also be any module with `forward(images, tasks)`, such as an ensemble.
         """
         return network
 
@@ -178,6 +185,7 @@ class Mechanism:
         return zlib.crc32(type(self).__name__.encode())
 
     def _attach(self, context: Context) -> None:
+        vars(self).pop(GIVEN_ARGUMENTS, None)
         self._context = context
         self._counted: dict[str, Any] = dict.fromkeys(self.counts, 0)
 

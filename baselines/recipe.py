@@ -9,7 +9,7 @@ from typing import Any
 
 from seqbench import InputError, Spec
 from seqbench_baselines.learner import Learner
-from seqbench_baselines.mechanism import as_dataclass, overrides
+from seqbench_baselines.mechanism import GIVEN_ARGUMENTS, as_dataclass, overrides
 from seqbench_baselines.networks import require_known
 from seqbench_baselines.per_task import PerTaskLearner
 from seqbench_baselines.presets import PerTask
@@ -37,6 +37,26 @@ def _options_of(kind: type) -> Parameters:
     return found
 
 
+def _values_of(instance: Any) -> dict[str, Any]:
+    """Return the options from which an equal mechanism can be made, as every run does."""
+    kind, known = type(instance), _options_of(type(instance))
+    arguments, keywords = vars(instance).get(GIVEN_ARGUMENTS, ((), {}))
+    values = dict(inspect.signature(kind.__init__).bind(None, *arguments, **keywords).arguments)
+    del values[next(iter(values))]  # self
+    made = vars(kind(*arguments, **keywords))
+    for name, value in vars(instance).items():
+        is_plain = isinstance(value, bool | int | float | str | None)
+        is_changed = name not in made or (is_plain and name in known and made[name] != value)
+        if is_changed or (not is_plain and name in known and is_dataclass(kind)):
+            values[name] = value
+    for name in values.keys() - known.keys():
+        raise InputError(
+            f"{kind.__name__} was given {name}, which is not one of its options, so a run would "
+            "lose it. Make it an annotated field, or a named argument of __init__."
+        )
+    return values
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[-_]", "", name).lower()
 
@@ -52,12 +72,13 @@ class Recipe:
         self.parameters: Parameters = dict(_LEARNER)
         self._owners: dict[str, tuple[str, str]] = {}
         for name, kind in self._kinds.items():
+            brought = {} if isinstance(parts[name], type) else _values_of(parts[name])
             for option, (annotation, default) in _options_of(kind).items():
                 is_dotted = len(parts) > 1 or option in _LEARNER
                 key = f"{self._label(name)}.{option}" if is_dotted else option
                 self.parameters[key], self._owners[key] = (annotation, default), (name, option)
-                if not isinstance(parts[name], type):  # an instance brings its values
-                    options = {key: getattr(parts[name], option, default)} | options
+                if option in brought:
+                    options = {key: brought[option]} | options
         self.options = {self._spelled(key): value for key, value in options.items()}
         if options.get("network") is not None:
             require_known(options["network"])

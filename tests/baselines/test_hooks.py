@@ -301,3 +301,31 @@ def test_a_memory_refuses_extras_that_do_not_fit_and_loses_nothing(extras, messa
         memory.add(batch, random, **extras)
     torch.testing.assert_close(memory.stored, before)
     assert memory.seen == 4
+
+
+class Renaming(Mechanism):
+    def __init__(self, decay=0.1, size=1):
+        self.keep, self.size = 1 - decay, 2 * size
+
+    def setup(self, network, optimiser):
+        self.count("kept", self.keep * self.size)
+
+
+class Field(Mechanism):
+    amount: float = 1.0
+
+    def setup(self, network, optimiser):
+        self.count("kept", self.amount)
+
+
+def test_an_instance_runs_with_the_values_that_it_was_given():
+    def kept(instance):
+        [counts] = tiny.learner(instance, tiny.spec()).info()["activity"].values()
+        return counts["kept"]
+
+    changed = Field(2.0)
+    changed.amount = 3.0
+    assert [kept(each) for each in (Renaming(0.75, size=4), Field(), changed)] == [2, 1, 3]
+    changed.ammount = 4.0
+    with pytest.raises(seqbench.InputError, match="ammount, which is not one of its options"):
+        kept(changed)
