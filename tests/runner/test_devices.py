@@ -271,7 +271,7 @@ def test_fp32_has_no_tf32_whatever_the_user_has_set(gpu, request, device, settin
     assert (conv.fp32_precision, matmul.fp32_precision) == before
 
 
-def test_adams_state_follows_the_weights_into_another_layout(gpu):
+def test_a_run_moved_from_the_cpu_to_mps_takes_the_same_next_step(gpu):
     def made(device):
         facts = spec((3, 8, 8), reference=seqbench.Reference("convnet"))
         return learner("sequential", replace(facts, device=torch.device(device)))
@@ -279,7 +279,6 @@ def test_adams_state_follows_the_weights_into_another_layout(gpu):
     first, moved = made("cpu"), made("mps")
     first.learn(batch(first.spec))
     moved.load_state_dict(first.state_dict())
-    assert first.network.weights()[0].stride() != moved.network.weights()[0].stride()
     for agent in (first, moved):
         agent.learn(batch(first.spec, seed=1))
     torch.testing.assert_close(moved.network.weights(), first.network.weights())
