@@ -70,6 +70,8 @@ def mark(
 
 def scaled_losses(logits: NDArray[np.float32], labels: NDArray[np.integer]) -> list[float]:
     """The summed loss at each of the temperatures."""
+    if np.abs(logits).max() > np.finfo(np.float32).max * min(TEMPERATURES):
+        logits = logits.astype(np.float64)  # dividing by a low temperature would overflow
     return [round(mark(logits / each, labels, with_auc=False)[1], 2) for each in TEMPERATURES]
 
 

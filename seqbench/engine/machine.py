@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from seqbench.engine.plan import (
     told,
 )
 from seqbench.engine.scenario import Scenario, checked_seed
-from seqbench.engine.scoring import score_columns
+from seqbench.engine.scoring import pooled, score_columns
 from seqbench.engine.shown import Shown
 from seqbench.errors import InputError
 from seqbench.notices import log as notices
@@ -203,8 +204,9 @@ class Run:
         support: Trials | None = None,
         scaled: bool = False,
     ) -> Playing[Tally]:
-        columns = [self.plan.column(split, stage.number, task) for task in tasks]
-        return self._score(split, columns, support, scaled)
+        parts = [self.plan.check_parts(split, stage.number, task) for task in tasks]
+        tally = yield from self._score(split, [*chain(*parts)], support, scaled)
+        return pooled(tally, [*map(len, parts)])
 
     def _score(
         self,

@@ -185,6 +185,13 @@ class Plan(ABC):
         """How a task of a stage is scored on "validation" or "test"."""
         return Column(task, transform=self.transform(stage))
 
+    def check_parts(self, split: str, stage: int, task: int) -> list[Column]:
+        """Return the columns whose answers are added up to give a task's figure in a check.
+
+        One column is enough unless the figure covers several sets of outputs or labels.
+        """
+        return [self.column(split, stage, task)]
+
     def added(self, stage: int) -> tuple[int, ...]:
         """The tasks that the stage before did not train, or all if none is new."""
         own = self.stages[stage - 1].tasks

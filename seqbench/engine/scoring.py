@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -66,4 +67,21 @@ def score_columns(
         loss=list(loss),
         auc=list(auc) if with_auc else None,
         scaled=[scaled[n] for n in range(len(columns))] if with_temperatures else None,
+    )
+
+
+def pooled(tally: Tally, widths: Sequence[int]) -> Tally:
+    """Add up neighbouring columns: the first `widths[0]` become one column, and so on.
+
+    Only right answers and losses are added up, so pooled columns have no AUC.
+    """
+    if len(widths) == len(tally.correct):
+        return tally
+    parts = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+    counts = [sum(tally.sizes[part]) for part in parts]
+    return Tally(
+        n=max(counts),
+        counts=counts if len(set(counts)) > 1 else None,
+        correct=[sum(tally.correct[part]) for part in parts],
+        loss=[round(sum(tally.loss[part]), 6) for part in parts],
     )

@@ -10,6 +10,7 @@ from seqbench.catalogue import registrations
 from seqbench.errors import require_known
 from seqbench.family import Family, Measure
 from seqbench.metrics.intervals import Interval, mean_interval, paired_interval
+from seqbench.metrics.measures import measure_range
 from seqbench.metrics.scoring import family_of, score
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
@@ -52,7 +53,7 @@ def estimate(group: Group, measure: Measure, seeds: Collection[int] = ()) -> Int
     if found is None:
         return None
     chosen = [v for seed, v in zip(group.runs, found, strict=True) if not seeds or seed in seeds]
-    return mean_interval(chosen, measure.geometric)
+    return mean_interval(chosen, measure.geometric).within(*measure_range(measure, found))
 
 
 def change(a: Group, b: Group, measure: Measure) -> Interval | None:
@@ -63,7 +64,9 @@ def change(a: Group, b: Group, measure: Measure) -> Interval | None:
     first, second = (values(group.only(seeds), measure) for group in (a, b))
     if first is None or second is None:
         return None
-    return paired_interval(first, second, measure.geometric)
+    interval = paired_interval(first, second, measure.geometric)
+    low, high = measure_range(measure, first + second)
+    return interval if measure.geometric else interval.within(low - high, high - low)
 
 
 def stages_completed(group: Group) -> float:

@@ -9,6 +9,7 @@ from seqbench.errors import InputError
 from seqbench.family import Measure
 from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
+from seqbench.metrics.measures import measure_name
 from seqbench.metrics.scoring import absence
 from seqbench.notices import log
 from seqbench.records.groups import Group, Runs, grouped, load_all
@@ -191,8 +192,9 @@ def _faults(a: Group, b: Group, measures: list[Measure], tolerance: float) -> li
         worse = measure.sign * (change.mean - measure.geometric)
         if worse > tolerance + _ROUNDING:
             amount = f"{worse:.2%}" if measure.geometric else f"{worse:.4g}"
+            name = measure_name(aggregate.family(a), measure)
             faults.append(
-                f"{measure.name} is worse by {amount} over {change.n} seeds, beyond the "
+                f"{name} is worse by {amount} over {change.n} seeds, beyond the "
                 f"tolerance of {tolerance:g}"
             )
     return faults

@@ -18,6 +18,15 @@ class Interval(NamedTuple):
     high: float | None
     n: int
 
+    def within(self, low: float, high: float) -> "Interval":
+        """Return the interval cut to the range that the true mean is known to lie in.
+
+        The part that is cut off cannot hold the true mean, so the coverage stays the same.
+        """
+        if self.low is None or self.high is None:
+            return self
+        return self._replace(low=max(self.low, low), high=min(self.high, high))
+
 
 def mean_interval(values: ArrayLike, geometric: bool = False) -> Interval:
     """The mean of one value per run, with its 95% t interval; on logs if `geometric`."""

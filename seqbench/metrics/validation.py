@@ -3,6 +3,7 @@
 from seqbench.family import Measure
 from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval, mean_interval
+from seqbench.metrics.measures import measure_range
 from seqbench.records.groups import Group
 
 
@@ -19,4 +20,6 @@ def validation_estimate(group: Group, measure: Measure) -> Interval | None:
     family = aggregate.family(group)
     found = [family.validation(record).get(measure.key) for record in group.runs.values()]
     known = [value for value in found if value is not None]
-    return mean_interval(known, measure.geometric) if len(known) == len(found) else None
+    if len(known) < len(found):
+        return None
+    return mean_interval(known, measure.geometric).within(*measure_range(measure, known))

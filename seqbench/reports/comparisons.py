@@ -8,6 +8,7 @@ from seqbench.family import Measure
 from seqbench.metrics import aggregate
 from seqbench.metrics.comparison import Pair, describe, pairs
 from seqbench.metrics.intervals import Interval
+from seqbench.metrics.measures import measure_name
 from seqbench.records.groups import Group, Runs
 from seqbench.reports import naming
 from seqbench.reports.notebooks import html
@@ -93,7 +94,7 @@ def _caveats(group: Group, among: Sequence[Group]) -> str:
 def _pair(a: Group, b: Group) -> Table:
     seeds, family = a.runs.keys() & b.runs.keys(), aggregate.family(a)
     sides = [f"{n}: {naming.title(g)}{_caveats(g, (a, b))}" for n, g in (("A", a), ("B", b))]
-    rows = [[measure.name, *_cells(a, b, measure)] for measure in family.measures]
+    rows = [[measure_name(family, measure), *_cells(a, b, measure)] for measure in family.measures]
     paired = f"{len(seeds)} seeds" if len(seeds) > 1 else "1 seed"
     in_a, in_b = (family.caveats(group.only(seeds)) for group in (a, b))
     caveats = [f"{name.capitalize()}, {in_a[name]} in A and {in_b[name]} in B." for name in in_a]
@@ -116,9 +117,10 @@ def _many(block: list[Pair], side: int, measure: Measure) -> Table:
         label = (naming.method if alike else naming.title)(other) + _caveats(other, every)
         rows.append([label, str(len(a.runs.keys() & b.runs.keys())), *_cells(a, b, measure)])
     better = "lower" if measure.lower_is_better else "higher"
+    name = measure_name(aggregate.family(one), measure)
     title = (
         f"{'AB'[side]}: {naming.title(one)}{_caveats(one, every)}\n"
-        f"{measure.name[0].upper()}{measure.name[1:]}; {better} is better"
+        f"{name[0].upper()}{name[1:]}; {better} is better"
     )
     notes = [
         "Each row is paired on the seeds that both sides have. The 95% t intervals are not "

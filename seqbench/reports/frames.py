@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqbench.errors import require_known
 from seqbench.files import atomic_write
+from seqbench.metrics.pooling import Pooled, pooled_test, validates_all_tasks
 from seqbench.metrics.scoring import family_of, score
 from seqbench.metrics.validation import validation_key
 from seqbench.records.groups import Runs, load_all
@@ -118,9 +119,21 @@ def _stages(record: Record) -> Iterator[Row]:
                 "validation_loss": last.mean_loss[p] if last.correct else None,
                 "test_loss": None if column is None else loss[column],
             }
+            if validates_all_tasks(seen):
+                row |= _on_all_tasks(row, pooled_test(seen, k + 1))
             row |= {"online_accuracy": online[k]} if online else {}
             row |= {name: table[k][p] for name, table in tables.items() if p < len(table[k])}
             yield row | {f"diagnostic_{n}": v for n, v in (stage.diagnostics or {}).items()}
+
+
+def _on_all_tasks(row: Row, test: Pooled | None) -> Row:
+    """Return test figures that cover the same tasks as the validation figures beside them."""
+    return {
+        "test_accuracy": test and test.accuracy,
+        "test_loss": test and test.loss,
+        "current_task_test_accuracy": row["test_accuracy"],
+        "current_task_test_loss": row["test_loss"],
+    }
 
 
 def _checks(record: Record) -> Iterator[Row]:

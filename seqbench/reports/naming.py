@@ -234,6 +234,38 @@ def told_apart(groups: Sequence[Group]) -> tuple[list[str], str]:
     return labels, f"All with {shared}." if shared else ""
 
 
+def method_rows(groups: Sequence[Group]) -> list[tuple[str, str]]:
+    """Return each group's row in a table of methods by scenarios, and the options for its cell.
+
+    A method that was tuned for each scenario has one row, and each cell names its own options.
+    An option in which two runs of the method on one scenario differ gives each value a row.
+    """
+    every, rivals = namings(groups), defaultdict(list)
+    for group, own in zip(groups, every, strict=True):
+        rivals[own.agent, own.conditions, group.first.scenario].append(set(own.options))
+    swept: dict[Hashable, set[str]] = defaultdict(set)
+    for (agent, conditions, _), settings in rivals.items():
+        differing = set.union(*settings) - set.intersection(*settings)
+        swept[agent, conditions] |= {word.partition("=")[0] for word in differing}
+
+    rows = []
+    for group, own in zip(groups, every, strict=True):
+        # A word that is no option of the run, such as "(variant A)", marks another version.
+        tuned = group.first.agent.options.keys() - swept[own.agent, own.conditions]
+        fixed = tuple(word for word in own.options if word.partition("=")[0] not in tuned)
+        rows.append((own.agent, own.conditions, fixed))
+    shared: dict[Hashable, set[str]] = {}
+    for row, own in zip(rows, every, strict=True):
+        shared.setdefault(row, set(own.options)).intersection_update(own.options)
+
+    labelled_by_row, in_cells = [], []
+    for group, own, row in zip(groups, every, rows, strict=True):
+        options = tuple(word for word in own.options if word in shared[row])
+        labelled_by_row.append(replace(group, naming=replace(own, options=options)))
+        in_cells.append(" ".join(word for word in own.options if word not in options))
+    return [*zip(told_apart(labelled_by_row)[0], in_cells, strict=True)]
+
+
 def keys(groups: Sequence[Group]) -> list[str]:
     """Sentences that say which runs each lettered variant stands for."""
     found = []

@@ -4,6 +4,7 @@ from itertools import chain, repeat
 
 from seqbench.family import Scores, Summary
 from seqbench.metrics import aggregate
+from seqbench.metrics.measures import measure_name
 from seqbench.metrics.scoring import family_of, score
 from seqbench.metrics.validation import validation_estimate
 from seqbench.records.groups import Group
@@ -46,8 +47,8 @@ def across_seeds(group: Group) -> str:
         for each in aggregate.scores(group)
     ]
     means = [
-        [measure.name, tables.with_interval(aggregate.estimate(group, measure), measure.form)]
-        for measure in family.measures
+        [measure_name(family, m), tables.with_interval(aggregate.estimate(group, m), m.form)]
+        for m in family.measures
     ]
     means += map(list, family.caveats(group).items())
     means.insert(0, ["metric", "mean (95% t interval)"])

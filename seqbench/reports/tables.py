@@ -9,6 +9,7 @@ from seqbench.catalogue import registrations
 from seqbench.family import Measure
 from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
+from seqbench.metrics.measures import measure_name
 from seqbench.metrics.scoring import absence
 from seqbench.metrics.validation import validation_estimate, validation_key
 from seqbench.records.groups import Group
@@ -99,16 +100,17 @@ def families(groups: list[Group]) -> list[str]:
 
 
 def methods_by_scenarios(groups: list[Group], bold: bool = False) -> list[Table]:
-    """A table for each family."""
+    """Return a table for each family, with a row for each method and a column for each id."""
     tables, groups = [], naming.presented(groups)
     for family in families(groups):
         own = [group for group in groups if group.first.family == family]
-        labels = dict(zip(own, naming.told_apart(own)[0], strict=True))
-        cells = {
-            (labels[g], g.first.scenario): headline_cell(g) + marks(g, _of(g.first.scenario, own))
-            for g in own
-        }
-        names = [name for _, name in sorted({(naming.place(g), labels[g]) for g in own})]
+        labels, cells, places = {}, {}, naming.method_rows(own)
+        for group, (label, options) in zip(own, places, strict=True):
+            scenario = group.first.scenario
+            text = headline_cell(group) + (f" [{options}]" if options else "")
+            labels[group], cells[label, scenario] = label, text + marks(group, _of(scenario, own))
+        placed = sorted((naming.place(group), labels[group]) for group in own)
+        names = [*dict.fromkeys(name for _, name in placed)]
         scenarios = sorted({group.first.scenario for group in own})
         rows = [[name, *(cells.get((name, s), "-") for s in scenarios)] for name in names]
         measure = aggregate.headline(own[0])
@@ -120,6 +122,8 @@ def methods_by_scenarios(groups: list[Group], bold: bool = False) -> list[Table]
         mean = "Geometric mean" if measure.geometric else "Mean"
         better = "lower" if measure.lower_is_better else "higher"
         about = f"{mean}, 95% t interval and number of runs; {better} is better."
+        if any(options for _, options in places):
+            about += " A cell names in brackets the options that the method has on that id only."
         title, note = f"{family.title()}: {measure.name}", _note(own, about, _BOLD if best else "")
         tables.append(Table(title, note, ["method", *scenarios], rows, bold=best))
     return tables
@@ -130,7 +134,8 @@ def details(scenario_id: str, groups: list[Group], bold: bool = False) -> Table:
     own = _ranked(scenario_id, groups)
     family = aggregate.family(own[0])
     measures, caveats = family.measures[:_MOST_MEASURES], [*map(family.caveats, own)]
-    header = ["method", "runs", "censored", *(measure.name for measure in measures), *caveats[0]]
+    names = [measure_name(family, measure) for measure in measures]
+    header = ["method", "runs", "censored", *names, *caveats[0]]
     rows = [
         [name, str(len(g.runs)), str(g.censored), *(_cell(g, m) for m in measures), *more.values()]
         for g, name, more in zip(own, methods(own), caveats, strict=True)

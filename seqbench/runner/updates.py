@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 from seqbench.engine.machine import Run
+from seqbench.metrics.pooling import pooled_test, validates_all_tasks
 from seqbench.records.observations import Tally
 
 
@@ -60,6 +61,10 @@ class Updates:
         assert log.test
         columns = {seen.column(len(seen.stages), task): task for task in log.tasks}
         values = self._named("test", log.test, columns)
+        if validates_all_tasks(seen):  # "test accuracy" must then cover the same tasks
+            values = {f"current task {name}": value for name, value in values.items()}
+            if test := pooled_test(seen, len(seen.stages)):
+                values |= {"test accuracy": test.accuracy, "test loss": test.loss}
         numbers = (log.diagnostics or {}).items()
         values |= {f"diagnostics/{name}": value for name, value in numbers if value is not None}
         update = self._update("stage", values)

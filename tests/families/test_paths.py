@@ -5,7 +5,7 @@ import torch
 
 import seqbench
 from seqbench.data.transforms import blur
-from tests.tiny import PATH, oracle, spy, tiny
+from tests.tiny import PATH, Means, oracle, spy, tiny
 
 SHIFT = "Path-Shift-Textures-Small-v0"
 
@@ -86,3 +86,16 @@ def test_the_result_is_the_test_at_the_earliest_best_validation_check():
     assert score["test_loss"] == pytest.approx(math.log(math.e + 9) - 50 / 70)
     assert score["accuracy_matrix"] == [[40 / 70]]
     assert score["source_loss"] is None
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_logits_near_the_limit_of_float32_are_scored():
+    class Huge(Means):
+        def predict(self, images, tasks):
+            return torch.tensor([3e38] + [-3e38] * 9).expand(len(images), 1, 10)
+
+    record = seqbench.run(tiny(PATH.replace("v0", "v1"), degraded_epochs=1), Huge)
+    score = seqbench.score(record)
+    # Nine images in ten lose the whole margin, which the highest temperature divides by 8.
+    assert (score["test_accuracy"], score["test_loss"]) == pytest.approx((0.1, 0.9 * 6e38))
+    assert score["scaled_test_loss"] == pytest.approx(0.9 * 6e38 / 8)

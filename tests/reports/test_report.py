@@ -94,6 +94,19 @@ def test_two_versions_of_an_agent_are_never_pooled(change):
         assert (found.code, found.settings) == (own.code, own.settings)
 
 
+def test_a_method_that_is_tuned_for_each_scenario_has_one_row():
+    colour, shape = (tiny(MASTERY.replace("Color", each), stages=1) for each in ("Color", "Shape"))
+    runs = named("tuned", colour, [0], lr=1, size=5) + named("tuned", shape, [0], lr=2, size=5)
+    for size in (1, 2):  # on one scenario, each of these needs a row
+        runs += named("swept", colour, [0], size=size, lr=3) + named("swept", shape, [0], size=size)
+    [table] = tables.methods_by_scenarios(grouped(runs))
+    assert [[row[0], *(each.partition("n = 1")[2] for each in row[1:])] for row in table.rows] == [
+        ["swept size=1", " [lr=3]", ""],
+        ["swept size=2", " [lr=3]", ""],
+        ["tuned size=5", " [lr=1]", " [lr=2]"],
+    ]
+
+
 def test_a_gap_on_fewer_seeds_says_so():
     path = named("mine", tiny(PATH), (0, 1, 2))
     scratch = named("mine", tiny(PATH, control="scratch"), (0, 1, 2))

@@ -15,6 +15,7 @@ from seqbench.families.streams.options import StreamOptions
 from seqbench.families.streams.plan import StreamPlan
 from seqbench.families.streams.tasks import Kind
 from seqbench.family import Curve, Family, Measure, Scores, Summary
+from seqbench.metrics.measures import measure_name
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 
@@ -56,6 +57,7 @@ class Stream(Family):
         Measure("test_accuracy", False),
         _RETAINED,
     )
+    measure_names: ClassVar[dict[str, str]] = {"test_accuracy": "mean current-task accuracy"}
     control: ClassVar[dict[str, Any]] = {"control": "scratch"}
     gap_name = "transfer"
     beside: ClassVar[tuple[str, ...]] = ("trend",)
@@ -97,7 +99,8 @@ class Stream(Family):
         return next(iter(scores["accuracy_before"]), None)
 
     def summary(self, record: Record, scores: Scores) -> Summary:
-        return scoring.summary(record, scores, self.measures)
+        names = {measure.key: measure_name(self, measure) for measure in self.measures}
+        return scoring.summary(record, scores, names)
 
     def figures(self, groups: list[Group]) -> Iterable[Plot]:
         from seqbench.families.streams.figures import plots

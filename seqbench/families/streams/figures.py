@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seqbench.metrics import aggregate
+from seqbench.metrics.pooling import pooled_test
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 from seqbench.reports.drawing import Floats, Plot, band, by_scenario, labels, legend
@@ -104,6 +104,13 @@ def over_tasks(groups: list[Group]) -> Figure:
     return figure
 
 
+def _on_all_tasks(record: Record) -> dict[int, float]:
+    """Return the test accuracy after each stage at which all the tasks so far were tested."""
+    seen = record.observations
+    tests = {number: pooled_test(seen, number) for number in range(1, len(seen.stages) + 1)}
+    return {number: test.accuracy for number, test in tests.items() if test}
+
+
 def over_epochs(groups: list[Group]) -> Figure:
     figure = Figure(figsize=(7, 3.1), layout="constrained")
     figure.suptitle(groups[0].first.scenario)
@@ -114,9 +121,9 @@ def over_epochs(groups: list[Group]) -> Figure:
             [[c.validation.accuracy[0] for s in run for c in s.checks] for run in logs]
         )
         band(left, np.arange(checks.shape[1]) + 1, checks, gid=label)
-        tests = np.array([[fmean(test.accuracy) for test in r.tests] for r in group.runs.values()])
-        whole = [k for k, test in enumerate(group.first.tests) if len(test.correct) == k + 1]
-        band(right, np.array(whole) + 1, tests[:, whole], marker="o", gid=label)
+        tests = [_on_all_tasks(record) for record in group.runs.values()]
+        accuracy = np.array([[*each.values()] for each in tests])
+        band(right, np.array([*tests[0]]), accuracy, marker="o", gid=label)
     left.set(
         xlabel="epoch", ylabel="validation accuracy", title="All tasks so far, after each epoch"
     )

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from seqbench.families.streams.family import Stream
 
 POINTS = 10  # of a run, at which older tasks are tested
+MAX_OUTPUTS = 2_000_000  # of all tasks together; the reference network then holds 0.5 GB
 _BYTES_PER_TRIAL = 200  # while a task's trials are dealt
 
 
@@ -74,6 +75,8 @@ class StreamPlan(Plan):
         self.restarts = self._rules.control == "scratch"
         if family.announced and (self._rules.vary or self._rules.control == "announced"):
             raise InputError(f"{scenario.id} is announced. Leave out vary and control=announced.")
+        if family.own_outputs:
+            _require_few_outputs(self._rules.tasks, len(scenario.facts.classes))
 
         lengths = self._announced_lengths() if family.announced else self._hidden_lengths()
         require_memory(
@@ -176,22 +179,51 @@ class StreamPlan(Plan):
         """The task of the stage's last trial."""
         return self._number_at(self._ticks[stage] - 1)
 
+    def _held_out(self, number: int, split: str) -> Examples:
+        if (task := self.task(number, split)) is None:
+            raise InputError(f"Task {number} of the stream has no {split} images. Give some.")
+        return task
+
     def _column(self, split: str, numbers: Iterable[int], place: int = 0) -> Column:
-        """Of the images of these tasks. Where several have an image, it is the latest's."""
+        """Return one column with the images of all these tasks."""
         n = self._scenario.facts.sizes[split]
         labels, draws = np.full(n, -1), None
         for number in numbers:
-            if (task := self.task(number, split)) is None:
-                raise InputError(f"Task {number} of the stream has no {split} images. Give some.")
+            task = self._held_out(number, split)
             draws = np.zeros((n, task.draws.shape[1]), np.int64) if draws is None else draws
             labels[task.rows], draws[task.rows] = task.labels, task.draws
         rows, transform = np.flatnonzero(labels >= 0), _ByTask(self, split, place)
         return Column(self._id(number), rows, transform, draws, number, labels)
 
     def column(self, split: str, stage: int, task: int) -> Column:
-        """A check scores all the tasks so far, as the headline of a short stream does."""
+        """Return the task in progress, or on validation images all that fit into one column."""
         last = self._in_progress(stage)
-        return self._column(split, range(1 if split == "validation" else last, last + 1))
+        is_joint = split == "validation" and self._fit_one_column(last)
+        return self._column(split, range(1 if is_joint else last, last + 1))
+
+    def check_parts(self, split: str, stage: int, task: int) -> list[Column]:
+        """A check scores all the tasks so far, as the final accuracy of a short stream does."""
+        last = self._in_progress(stage)
+        if split != "validation" or self._fit_one_column(last):
+            return [self.column(split, stage, task)]
+        return [self._column(split, [number], number) for number in range(1, last + 1)]
+
+    def _fit_one_column(self, last: int) -> bool:
+        """Return whether one answer for each validation image scores all the tasks up to `last`.
+
+        They must share their outputs, and either have no image in common or all be the same.
+        """
+        if self._family.own_outputs:
+            return False
+        tasks = [self._held_out(number, "validation") for number in range(1, last + 1)]
+        if np.bincount(np.concatenate([task.rows for task in tasks])).max() == 1:
+            return True
+        return all(
+            task.transform is None
+            and np.array_equal(task.rows, tasks[0].rows)
+            and np.array_equal(task.labels, tasks[0].labels)
+            for task in tasks
+        )
 
     def tests(self) -> list[Column]:
         return [self._column("test", [1])] if self.task(1, "test") else []
@@ -213,3 +245,12 @@ class StreamPlan(Plan):
                 "would show a change of task. Give each the same number of rows, or no test."
             )
         return columns
+
+
+def _require_few_outputs(n_tasks: int, n_classes: int) -> None:
+    if n_tasks * n_classes > MAX_OUTPUTS:
+        raise InputError(
+            f"Each task of this stream has its own outputs, so {n_tasks:,} tasks of {n_classes:,} "
+            f"classes need {n_tasks * n_classes:,}. The limit is {MAX_OUTPUTS:,}. Lower tasks to "
+            f"{MAX_OUTPUTS // n_classes:,}, or use fewer classes."
+        )

@@ -1,11 +1,12 @@
 """The scores of a stream, and what `seqbench run` prints of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from statistics import fmean
 
 import numpy as np
 
-from seqbench.family import Measure, Scores, Summary
+from seqbench.family import Scores, Summary
+from seqbench.metrics.pooling import pooled_test, validates_all_tasks
 from seqbench.records.observations import Online
 from seqbench.records.record import Record
 from seqbench.text import cell
@@ -58,20 +59,22 @@ def require_stream(record: Record, validates: bool = False) -> None:
         raise ValueError("a check or a test is empty")
 
 
-def summary(record: Record, scores: Scores, measures: Sequence[Measure]) -> Summary:
-    """The curve, by tenths of the run."""
-    online, tests = record.observations.online, scores["test_accuracy_by_stage"]
+def summary(record: Record, scores: Scores, names: Mapping[str, str]) -> Summary:
+    """Return the curve by tenths of the run, and a line for each score in `names`."""
+    seen, tests = record.observations, scores["test_accuracy_by_stage"]
+    online, is_short = seen.online, validates_all_tasks(seen)
     assert online
-    rows = [["tasks", "", "online accuracy", "test accuracy"]]
+    rows = [["tasks", "", "online accuracy", "test, current task"]]
+    if is_short:
+        rows[0].append("test, all tasks so far")
     for part in np.array_split(np.arange(len(online.trials)), min(10, len(online.trials))):
-        own = slice(part[0], part[-1] + 1)
-        name, share = (
-            f"{own.start + 1}" + (f"-{own.stop}" if part[1:].size else ""),
-            _share(online, own),
-        )
-        test = fmean(tests[own]) if tests else None
-        rows.append(
-            [name, ("#" * round(_BAR * share)).ljust(_BAR, "."), f"{share:.1%}", cell(test, ".1%")]
-        )
-    known = [each for each in measures if scores[each.key] is not None]
-    return rows, [", ".join(f"{each.name} {scores[each.key]:{each.form}}" for each in known)]
+        own = slice(int(part[0]), int(part[-1]) + 1)
+        name = f"{own.start + 1}" + (f"-{own.stop}" if len(part) > 1 else "")
+        share, test = _share(online, own), fmean(tests[own]) if tests else None
+        bar = ("#" * round(_BAR * share)).ljust(_BAR, ".")
+        rows.append([name, bar, f"{share:.1%}", cell(test, ".1%")])
+        if is_short:
+            whole = pooled_test(seen, own.stop)
+            rows[-1].append(cell(whole.accuracy if whole else None, ".1%"))
+    known = {name: scores[key] for key, name in names.items() if scores[key] is not None}
+    return rows, [", ".join(f"{name} {value:.3f}" for name, value in known.items())]
