@@ -113,7 +113,8 @@ def pack(
         raise InputError(f"{folders[0]} is no folder to put the pack in. Give --out FILE{SUFFIX}.")
     name = study.stem if study else folders[0].resolve().name
     out = user_path(out or folders[0] / f"{name}{SUFFIX}")
-    held, new = packing.pack(runs, out, folders, remove)
+    with stoppable("Stopped. No run is lost, and the same command finishes the pack."):
+        held, new = packing.pack(runs, out, folders, remove)
     print(f"Runs in {out}: {held}, of which {new} are new")
 
 
@@ -139,7 +140,8 @@ def report(
     groups = naming.presented(groups, method or None, naming.parse_names(name or (), groups))
     from seqbench.reports.report import write_report
 
-    print(write_report(groups, user_path(out), bold))
+    with stoppable("Stopped. The report is incomplete."):
+        print(write_report(groups, user_path(out), bold))
 
 
 def compare(

@@ -1,7 +1,10 @@
 """The command `seqbench tune`."""
 
+import os
+import shlex
+import subprocess
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +14,11 @@ from seqbench.files import user_path, write_text
 from seqbench.notices import log
 from seqbench.records.record import load
 from seqbench.text import aligned, cell, labelled, printable
+
+if TYPE_CHECKING:
+    from seqbench.studies.tuning import Setting
+
+_STOPPED = "Stopped. The same command goes on with the tuning."
 
 
 def tune(
@@ -36,7 +44,7 @@ def tune(
     tuning.study_file(file)
     log.info("Runs: %d, of which %d are finished.", len(every), len(every) - len(left))
     devices = local.devices_of_workers(device, workers, threads)
-    with stoppable("Stopped. The same command goes on with the tuning."):
+    with stoppable(_STOPPED):
         failures = tracking.follow(left, local.run_locally(left, devices))
     for failure in failures:
         log.error(tracking.describe_failure(failure))
@@ -47,23 +55,48 @@ def tune(
         for job, done in planned
         if job.folder not in failed
     }
-    methods = tuning.choose(every, records)
+    prevented = [failure.job.folder for failure in failures if failure.was_prevented]
+    methods = tuning.choose(every, records, prevented)
     for name, settings in methods.items():
-        rows = [["", "options", settings[0].measure.name]]
-        for each in settings:
-            given = labelled("", each.job.agent_options).strip() or "defaults"
-            mean = "failed or censored" if each.mean is None else cell(each.mean, each.measure.form)
-            rows.append(["chosen" if each.chosen else "", given, mean])
-        print(printable(name), *aligned(rows, left=2), "", sep="\n")
+        print(printable(name), *_table(settings), "", sep="\n")
 
     from seqbench.studies.sensitivity import save_sensitivity
 
     table = tried.Tuning(tried=[each.tried() for own in methods.values() for each in own])
-    write_text(out / tried.FILE_NAME, table.model_dump_json(indent=1) + "\n")
-    save_sensitivity(methods, out / "sensitivity.png")
+    chosen = [each for own in methods.values() for each in own if each.chosen]
+    with stoppable(_STOPPED):
+        tuning.study_file(file).unlink(missing_ok=True)  # an earlier tuning's choice is void
+        write_text(out / tried.FILE_NAME, table.model_dump_json(indent=1) + "\n")
+        study = tuning.write_study(file, chosen) if chosen else None
+        save_sensitivity(methods, out / "sensitivity.png")
     log.info("Table: %s\nFigure: %s", out / tried.FILE_NAME, out / "sensitivity.png")
-    if chosen := [each for own in methods.values() for each in own if each.chosen]:
-        print(f"Next: seqbench study {tuning.write_study(file, chosen)}")
-    for name in (name for name, own in methods.items() if not any(each.chosen for each in own)):
-        log.error("No setting of %s completed on every seed. Try others.", printable(name))
+    if study:
+        print("Next:", _study_command(study, threads, device))
+    for name, settings in methods.items():
+        if any(each.is_untried for each in settings):
+            log.error(
+                "Nothing is chosen for %s, because a setting that may be the best could not be "
+                "tried. Remove the cause above, or that setting, and repeat the command.",
+                printable(name),
+            )
+        elif not any(each.chosen for each in settings):
+            log.error("No setting of %s completed on every seed. Try others.", printable(name))
     raise typer.Exit(int(len(chosen) < len(methods)))
+
+
+def _table(settings: "list[Setting]") -> list[str]:
+    rows = [["", "options", settings[0].measure.name]]
+    for each in settings:
+        given = labelled("", each.job.agent_options).strip() or "defaults"
+        lack = "could not be tried" if each.is_untried else "failed or censored"
+        mean = lack if each.mean is None else cell(each.mean, each.measure.form)
+        rows.append(["chosen" if each.chosen else "", given, mean])
+    return aligned(rows, left=2)
+
+
+def _study_command(study: Path, threads: int, device: str) -> str:
+    """Return the command that runs the study as the tuning was run, quoted for the shell."""
+    words = ["seqbench", "study", str(study)]
+    words += ["--threads", str(threads)] if threads != 1 else []
+    words += ["--device", device] if device != "cpu" else []
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from seqbench.errors import InputError
-from seqbench.files import cannot_write
+from seqbench.files import cannot_write, remove_partials
 from seqbench.records.groups import Stored
 from seqbench.records.packs import SUFFIX, read_pack, write_pack
 from seqbench.records.reading import read_bytes
@@ -35,6 +35,7 @@ def pack(runs: list[Stored], out: Path, given: list[Path], remove: bool) -> tupl
     names = [(home.relative_to(root) / FILE_NAME).as_posix() for home in homes]
 
     with _alone(out):
+        remove_partials(out)  # of an earlier command that was killed
         before = read_pack(out) if out.exists() else {}
         files = dict(before)
         for name, run in zip(names, runs, strict=True):

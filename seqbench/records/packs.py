@@ -123,5 +123,6 @@ def write_pack(path: Path, files: Mapping[str, bytes]) -> None:
                 raise InputError(f"Cannot write {path}: {error}. Rename its folder.") from None
             archive.addfile(member, io.BytesIO(content))
     _require_small(path, plain.tell(), 0)
+    compressed = lzma.compress(plain.getbuffer())  # first, so that a kill now leaves no file behind
     with atomic_write(path) as file:
-        file.write(lzma.compress(plain.getbuffer()))
+        file.write(compressed)

@@ -24,6 +24,10 @@ from seqbench.usercode.loading import beside, file_of, import_registering, regis
 LOG_NAME = "log.txt"
 
 
+class CodeEdited(InputError):
+    """The files of a run are no longer those that its study was planned with."""
+
+
 @dataclass(frozen=True)
 class Job:
     scenario: str
@@ -55,7 +59,7 @@ class Job:
             scenario = make(self.scenario, **self.options)
             maker = find_agent(self.agent, self.agent_options)
             if self.planned not in (None, (maker.identity, scenario.options)):
-                raise InputError(
+                raise CodeEdited(
                     "The run's code was edited during the study. Start the study again."
                 )
             run(
@@ -75,6 +79,7 @@ class Outcome(NamedTuple):
     job: Job
     failure: str | None = None
     log: Path | None = None
+    was_prevented: bool = False  # the failure says nothing about the agent, as with a full disk
 
 
 class Planned(NamedTuple):

@@ -3,27 +3,47 @@
 import multiprocessing
 import os
 import shutil
-import signal
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Generator
-from multiprocessing.connection import wait
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
+import filelock
 import psutil
 
-from seqbench.errors import InputError
 from seqbench.files import cannot_write
 from seqbench.notices import log
 from seqbench.records.record import FILE_NAME
+from seqbench.runner.agents import parts_of, registered
 from seqbench.studies.jobs import LOG_NAME, Job, Outcome
+from seqbench.studies.worker import SECONDS_TO_CHECKPOINT, Exit, work
 
-_SECONDS_TO_CHECKPOINT = 20.0  # that a worker is given once it is told to stop
 _LEAST_ROOM = 2**16  # bytes
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_POLL_SECONDS = 1.0
+_MAX_HANDLES = 60  # that Windows can wait for at once
+_WINDOWS_CRASH = 0xC0000000  # exit statuses from here up are what a signal is elsewhere
+_IMPORTED_BY_EVERY_RUN = (
+    "seqbench.cli",
+    "seqbench.data.sources.rendered",
+    "seqbench.runner.harness",
+    "seqbench.studies.worker",
+    "torch._dynamo",  # every optimiser imports it
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Worker:
+    job: Job
+    device: str
+    process: BaseProcess
+    keep_running: Connection  # closing it tells the worker to take a checkpoint and end
 
 
 def usable_cores() -> int:
@@ -47,99 +67,120 @@ def devices_of_workers(device: str, workers: int | None, threads: int) -> list[s
 
 
 def run_locally(jobs: list[Job], devices: list[str]) -> Generator[Outcome, None, None]:
-    """One worker at a time on each of the devices. Closing the generator stops them."""
-    # Forking from a server that has imported torch saves each run some seconds.
-    context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(["seqbench.runner.harness", "torch._dynamo"])
-    waiting, free = deque((job, False) for job in jobs), devices[::-1]
-    running: dict[Any, tuple[Any, Job, str, bool]] = {}
+    """Run one worker at a time on each of the devices. Closing the generator stops them.
+
+    A run that another command is making is put aside until that command lets go of it.
+    """
+    context, waiting, free = _context(jobs), deque(jobs), devices[::-1]
+    running, busy, killed = list[_Worker](), list[Job](), set[Path]()
     try:
-        while waiting or running:
+        while waiting or running or busy:
             while waiting and free:
-                (job, retried), device = waiting.popleft(), free.pop()
-                worker = _start(context, job, device)
-                running[worker.sentinel] = worker, job, device, retried
-            for sentinel in wait(running):
-                worker, job, device, retried = running.pop(sentinel)
-                worker.join()
-                free.append(device)
-                if worker.exitcode < 0 and not retried:
+                running.append(_start(context, waiting.popleft(), free.pop()))
+            for worker in _ended(running):
+                job, status = worker.job, worker.process.exitcode or 0
+                running.remove(worker)
+                worker.keep_running.close()
+                free.append(worker.device)
+                if status == Exit.BUSY:
+                    log.info("Another command is making the run %s. Waiting for it.", job)
+                    busy.append(job)
+                elif _was_killed(status) and job.folder not in killed:
                     log.warning("The worker of %s was killed. Resuming the run.", job)
-                    waiting.appendleft((job, True))
+                    killed.add(job.folder)
+                    waiting.appendleft(job)
                 else:
-                    yield _outcome(job, worker.exitcode)
+                    yield _outcome(job, status)
+            for job in [each for each in busy if not _is_locked(each)]:
+                busy.remove(job)
+                waiting.append(job)
     finally:
-        _stop([worker for worker, *_ in running.values()])
+        _stop(running)
 
 
-def _start(context: Any, job: Job, device: str) -> BaseProcess:
+def _context(jobs: list[Job]) -> Any:
+    """On Linux, workers are forked from a server that has imported what they need, once.
+
+    The server runs no agent and imports no file of the user's, so every run starts alike. Forking
+    is impossible on Windows and unsafe on macOS, where each worker imports for itself.
+    """
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    names = {part for agent in {job.agent for job in jobs} for part in parts_of(agent)}
+    names.add("sequential")  # the learner that a user's mechanism runs in
+    points = [point for name, point in registered().items() if name in names]
+    ours = [point.module for point in points if point.dist and point.dist.name == "seqbench"]
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([*_IMPORTED_BY_EVERY_RUN, *ours])
+    return context
+
+
+def _start(context: Any, job: Job, device: str) -> _Worker:
     try:
         job.folder.mkdir(parents=True, exist_ok=True)
         (job.folder / LOG_NAME).touch()
     except OSError as error:
         raise cannot_write(job.folder, error) from None
-    before = dict(os.environ)
+    before, (theirs, ours) = dict(os.environ), context.Pipe(duplex=False)
     os.environ.update(dict.fromkeys(_THREADS, str(job.threads)))  # libraries read it on import
     try:
-        worker = context.Process(target=_work, args=(job, device, os.environ | job.environment))
-        worker.start()
+        arguments = (job, device, os.environ | job.environment, theirs)
+        process = context.Process(target=work, args=arguments)
+        process.start()
     finally:
+        theirs.close()
         os.environ.clear()
         os.environ.update(before)
-    return worker
+    return _Worker(job, device, process, ours)
+
+
+def _ended(running: list[_Worker]) -> list[_Worker]:
+    """Wait until a worker ends, but no longer than a moment, and return those that have ended."""
+    if not running:
+        time.sleep(_POLL_SECONDS)
+        return []
+    wait([worker.process.sentinel for worker in running[:_MAX_HANDLES]], _POLL_SECONDS)
+    return [worker for worker in running if not worker.process.is_alive()]
+
+
+def _is_locked(job: Job) -> bool:
+    try:
+        with filelock.FileLock(job.folder / ".lock", timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+
+
+def _was_killed(status: int) -> bool:
+    return status < 0 or status >= _WINDOWS_CRASH
 
 
 def _outcome(job: Job, status: int) -> Outcome:
     path = job.folder / LOG_NAME
-    if status == 0 and (job.folder / FILE_NAME).exists():
-        path.unlink(missing_ok=True)
+    if status == Exit.FINISHED and (job.folder / FILE_NAME).exists():
+        with suppress(FileNotFoundError, PermissionError):  # Windows keeps a file that is open
+            path.unlink()
         return Outcome(job)
     if path.exists() and shutil.disk_usage(path).free < _LEAST_ROOM:  # then the log cannot say so
-        return Outcome(job, "The disk is full. Make room, and repeat the command.", path)
-    if status < 0:
-        return Outcome(job, f"Killed twice, by signal {-status}. Is there enough memory?", path)
-    lines = path.read_text(errors="replace").strip().splitlines() if path.exists() else []
-    return Outcome(job, lines[-1] if lines and status else "The worker ended early.", path)
+        full = "The disk is full. Make room, and repeat the command."
+        return Outcome(job, full, path, was_prevented=True)
+    if _was_killed(status):
+        how = f"by signal {-status}" if status < 0 else f"with status {status:#x}"
+        killed = f"Killed twice, {how}. Is there enough memory?"
+        return Outcome(job, killed, path, was_prevented=True)
+    lines = path.read_text("utf-8", "replace").strip().splitlines() if path.exists() else []
+    failure = lines[-1] if lines and status else "The worker ended early."
+    return Outcome(job, failure, path, was_prevented=status != Exit.FAILED)
 
 
-def _stop(workers: list[BaseProcess]) -> None:
-    deadline = time.monotonic() + _SECONDS_TO_CHECKPOINT
+def _stop(workers: list[_Worker]) -> None:
+    deadline = time.monotonic() + SECONDS_TO_CHECKPOINT
     try:
         for worker in workers:
-            worker.terminate()
+            worker.keep_running.close()
         for worker in workers:
-            worker.join(max(0, deadline - time.monotonic()))
+            worker.process.join(max(0, deadline - time.monotonic()))
     finally:  # also on a second Ctrl-C
         for worker in workers:
-            worker.kill()
-            worker.join()
-
-
-def _work(job: Job, device: str, environment: dict[str, str]) -> None:
-    from seqbench.runner.harness import stop
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study decides what Ctrl-C does
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    study = multiprocessing.parent_process()
-    if not (study and study.is_alive()):  # it was stopped while the server was still importing
-        return
-    threading.Thread(target=_end_with, args=(study, stop), daemon=True).start()
-    os.environ.clear()
-    os.environ.update(environment)
-    multiprocessing.set_start_method(None, force=True)  # an agent's workers start as under `run`
-    with (job.folder / LOG_NAME).open("ab") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
-    try:
-        job.run(device)
-    except InputError as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Stopped. The same command resumes the run.")
-
-
-def _end_with(study: BaseProcess, stop: threading.Event) -> None:
-    study.join()
-    stop.set()
-    time.sleep(_SECONDS_TO_CHECKPOINT)
-    os._exit(1)
+            worker.process.kill()
+            worker.process.join()

@@ -1,7 +1,9 @@
 """Choosing each agent's options from a study on tuning seeds, without the test split."""
 
 import math
+import os
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, geometric_mean
@@ -15,7 +17,6 @@ from seqbench.files import write_text
 from seqbench.metrics.scoring import family_of, score
 from seqbench.metrics.validation import validation_key
 from seqbench.records.record import Record
-from seqbench.studies.file import read_toml
 from seqbench.studies.jobs import Job
 from seqbench.studies.tried import FIRST_SEED, Tried
 from seqbench.text import labelled
@@ -32,6 +33,7 @@ class Setting:
     measure: Measure
     values: list[float | None]
     chosen: bool = False
+    is_untried: bool = False  # a run failed for a reason outside the setting
 
     @property
     def method(self) -> str:
@@ -109,11 +111,19 @@ def _by_setting(jobs: list[Job], records: dict[Path, Record]) -> list[Setting]:
     return settings
 
 
-def choose(jobs: list[Job], records: dict[Path, Record]) -> dict[str, list[Setting]]:
-    """Each method's settings. One whose runs did not all complete cannot be chosen."""
-    methods = defaultdict(list)
+def choose(
+    jobs: list[Job], records: dict[Path, Record], prevented: Collection[Path] = ()
+) -> dict[str, list[Setting]]:
+    """Return each method's settings, with the best of those whose runs all completed as chosen.
+
+    Args:
+        prevented: the folders of runs that failed for a reason outside their setting. Such a
+            setting may be the best, so nothing is chosen for its method.
+    """
+    methods, unknown = defaultdict(list), {folder.parent for folder in prevented}
     for setting in _by_setting(jobs, records):
-        methods[setting.method].append(setting)
+        is_untried = setting.job.folder.parent in unknown
+        methods[setting.method].append(replace(setting, is_untried=is_untried))
 
     def badness(setting: Setting) -> float:
         return math.inf if setting.mean is None else setting.measure.sign * setting.mean
@@ -121,9 +131,9 @@ def choose(jobs: list[Job], records: dict[Path, Record]) -> dict[str, list[Setti
     for settings in methods.values():
         best = min(settings, key=badness)
         measure = next((each.measure for each in settings if each.record), best.measure)
+        is_decided = best.mean is not None and not any(each.is_untried for each in settings)
         settings[:] = [
-            replace(each, measure=measure, chosen=each is best and best.mean is not None)
-            for each in settings
+            replace(each, measure=measure, chosen=is_decided and each is best) for each in settings
         ]
     return methods
 
@@ -143,10 +153,16 @@ def write_study(tuning: Path, chosen: list[Setting]) -> Path:
         agent, options, agent_options = job.typed
         tables = {"options": [_single(options)], "agent_options": _single(agent_options)}
         runs.append({"scenario": job.scenario, "agent": agent} | tables)
-    shared = {key: value for key, value in read_toml(tuning).items() if key == "import"}
+    imports = [_relative(file, tuning.parent.resolve()) for file in chosen[0].job.imports]
+    shared = {"import": imports} if imports else {}
     path, text = study_file(tuning), tomli_w.dumps(shared | {"seeds": "0-9", "runs": runs})
     write_text(path, f"{_HEADING}: the chosen options, on the leaderboard's seeds.\n{text}")
     return path
+
+
+def _relative(file: Path, folder: Path) -> str:
+    is_same_drive = file.anchor == folder.anchor
+    return (Path(os.path.relpath(file, folder)) if is_same_drive else file).as_posix()
 
 
 def _single(options: dict[str, Any]) -> dict[str, Any]:

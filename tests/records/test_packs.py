@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import tarfile
 from pathlib import Path
 
@@ -38,6 +39,21 @@ def loose(cli, made):
 def extracted(pack):
     with tarfile.open(pack, "r:xz") as archive:
         return {each.name: archive.extractfile(each).read() for each in archive}
+
+
+@pytest.mark.parametrize("step", ["lzma.compress", "os.fsync"])
+def test_a_terminated_pack_leaves_nothing_half_written(cli, loose, monkeypatch, step):
+    monkeypatch.setattr(step, lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert cli("pack", "runs", "--remove")[0] == 130
+    assert not [*Path("runs").glob("*.xz*")]
+    assert len(load_all("runs")) == 3
+
+
+def test_the_next_pack_removes_what_a_killed_one_left(cli, loose):
+    partial = PACK.with_name(f".{PACK.name}.0123abcd.partial")
+    partial.write_bytes(b"half")
+    assert cli("pack", "runs")[0] == 0
+    assert (partial.exists(), extracted(PACK)) == (False, loose)
 
 
 def test_a_pack_is_a_plain_archive_whose_bytes_follow_from_its_records(cli, loose):

@@ -2,16 +2,20 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 
+import filelock
 import psutil
 import pytest
 import torch
 
 import seqbench
 from seqbench.runner.harness import progressed
-from seqbench.studies.local import devices_of_workers
+from seqbench.studies.jobs import CodeEdited, Outcome, plan_study
+from seqbench.studies.local import devices_of_workers, run_locally
 from seqbench.studies.slurm import _Task
+from seqbench.studies.worker import Exit, status_after
 from tests.studies.grids import Prone, heeding_ctrl_c, observations, study_file, until
 from tests.tiny import ROOT, tiny
 
@@ -68,6 +72,93 @@ def test_a_killed_worker_is_replaced(cli, tmp_path):
     status, _, messages = cli("study", study_file(tmp_path / "s.toml", fault="kill once"))
     assert (status, "was killed" in messages) == (0, True)
     assert observations("runs") == unbroken(0, 1)
+
+
+def test_a_run_that_another_command_holds_is_waited_for(tmp_path, caplog):
+    file = study_file(tmp_path / "s.toml")
+    held, other = (job for job, _ in plan_study(file, tmp_path / "runs"))
+    held.folder.mkdir(parents=True)
+    outcomes = run_locally([held, other], ["cpu"])
+    with filelock.FileLock(held.folder / ".lock"), caplog.at_level("INFO", "seqbench"):
+        assert next(outcomes) == Outcome(other)
+    assert "Waiting for it" in caplog.text
+    assert [*outcomes] == [Outcome(held)]
+    assert observations(tmp_path / "runs") == unbroken(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (seqbench.InputError("The agent's predictions are not finite."), Exit.FAILED),
+        (ZeroDivisionError(), Exit.FAILED),
+        (seqbench.InputError("runs/seed-0/checkpoint.pt is damaged."), Exit.PREVENTED),
+        (CodeEdited(), Exit.PREVENTED),
+        (MemoryError(), Exit.PREVENTED),
+        (torch.OutOfMemoryError(), Exit.PREVENTED),
+        (OSError(28, "No space left on device"), Exit.PREVENTED),
+    ],
+)
+def test_an_agents_own_failure_is_told_from_one_that_it_did_not_cause(error, status):
+    assert status_after(error, PurePosixPath("runs/seed-0")) == status
+
+
+ON_WINDOWS = """
+import io, multiprocessing.process, sys
+from pathlib import Path
+
+class Console(io.StringIO):
+    def write(self, text):
+        raise OSError(6, "The handle is invalid")
+
+if __name__ == "__mp_main__":  # in a worker
+    sys.stdout = sys.stderr = Console()
+else:
+    from seqbench.studies import jobs, local
+
+    local._context = lambda jobs: multiprocessing.get_context("spawn")
+    multiprocessing.process.BaseProcess.terminate = multiprocessing.process.BaseProcess.kill
+    planned = jobs.plan_study(Path("s.toml"), Path("runs"))
+    try:
+        sys.exit(next(local.run_locally([job for job, _ in planned], ["cpu"])).failure)
+    except KeyboardInterrupt:
+        pass
+"""
+
+
+@pytest.mark.system
+def test_a_worker_logs_and_stops_without_what_windows_lacks(tmp_path):
+    """There a worker is spawned, its streams fail once redirected, and terminating it kills it."""
+    study_file(tmp_path / "s.toml", seeds="0", fault="wait")
+    (tmp_path / "windows.py").write_text(ON_WINDOWS)
+    study = subprocess.Popen(
+        [sys.executable, "windows.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        preexec_fn=heeding_ctrl_c,
+    )
+    until(lambda: [*tmp_path.glob("waiting-*")] or study.poll() is not None)
+    study.send_signal(signal.SIGINT)
+    assert study.wait() == 0
+    [checkpoint] = tmp_path.rglob("checkpoint.pt")
+    assert torch.load(checkpoint)["progress"]["batches_done"] > 0
+    assert checkpoint.with_name("log.txt").read_text().endswith("resumes the run.\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere each worker imports for itself.")
+@pytest.mark.system
+def test_a_worker_inherits_the_libraries_and_nothing_from_the_run_before(tmp_path):
+    (tmp_path / "probe.py").write_text(
+        "import sys\n"
+        "wanted = {'torch._dynamo', 'seqbench_baselines', 'scipy.ndimage'}\n"
+        "missing = wanted - sys.modules.keys()\n"
+        "from tests.tiny import Means, torch\n"
+        "def agent(spec, seed):\n"
+        "    assert not missing and not hasattr(torch, 'touched')\n"
+        "    torch.touched = True\n"
+        "    return Means(spec, seed)\n"
+    )
+    file = study_file(tmp_path / "s.toml", "probe.py:agent")
+    assert start("study", file, "--out", tmp_path / "runs", "--workers", "1").wait() == 0
 
 
 def is_gone(process):

@@ -1,6 +1,7 @@
 """`seqbench tune`, with an agent whose best option on each split is known."""
 
 import json
+import shlex
 import tomllib
 
 import pytest
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 import seqbench
 from seqbench.studies import local, tuning
 from seqbench.studies.jobs import Outcome
+from seqbench.studies.worker import Exit, status_after
 from tests.tiny import MASTERY, NOVEL, PATH, SPLIT, Means, shrunk, tiny
 
 AGENT = """
@@ -36,20 +38,20 @@ seeds = "1000-1001"
 
 
 @pytest.fixture
-def tune(cli, tmp_path, monkeypatch):
+def tune(cli, tmp_path, monkeypatch, registry):
     def in_this_process(jobs, devices):
         for job in jobs:
             try:
                 job.run("cpu")
                 yield Outcome(job)
             except seqbench.InputError as error:
-                yield Outcome(job, str(error))
+                yield Outcome(job, str(error), None, status_after(error, job.folder) != Exit.FAILED)
 
-    def call(text=TUNING):
+    def call(text=TUNING, *flags):
         (tmp_path / "own").mkdir(exist_ok=True)
         (tmp_path / "own/sure.py").write_text(AGENT)
         (tmp_path / "own/mine.toml").write_text(text)
-        return cli("tune", "own/mine.toml")
+        return cli("tune", "own/mine.toml", *flags)
 
     monkeypatch.setattr(local, "run_locally", in_this_process)
     return call
@@ -106,9 +108,35 @@ def test_a_users_file_is_not_replaced(tune, tmp_path):
     assert tune()[0] == 2 and (tmp_path / "own/mine-chosen.toml").read_text() == "mine"
 
 
-def test_it_fails_where_no_setting_completes(tune):
+def test_it_fails_where_no_setting_completes_and_leaves_no_older_choice(tune, tmp_path):
+    tune(TUNING.replace("-2.0, 0.5, 3.0, 9.0", "0.5"))
+    assert (tmp_path / "own/mine-chosen.toml").exists()
     status, _, said = tune(TUNING.replace("-2.0, 0.5, 3.0, ", ""))
     assert status == 1 and "No setting" in said
+    assert not (tmp_path / "own/mine-chosen.toml").exists()
+
+
+def test_nothing_is_chosen_while_a_setting_could_not_be_tried(tune, tmp_path):
+    text = TUNING.replace("-2.0, 0.5, 3.0, 9.0", "0.5, 3.0").replace("1000-1001", "1000")
+    tune(text)
+    [best] = tmp_path.glob("runs/mine/*/*margin=0.5*/*/record.json")
+    damaged = best.rename(best.with_name("checkpoint.pt"))
+    status, out, said = tune(text)
+    assert status == 1 and "could not be tried" in out and "Nothing is chosen" in said
+    assert not (tmp_path / "own/mine-chosen.toml").exists()
+    damaged.unlink()
+    assert tune(text)[0] == 0 and "0.5" in (tmp_path / "own/mine-chosen.toml").read_text()
+
+
+def test_the_next_command_works_as_it_is_printed(cli, tune, tmp_path):
+    (tmp_path / "ids.py").write_text("")
+    tune(TUNING.replace("-2.0, 0.5, 3.0, 9.0", "0.5"))
+    file = (tmp_path / "own/mine.toml").rename(tmp_path / "own/my tuning.toml")
+    out = cli("tune", file, "--out", "runs/mine", "--import", "ids.py", "--threads", 2)[1]
+    study = file.with_name("my tuning-chosen.toml")
+    expected = ["seqbench", "study", str(study), "--threads", "2"]
+    assert shlex.split(out.partition("Next: ")[2]) == expected
+    assert tomllib.loads(study.read_text())["import"] == ["../ids.py"]
 
 
 @pytest.mark.parametrize(
