@@ -1,7 +1,7 @@
 """Does an agent keep the contract? Each rule is tried by disturbing a tiny run."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -17,15 +17,18 @@ from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 from seqbench.families import FIRST_ID
+from seqbench.notices import log
 from seqbench.registry import as_scenario
-from seqbench.runner.agents import AgentLike, AgentMaker, find_agent
+from seqbench.runner.agents import AgentLike, AgentMaker, find_agent, parts_of
 from seqbench.runner.devices import find_device, repeatable, require_working
 from seqbench.runner.driver import Driver
+from seqbench.runner.learning import BATCHES, REQUIRED_ACCURACY, easy_accuracy
 from seqbench.runner.state import has_state, pack, unpack
 
 Logits = NDArray[np.float32]
 
 _SEED = 1000
+_PLAIN_LEARNER = ("sequential", "finetune")  # its names
 _TOLERANCE = 0.03  # of the largest logit: another batch size may round differently, more so in bf16
 _MOST_STAGES, _MOST_BATCHES = 3, 12  # played of a run, and of each of its epochs
 
@@ -33,7 +36,7 @@ _MOST_STAGES, _MOST_BATCHES = 3, 12  # played of a run, and of each of its epoch
 @dataclass(frozen=True)
 class Finding:
     rule: str
-    verdict: Literal["ok", "FAILED", "skipped"]
+    verdict: Literal["ok", "FAILED", "skipped", "note"]
     advice: str = ""
 
     def __str__(self) -> str:
@@ -49,9 +52,13 @@ def check(
 ) -> None:
     """Raise AssertionError, with each fault and its fix, unless the agent keeps the contract.
 
-    The scenario is shrunk to a few batches.
+    The scenario is shrunk to a few batches, and the agent must also learn a tiny, easy task. A
+    mechanism that changes nothing is logged as a warning.
     """
     found = findings(agent, as_scenario(scenario), agent_options, device)
+    for finding in found:
+        if finding.verdict == "note":
+            log.warning("%s", finding.advice)
     if failed := [str(finding) for finding in found if finding.verdict == "FAILED"]:
         raise AssertionError("\n".join(["The agent breaks the contract.", *failed]))
 
@@ -66,7 +73,30 @@ def findings(
     with Generators(place).shielded(), repeatable(place):
         maker = find_agent(agent, options)
         with maker.version.running():
-            return list(_Trial(scenario.shrunk(), maker, place).findings())
+            ablations = _ablations(agent, options or {})
+            return list(_Trial(scenario.shrunk(), maker, place).findings(ablations))
+
+
+def _ablations(agent: AgentLike, options: Mapping[str, Any]) -> Iterator[tuple[str, AgentMaker]]:
+    """Yield the name of each of the agent's mechanisms, with the same agent without it."""
+
+    def found(parts: list[Any], given: Mapping[str, Any]) -> AgentMaker | None:
+        try:
+            return find_agent(parts, given)
+        except InputError:
+            return None
+
+    asked = parts_of(agent) if isinstance(agent, str) else agent
+    parts = list(asked) if isinstance(asked, list | tuple) else [asked]
+    for place, part in enumerate(parts):
+        if not found([_PLAIN_LEARNER[0], part], {}):
+            continue  # only a mechanism combines with the plain learner
+        if (name := find_agent(part).name) in _PLAIN_LEARNER:
+            continue
+        rest = parts[:place] + parts[place + 1 :] or [_PLAIN_LEARNER[0]]
+        kept = {key: value for key, value in options.items() if found(rest, {key: value})}
+        if without := found(rest, kept):
+            yield name, without
 
 
 class _Trial:
@@ -74,7 +104,7 @@ class _Trial:
         self._scenario, self._maker, self._device = scenario, maker, device
         self._spec = Run(scenario, _SEED, device).spec
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, ablations: Iterable[tuple[str, AgentMaker]]) -> Iterator[Finding]:
         rule = "learn and predict exist, and predictions have the right shape and are finite"
         try:
             plain = self._play(self._maker)
@@ -127,6 +157,43 @@ class _Trial:
             "norm keeps its statistics, and adapt a copy.",
         )
         yield self._round_trip(agent, plain)
+        yield self._learns()
+        for name, without in ablations:
+            yield self._has_effect(name, without, plain)
+
+    def _learns(self) -> Finding:
+        rule = "the agent learns an easy task"
+        if self._maker.name == "random":
+            return Finding(rule, "skipped", "`random` is the baseline that shows what chance is.")
+        try:
+            accuracy = easy_accuracy(self._maker, self._scenario, self._device, _SEED)
+        except InputError as error:
+            return Finding(rule, "FAILED", str(error))
+        return _verdict(
+            rule,
+            accuracy >= REQUIRED_ACCURACY,
+            f"After up to {BATCHES[-1]} batches of dark and light images, the agent told them "
+            f"apart with an accuracy of {accuracy:.0%}. Guessing gives 50%, and "
+            f"{REQUIRED_ACCURACY:.0%} is required. Check that learn uses batch.labels, calls "
+            "optimiser.step() with a suitable learning rate, and trains what predict uses.",
+        )
+
+    def _has_effect(self, name: str, without: AgentMaker, plain: list[Logits]) -> Finding:
+        """This fails no agent, because a mechanism may act only later in a real run."""
+        rule = f"{name} changes the run"
+        try:
+            is_idle = _same(plain, self._play(without))
+        except InputError:  # the scenario needs the mechanism, as meta-testing needs maml
+            is_idle = False
+        if not is_idle:
+            return Finding(rule, "ok")
+        return Finding(
+            rule,
+            "note",
+            f"{name} changed nothing: in this short run, every prediction was the same without "
+            "it. Unless it acts only later, check that its hooks change the weights or gradients "
+            "in place or return their result, and that its options let it act.",
+        )
 
     def _round_trip(self, agent: Any, plain: list[Logits]) -> Finding:
         rule = "the state round-trips"
@@ -140,7 +207,9 @@ class _Trial:
         except Exception as error:  # the same calls passed before, so the lost state is the cause
             return Finding(rule, "FAILED", f"A reloaded agent raised {error!r}. {_KEEP_ALL}")
         return _verdict(
-            rule, _same(plain, resumed), f"A reloaded agent went another way. {_KEEP_ALL}"
+            rule,
+            _same(plain, resumed),
+            f"The agent gave different results after its state was saved and loaded. {_KEEP_ALL}",
         )
 
     def _play(

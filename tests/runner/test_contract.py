@@ -1,5 +1,7 @@
 """Each rule of `seqbench check` catches an agent that breaks it, and only that rule."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,8 @@ from torch import nn
 import seqbench
 from seqbench.adapters.modules import ModuleAgent
 from seqbench.runner.contract import findings
-from tests.tiny import Means, tiny
+from seqbench_baselines import Mechanism
+from tests.tiny import NOVEL, Means, tiny
 
 
 class Sound(ModuleAgent):
@@ -77,6 +80,27 @@ class ForgetsStage(Sound):
             super().learn(batch)
 
 
+class NeverSteps(Sound):
+    """Its batch norm still moves, and its first weights may tell the easy images apart by luck."""
+
+    def learn(self, batch):
+        self.network.train()(batch.images)
+
+
+class LearnsTheWrongLabels(Sound):
+    def learn(self, batch):
+        super().learn(replace(batch, labels=1 - batch.labels))
+
+
+class LearnsAtTheEnd(Means):
+    def learn(self, batch):
+        pass
+
+    def end_stage(self, stage, shown):
+        for batch in shown:
+            super().learn(batch)
+
+
 @pytest.mark.parametrize(
     ("agent", "broken"),
     [
@@ -92,6 +116,9 @@ class ForgetsStage(Sound):
         (AdaptsItself, ["change nothing"]),
         (ForgetsOptimiser, ["round-trips"]),
         (ForgetsStage, ["round-trips"]),
+        (NeverSteps, ["learns"]),
+        (LearnsTheWrongLabels, ["learns"]),
+        (LearnsAtTheEnd, []),
     ],
 )
 def test_each_fault_is_found(agent, broken):
@@ -103,3 +130,50 @@ def test_each_fault_is_found(agent, broken):
 def test_the_function_raises_with_the_mend():
     with pytest.raises(AssertionError, match=r"network\.eval\(\)"):
         seqbench.check(TrainingMode, tiny())
+
+
+def test_answers_that_are_right_by_luck_are_not_taken_for_learning():
+    class Lucky(Means):
+        def predict(self, images, tasks):
+            light = images.mean((1, 2, 3)).numpy() - 0.5
+            return np.stack([-light, light], -1)[:, None].repeat(len(tasks), 1)
+
+    with pytest.raises(AssertionError, match=r"learns an easy task\n.* accuracy of 50%"):
+        seqbench.check(Lucky, tiny(width=8, height=8))
+
+
+def verdicts(agent, **options):
+    return {each.rule: each.verdict for each in findings(agent, tiny(NOVEL), options, "cpu")}
+
+
+def test_the_chance_baseline_need_not_learn():
+    assert verdicts("random")["the agent learns an easy task"] == "skipped"
+
+
+class Shrink(Mechanism):
+    factor: float = 0.999
+    in_place: bool = True
+
+    def after_step(self, network, optimiser):
+        for weight in network.parameters():
+            weight.mul_(self.factor) if self.in_place else weight.mul(self.factor)
+
+
+@pytest.mark.parametrize(
+    ("agent", "options", "expected"),
+    [
+        ("sequential", {}, []),
+        (Shrink, {}, ["ok"]),
+        (Shrink, {"in_place": False, "lr": 0.01}, ["note"]),
+        (["replay", Shrink], {"factor": 1.0, "capacity": 30}, ["ok", "note"]),
+    ],
+)
+def test_a_mechanism_that_changes_nothing_is_pointed_out(agent, options, expected):
+    found = verdicts(agent, **options)
+    assert [found[rule] for rule in found if rule.endswith("changes the run")] == expected
+    assert "FAILED" not in found.values()
+
+
+def test_the_function_warns_of_an_idle_mechanism(caplog):
+    seqbench.check(Shrink(in_place=False), tiny(NOVEL))
+    assert "Shrink changed nothing" in caplog.text
