@@ -2,6 +2,7 @@
 
 import copy
 import io
+import os
 import pickle
 import re
 import shutil
@@ -205,7 +206,9 @@ def test_a_large_table_is_divided_and_loses_no_cell():
 
 
 @pytest.mark.system
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="Needs TeX.")
+@pytest.mark.skipif(
+    not shutil.which("pdflatex") and "SEQBENCH_FULL_CI" not in os.environ, reason="Needs TeX."
+)
 def test_the_tables_of_all_stored_runs_compile_and_fit_the_page(tmp_path):
     names = {"ewc": r"λ ≥ 1 [a] *_&%#~^\{ <$>", "replay": "x" * 100}
     groups = naming.presented(grouped(load_all(RECORDS)), names=names)
