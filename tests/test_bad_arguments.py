@@ -67,10 +67,12 @@ CALLS = {
 @pytest.mark.parametrize(("function", "name"), [(f, n) for f, good in CALLS.items() for n in good])
 def test_an_odd_value_is_used_or_refused(tmp_path, monkeypatch, function, name):
     monkeypatch.chdir(tmp_path)
-    seqbench.run(SMALL, Means, out="a")
+    record = seqbench.run(SMALL, Means, out="a")
+    good = {"record": record} if function is seqbench.score else CALLS[function]
+    function(**good)  # so that a refusal below is one of the odd value
     for value in ODD:
         with suppress(seqbench.InputError):
-            result = function(**CALLS[function] | {name: value})
+            result = function(**good | {name: value})
             if function.__module__.startswith("seqbench.metrics") and isinstance(result, float):
                 assert math.isfinite(result), value
     assert seqbench.load(Path("a")).status == "complete"

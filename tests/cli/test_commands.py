@@ -138,7 +138,13 @@ def test_without_the_extra_avalanche_agents_say_how_to_get_it(cli, monkeypatch):
     st.text(max_size=12) | st.sampled_from(["1e400", "nan", "-0", "9" * 5000, "[" * 5000, "1_0"]),
 )
 def test_any_set_value_is_used_or_refused(scenario, data, text):
-    key = data.draw(st.sampled_from(sorted(seqbench.make(scenario).settings)))
+    settings = seqbench.make(scenario).settings
+    key = data.draw(st.sampled_from(sorted(settings)))
+    defaults = [f"{name}={value}" for name, value in settings.items() if value is not None]
+    assert seqbench.make(scenario, **parse_pairs(defaults, "--set")).settings == settings
+    decay = data.draw(st.floats(0, 1))
+    maker = find_agent("sequential", {"weight_decay": literal(str(decay))})
+    assert maker.settings["weight_decay"] == decay
     with contextlib.suppress(seqbench.InputError):
         made = seqbench.make(scenario, **parse_pairs([f"{key}={text}"], "--set"))
         assert seqbench.make(scenario, **made.options).settings == made.settings

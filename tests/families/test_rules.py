@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import re
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import seqbench
@@ -47,12 +48,15 @@ def test_an_allocation_spends_the_epoch(curriculum, stage, size):
     assert (len(shares), sum(shares)) == (stage, size)
 
 
+@example("ratio:99.9")
+@example("power:3")
 @given(st.text(max_size=12) | st.from_regex(r"(ratio|power):[-0-9.e]{0,8}", fullmatch=True))
 def test_any_curriculum_text_is_used_or_refused(text):
     try:
         assert sum(allocate(text, 10, 2000)) == 2000
     except InputError as error:
         assert "ratio:1.25" in str(error)
+        assert not re.fullmatch(r"(ratio|power):[1-9][0-9]?(\.[0-9]*)?", text)
 
 
 @given(st.sampled_from(["Color", "Shape", "Texture"]), st.integers(0, 200))

@@ -1,5 +1,5 @@
-import contextlib
 import json
+from operator import getitem
 
 import jsonschema
 import pytest
@@ -167,9 +167,15 @@ def places(content, prefix=""):
 def test_any_change_is_accepted_or_refused(tmp_path_factory, data):
     content = entry("path")
     odd = [None, -1, 0, 2**53 - 1, 1e308, "", "\0", "scratch", [], [[]], {}, {"folder": "\0"}, True]
-    put(data.draw(st.sampled_from([*places(content)])), data.draw(st.sampled_from(odd)))(content)
-    with contextlib.suppress(seqbench.InputError):
+    place = data.draw(st.sampled_from([*places(content)]))
+    original = getitem(*at(content, place))
+    changed = data.draw(st.sampled_from([original, *odd]))
+    put(place, changed)(content)
+    try:
         opened = open_valid(write(tmp_path_factory.getbasetemp() / "any.json", content))
+    except seqbench.InputError:
+        assert changed is not original, "the entry was not changed"
+    else:
         assert len(opened.records) == 20
 
 

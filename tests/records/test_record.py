@@ -94,7 +94,8 @@ def test_any_changed_record_is_scored_or_refused(records, tmp_path_factory, data
             data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
         )
     values = [None, 0, -1, 10**30, 1e308, "path", "mastery", "censored", [], {}, [0], True]
-    reduce(getitem, place[:-1], content)[place[-1]] = data.draw(st.sampled_from(values))
+    changed = data.draw(st.sampled_from([node, *values]))
+    reduce(getitem, place[:-1], content)[place[-1]] = changed
     file = tmp_path_factory.getbasetemp() / "changed.json"
     file.write_text(json.dumps(content))
     try:
@@ -102,6 +103,7 @@ def test_any_changed_record_is_scored_or_refused(records, tmp_path_factory, data
         scores = seqbench.score(record)
     except InputError as error:
         assert "changed.json" in str(error) or "seed 0 is damaged" in str(error)
+        assert changed is not node, "the record was not changed"
     else:
         assert json.dumps(scores, allow_nan=False)
         assert record.scenario in summary(record)

@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 
 import pytest
@@ -114,6 +113,7 @@ _VALUES = st.recursive(
     max_leaves=5,
 )
 _KEYS = st.sampled_from(["scenario", "options", "agent", "agent_options", "seeds", "runs"])
+_SOUND = {("agent", "'random'"), ("seeds", "0"), ("seeds", "'0-3'"), ("seeds", "[0]")}
 
 
 @given(st.dictionaries(_KEYS, _VALUES, max_size=2))
@@ -121,8 +121,19 @@ def test_any_study_is_planned_or_refused(tmp_path_factory, changes):
     keys = {"scenario": f"'{MASTERY}'", "agent": "'sequential'", "seeds": "0"} | changes
     file = tmp_path_factory.mktemp("any") / "study.toml"
     file.write_text("\n".join(f"{key} = {value}" for key, value in keys.items()))
-    with contextlib.suppress(InputError):
+    try:
         assert plan_study(file, file.parent)
+    except InputError:
+        assert not changes.items() <= _SOUND
+
+
+@given(st.lists(st.integers(0, 9999), min_size=1, max_size=3, unique=True), st.integers(1, 3))
+def test_any_sound_study_plans_its_whole_grid(tmp_path_factory, seeds, n_options):
+    stages = [*range(1, n_options + 1)]
+    file = tmp_path_factory.mktemp("sound") / "study.toml"
+    file.write_text(f"{PLAIN}seeds = {seeds}\noptions = {{ stages = {stages} }}")
+    planned = [(job.seed, job.options["stages"]) for job, _ in plan_study(file, file.parent)]
+    assert planned == [(seed, n) for seed in sorted(seeds) for n in stages]
 
 
 def test_the_published_studies_have_their_sizes():
