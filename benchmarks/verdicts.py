@@ -50,6 +50,7 @@ class Statistic:
         expected: None for a figure that is reported and decides nothing.
         decides: if not, it gets a verdict of its own, and the claim's does not depend on it.
         at_cap_too: `value` is sound for a censored run as well.
+        bounds: the range that `value` can take, to which its interval is cut.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Statistic:
     geometric: bool = False
     at_cap_too: bool = False
     decides: bool = True
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,9 @@ def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
                 values.append(statistic.value(*scores) if usable else None)
     known = [value for value in values if value is not None and math.isfinite(value)]
     whole = known and len(known) == len(values)
-    interval = mean_interval(known, statistic.geometric) if whole else None
+    interval = (
+        mean_interval(known, statistic.geometric).within(*statistic.bounds) if whole else None
+    )
     compared = [groups[name] for pool in statistic.pools for name in pool if name in groups]
     idle = tuple(sorted({method for group in compared for method in group.idle}))
     return Finding(statistic, interval, len(values), len(values) - len(known), idle)

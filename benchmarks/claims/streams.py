@@ -20,7 +20,8 @@ RESETS = ("redo", "continual-backprop")
 
 
 def level(name: str, condition: str, key: str, seeds: int, expected: Expected | None) -> Statistic:
-    return Statistic(name, [[condition]], lambda score: score[key], seeds, expected)
+    bounds = (0, 1) if key.endswith("accuracy") else (-1, 1)
+    return Statistic(name, [[condition]], itemgetter(key), seeds, expected, bounds=bounds)
 
 
 def change(name: str, a: str, b: str, key: str, seeds: int, expected: Expected) -> Statistic:
@@ -48,7 +49,7 @@ CLAIMS = [
     Claim("S3", "On random labels a plain network all but stops learning, and L2 Init beats L2",
           "online accuracy: plain 0.16, L2 0.71, L2 Init 0.86, continual backprop 0.92", [
         Statistic("plain, last tenth", [[f"{RANDOM_LABEL}, sequential"]], last_tenth, 3,
-                  Expected(high=0.2)),
+                  Expected(high=0.2), bounds=(0, 1)),
         change("L2 Init minus L2", f"{RANDOM_LABEL}, {L2_INIT}", f"{RANDOM_LABEL}, {L2}",
                "online_accuracy", 3, HIGHER),
         *(level(f"all tasks, {each.split()[0]}", f"{RANDOM_LABEL}, {each}", "online_accuracy", 3,
@@ -75,7 +76,8 @@ CLAIMS = [
         change("final accuracy, replay minus plain", f"{SPLIT}, replay", f"{SPLIT}, sequential",
                "final_accuracy", 5, Expected(low=0.1)),
         Statistic("added afterwards: earlier classes, tuned ewc", [[f"{SPLIT}, {TUNED_EWC}"]],
-                  itemgetter("retained_accuracy"), 5, Expected(high=0.05), decides=False),
+                  itemgetter("retained_accuracy"), 5, Expected(high=0.05), decides=False,
+                  bounds=(0, 1)),
     ]),
 ]
 # fmt: on

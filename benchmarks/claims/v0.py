@@ -97,7 +97,7 @@ def correlation(name: str, conditions: list[str], key: str, expected: Expected) 
     def rho(*scores: Score) -> float:
         return float(spearmanr([s[key] for s in scores], [s["test_loss"] for s in scores])[0])
 
-    return Statistic(name, [conditions], rho, 5, expected)
+    return Statistic(name, [conditions], rho, 5, expected, bounds=(-1, 1))
 
 
 def rates(degraded: float = 1e-3, clean: float = 1e-3) -> str:
@@ -175,7 +175,7 @@ CLAIMS = [
     Claim("M11", "The network can learn all thirty tasks at once", "loss and AUC curves", [
         Statistic(f"test AUC, {variant or 'plain'}",
                   [[f"Simultaneous-All-Small-v0, simultaneous {variant}".strip()]],
-                  itemgetter("test_auc"), 3, Expected(low=0.95), at_cap_too=True)
+                  itemgetter("test_auc"), 3, Expected(low=0.95), at_cap_too=True, bounds=(0, 1))
         for variant in ("", "dropout=0.5", "weight_decay=0.0001")
     ]),
     Claim("M12", "Mixed orders speed up too", "272 thousand trials in stage 2, 48 in stage 10", [

@@ -9,6 +9,8 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from seqbench.catalogue import Registration, registrations
 from seqbench.engine.plan import Column, Plan, batch_slices, column_rows, described
 from seqbench.engine.scenario import Scenario
@@ -94,7 +96,11 @@ def _stage(
         yield f"stage {number} checks other tasks than the rules do"
     scored = {"validation": plan.validates, "test": plan.tests_at_checks(number)}
     columns = {
-        split: [plan.column(split, number, task) for task in log.tasks if is_scored]
+        split: [
+            _joined(plan.check_parts(split, number, task), split, sizes[split])
+            for task in log.tasks
+            if is_scored
+        ]
         for split, is_scored in scored.items()
     }
     if (log.probe is not None) != bool(plan.probe(number)):
@@ -117,6 +123,13 @@ def _stage(
             yield f"{where} has a test that the rules do not make"
     if plan.outcome(number, log.checks) != ending:
         yield f"stage {number} ends after epoch {len(log.checks)}, before the rules end it"
+
+
+def _joined(parts: list[Column], split: str, n_images: int) -> Column:
+    """Return a column with as many images as these parts of a check have together."""
+    if len(parts) == 1:
+        return parts[0]
+    return Column(rows=np.concatenate([column_rows(part, n_images, split) for part in parts]))
 
 
 def _tally(

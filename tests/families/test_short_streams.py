@@ -5,6 +5,7 @@ import pytest
 
 import seqbench
 from seqbench import InputError, StreamTask
+from seqbench.leaderboard.consistency import faults
 from seqbench.records.groups import grouped
 from seqbench.reports import tables
 from seqbench.reports.summary import across_seeds, summary
@@ -58,6 +59,7 @@ def test_a_check_scores_each_task_with_its_own_outputs_and_labels(
     assert [*stages.test_accuracy] == pytest.approx(expected)  # the splits have the same images
     assert [*stages.validation_loss] == pytest.approx([*stages.test_loss])
     assert seqbench.score(record)["final_accuracy"] == pytest.approx(expected[-1])
+    assert not [*faults(record)]
 
 
 def test_tasks_that_are_all_alike_are_checked_once():
