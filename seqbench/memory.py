@@ -38,7 +38,9 @@ def keep_freed_memory() -> None:
 
 
 def _limits() -> Iterator[int]:
-    """Of this process's control groups and those above them, which containers and Slurm set."""
+    """Yield the limits of `ulimit -v`, and of the control groups that containers and Slurm set."""
+    if hasattr(psutil, "RLIMIT_AS") and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        yield limit
     with suppress(OSError, ValueError):
         for line in _OWN_GROUPS.read_text("utf-8").splitlines():
             _, controller, name = line.split(":", 2)

@@ -22,3 +22,10 @@ def test_a_control_groups_limit_counts(tmp_path, monkeypatch, own, files):
     memory.require_memory(2e8, "It", "")
     with pytest.raises(InputError, match=r"0\.3 GB of memory, and this container or job has 0\.2"):
         memory.require_memory(3e8, "It", "")
+
+
+@pytest.mark.skipif(not hasattr(memory.psutil, "RLIMIT_AS"), reason="needs Linux or FreeBSD")
+def test_a_limit_on_the_address_space_counts(monkeypatch):
+    monkeypatch.setattr(memory.psutil.Process, "rlimit", lambda *_: (2 * 10**8, -1))
+    with pytest.raises(InputError, match=r"has 0\.2 GB"):
+        memory.require_memory(3e8, "It", "")

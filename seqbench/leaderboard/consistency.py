@@ -14,6 +14,7 @@ import numpy as np
 from seqbench.catalogue import Registration, registrations
 from seqbench.engine.plan import Column, Plan, batch_slices, column_rows, described
 from seqbench.engine.scenario import Scenario
+from seqbench.migrations.rules import validated_each_image_once
 from seqbench.records.observations import TEMPERATURES, Online, StageLog, Tally
 from seqbench.records.record import DataInfo, Record
 from seqbench.registry import make
@@ -74,9 +75,10 @@ def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
     if n_stages > len(plan.stages) or (record.status == "complete" and n_stages < len(plan.stages)):
         yield f"it has {n_stages} stages, and the scenario {len(plan.stages)}"
     yield from _tally(seen.before, tests, "test", data.sizes, plan, "the test before training")
+    once = validated_each_image_once(record.platform.versions.get("seqbench", ""))
     for number, stage in enumerate(seen.stages, 1):
         ending = "censored" if (number, record.status) == (n_stages, "censored") else "done"
-        yield from _stage(plan, number, stage, ending, data.sizes)
+        yield from _stage(plan, number, stage, ending, data.sizes, once)
         own, what = plan.tests_after(number), f"the test of stage {number}"
         if stage.columns != (None if own is None else described(own)):
             yield f"{what} has other columns than the scenario's"
@@ -90,14 +92,19 @@ def faults(record: Record, data_dir: Path | None = None) -> Iterator[str]:
 
 
 def _stage(
-    plan: Plan, number: int, log: StageLog, ending: str, sizes: dict[str, int]
+    plan: Plan,
+    number: int,
+    log: StageLog,
+    ending: str,
+    sizes: dict[str, int],
+    each_image_once: bool,
 ) -> Iterator[str]:
     if log.tasks != list(plan.checked(number)):
         yield f"stage {number} checks other tasks than the rules do"
     scored = {"validation": plan.validates, "test": plan.tests_at_checks(number)}
     columns = {
         split: [
-            _joined(plan.check_parts(split, number, task), split, sizes[split])
+            _joined(plan.check_parts(split, number, task), split, sizes[split], each_image_once)
             for task in log.tasks
             if is_scored
         ]
@@ -125,11 +132,12 @@ def _stage(
         yield f"stage {number} ends after epoch {len(log.checks)}, before the rules end it"
 
 
-def _joined(parts: list[Column], split: str, n_images: int) -> Column:
+def _joined(parts: list[Column], split: str, n_images: int, each_image_once: bool) -> Column:
     """Return a column with as many images as these parts of a check have together."""
     if len(parts) == 1:
         return parts[0]
-    return Column(rows=np.concatenate([column_rows(part, n_images, split) for part in parts]))
+    rows = np.concatenate([column_rows(part, n_images, split) for part in parts])
+    return Column(rows=np.unique(rows) if each_image_once else rows)
 
 
 def _tally(

@@ -14,6 +14,7 @@ _SAME_SINCE_0_2 |= {"crelu", "layer-norm", "l2", "l2-init", "spectral", "replay"
 _SAME_SINCE_0_2 |= {"bias-reset", "head-reset", "jump-reset", "continual-backprop", "redo", "snr"}
 _SAME_SINCE_0_2 |= {f"avalanche-{name}" for name in ("naive", "replay", "ewc", "lwf")}
 
+_BEFORE_0_3 = ("0.1.", "0.2.")
 _ID_OF_0_1 = re.compile(r"(Mastery|Retention|Simultaneous|Path)-(?!.*CIFAR100).*-(Small|Paper)-v0")
 
 
@@ -39,4 +40,9 @@ def earlier_rule(
 
 def was_entered_without_network_checks(scenario: str, version: str) -> bool:
     """Return whether the standard track checked only the state's size when this run was made."""
-    return is_id_of_0_1(scenario) and version.startswith(("0.1.", "0.2."))
+    return is_id_of_0_1(scenario) and version.startswith(_BEFORE_0_3)
+
+
+def validated_each_image_once(version: str) -> bool:
+    """Return whether a validation scored an image that several tasks share only for the latest."""
+    return version.startswith(_BEFORE_0_3)

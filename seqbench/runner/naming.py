@@ -1,5 +1,6 @@
 """The folder that a run gets below a study's, or below runs/."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,9 @@ from seqbench.engine.scenario import Scenario
 from seqbench.migrations.folders import holds_run_of_0_1
 from seqbench.runner.agents import AgentMaker
 from seqbench.usercode.values import digest
+
+# Windows allows 260 characters for a whole path, which has two such names in it.
+_LONGEST_NAME = 50 if os.name == "nt" else 100
 
 
 def scenario_folder(scenario: Scenario) -> str:
@@ -29,5 +33,5 @@ def run_folder(parent: Path, maker: AgentMaker, seed: int) -> Path:
 def _named(name: str, options: Mapping[str, object]) -> str:
     """Readable, and different for different options even where their spelling is lost."""
     text = ",".join([name, *(f"{key}={value}" for key, value in sorted(options.items()))])
-    safe = re.sub(r"[^\w.,=-]", "_", text, flags=re.ASCII)[:100]
+    safe = re.sub(r"[^\w.,=-]", "_", text, flags=re.ASCII)[:_LONGEST_NAME]
     return safe if safe == text else f"{safe}-{digest(text)}"

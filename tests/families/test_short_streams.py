@@ -62,6 +62,15 @@ def test_a_check_scores_each_task_with_its_own_outputs_and_labels(
     assert not [*faults(record)]
 
 
+def test_a_run_of_0_2_that_validated_each_image_once_can_still_be_entered(registry, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("seqbench.families.streams.plan.StreamPlan._fit_one_column", lambda *_: True)
+        record = play(thresholds, lambda c, task: c >= 3, False)
+    assert "does not score" in next(faults(record))
+    record.platform.versions["seqbench"] = "0.2.0"
+    assert not [*faults(record)]
+
+
 def test_tasks_that_are_all_alike_are_checked_once():
     record = seqbench.run(tiny(WARM_START), Means)
     assert [stage.checks[-1].validation.n for stage in record.observations.stages] == [60, 60]

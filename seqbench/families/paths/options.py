@@ -24,7 +24,7 @@ class PathOptions(Options):
     """Severities on each leg of the path, the first and the clean one included."""
     epochs: Amount = 20
     """Epochs of the clean stage."""
-    degraded_epochs: Amount | None = None
+    degraded_epochs: Annotated[Amount | None, BeforeValidator(word)] = None
     """Epochs that the stages before the clean one share. By default `epochs`."""
     full_budget: bool = False
     """Give each earlier stage all those epochs, and not a share."""
