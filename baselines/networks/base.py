@@ -55,6 +55,13 @@ class Network(nn.Module):
         """Make ready for the stage's tasks, and give the weights that now serve another task."""
         return []
 
+    def swapped_weights(self) -> list[Tensor]:
+        """Return the parameters whose values `begin_stage` exchanges for those of the next task.
+
+        What a method has learned about them, such as their importance, ends with the task.
+        """
+        return []
+
     def find_head(self) -> nn.Module:
         """The last layer."""
         raise NotImplementedError
@@ -99,6 +106,11 @@ class Network(nn.Module):
 
     def _layers_of(self, kinds: tuple[type, ...]) -> list[nn.Module]:
         return [each for each in self.modules() if issubclass(layer_class(each), kinds)]
+
+    def hidden_matrices(self) -> list[Any]:
+        """Return `matrices()` without the heads, and without the layers that read a task's code."""
+        head = self.find_head()
+        return [layer for layer in self.matrices() if layer is not head]
 
 
 def _is_trained(layer: nn.Module) -> bool:
