@@ -1,0 +1,54 @@
+"""`er-ace`: experience replay with an asymmetric cross-entropy (Caccia and others, 2022).
+
+The loss is the sum of two cross-entropies. That of the new batch leaves out the classes which were
+seen before and are absent from the batch, so that new classes do not push the old ones away. That
+of a batch from the memory covers all classes. Each task's classes are counted separately.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.optim import Optimizer
+
+from seqbench import Batch
+from seqbench_baselines import Mechanism, Memory, Network
+from seqbench_baselines.ranges import Count
+
+
+class ErAce(Mechanism):
+    capacity: Count = 500
+    """The number of trials that the memory holds."""
+
+    counts = ("trials replayed", "logits masked", "summed penalty")
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        spec = self.spec
+        self.seen = torch.zeros(spec.n_tasks, spec.n_classes, dtype=torch.bool, device=spec.device)
+        self.memory = Memory(self.capacity)
+        self.old: Batch | None = None
+
+    def change_batch(self, batch: Batch) -> Batch:
+        random = self.random(self.steps)
+        if len(self.memory):
+            self.old, _ = self.memory.sample(len(batch), random)
+            self.count("trials replayed", len(self.old))
+        self.memory.add(batch, random)
+        return batch
+
+    def change_loss(self, logits: Tensor, batch: Batch, loss: Tensor) -> Tensor:
+        present = torch.zeros_like(self.seen)
+        present.view(-1).index_fill_(0, batch.tasks * self.spec.n_classes + batch.labels, True)
+        self.seen |= present
+        absent = (self.seen & ~present)[batch.tasks]
+        self.count("logits masked", absent.sum())
+        masked = F.cross_entropy(logits.masked_fill(absent, -torch.inf), batch.labels)
+        # Only the plain cross-entropy is exchanged, so what other methods have added stays.
+        return loss - F.cross_entropy(logits, batch.labels) + masked
+
+    def penalty(self, network: Network, batch: Batch) -> Tensor | None:
+        if self.old is None:
+            return None
+        return F.cross_entropy(network(self.old.images, self.old.tasks), self.old.labels)
+
+    def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        self.old = None

@@ -1,0 +1,31 @@
+"""`normalize-project`: layer norm, with weights of a fixed norm (Lyle and others, 2024).
+
+Layer norm comes before each activation, so the size of a hidden matrix hardly changes what the
+network computes. But as the matrix grows, a step turns it less, as if the learning rate fell. So
+after each step every hidden matrix W is rescaled to its initial norm: W ← W ‖W₀‖ / ‖W‖.
+"""
+
+from typing import Any
+
+from torch.optim import Optimizer
+
+from seqbench_baselines import Mechanism, Network
+
+
+class NormalizeProject(Mechanism):
+    counts = ("matrices rescaled",)
+
+    def architecture(self) -> dict[str, Any]:
+        return {"layer_norm": True}
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        # No norm follows the head, so rescaling it would change the answers. It may also be zero.
+        layers = network.hidden_matrices()
+        self.weights = [each for layer in layers for each in layer.parameters() if each.ndim > 1]
+        self.norms = [weight.detach().norm() for weight in self.weights]
+
+    def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        for weight, initial in zip(self.weights, self.norms, strict=True):
+            if weight.requires_grad:
+                weight.mul_(initial / weight.norm().clamp(min=1e-30))
+                self.count("matrices rescaled")
