@@ -38,8 +38,9 @@ class AGem(Mechanism):
         self.memory.add(new, random)
 
     def _project(self, network: Network, old: Batch) -> None:
-        if not (weights := network.weights()):
-            return  # another method has frozen every layer
+        weights = network.weights()
+        if all(weight.grad is None for weight in weights):
+            return  # as where another method has frozen every layer
         with torch.enable_grad():
             loss = F.cross_entropy(network(old.images, old.tasks), old.labels)
             grads = torch.autograd.grad(loss, weights, allow_unused=True)

@@ -9,6 +9,7 @@ import copy
 from torch import Tensor
 from torch.optim import Optimizer
 
+from seqbench import InputError
 from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count, Share
 
@@ -32,6 +33,11 @@ class HareTortoise(Mechanism):
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
         assert self.tortoise is not None
         hare, tortoise = _tensors(network), _tensors(self.tortoise)
+        if hare.keys() != tortoise.keys():
+            raise InputError(
+                "hare-tortoise averages a fixed set of weights, and another method has added or "
+                f"removed {min(hare.keys() ^ tortoise.keys())} during the run. Drop one of the two."
+            )
         pairs = [(hare[name], slow) for name, slow in tortoise.items()]
         for fast, slow in pairs:
             if slow.is_floating_point():

@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 from torch.nn import functional as F
+from torch.nn.utils import prune
 
 import seqbench
 from seqbench import Reference
@@ -64,6 +65,14 @@ def test_the_tortoise_has_a_head_of_its_own_for_each_task():
     tortoise = agent.mechanisms[0].tortoise
     torch.testing.assert_close(tortoise.head.weight, 0.1 * agent.network.head.weight)
     torch.testing.assert_close(tortoise.kept[0, :, :-1], (1 - 0.9**2) * first)
+
+
+def test_the_tortoise_refuses_a_network_whose_layers_have_changed():
+    agent = learner("hare-tortoise", SGD)
+    agent.learn(trials())
+    prune.l1_unstructured(agent.network.head, "weight", 0.5)
+    with pytest.raises(seqbench.InputError, match=r"added or removed head\.weight"):
+        agent.learn(trials())
 
 
 def test_weight_averaging_with_no_decay_is_the_plain_learner_on_novel():
