@@ -61,6 +61,8 @@ def build(network: Any, spec: Spec, form: Architecture) -> Network:
                 f"multi-head replaces the task code of the mastery network. {name} has none, and "
                 "already has outputs for each task. Use sequential, or network=mastery."
             )
+        if form.ensure_norms and name not in RESNET_LAYOUTS:
+            form = replace(form, layer_norm=True)
         if form.outputs_per_unit > 1:
             form = replace(form, width=_narrowing(name, spec, form))
         made = NETWORKS[name](spec, form=form)

@@ -27,6 +27,7 @@ class Architecture:
     Args:
         activation: makes a module to use in place of ReLU. The module gets [N, units] or
             [N, channels, H, W], and may multiply the size of dimension 1.
+        ensure_norms: the same as `layer_norm`, except that a ResNet keeps its batch norm.
         modulate: the layer, from 1, whose units the task shifts, or True for the last.
         task_heads: in the mastery network, the width of a hidden layer that each task gets for
             itself, with its own outputs.
@@ -36,6 +37,7 @@ class Architecture:
 
     activation: Callable[[], nn.Module] | None = None
     layer_norm: bool = False
+    ensure_norms: bool = False
     dropout: float = 0.0
     modulate: int | bool = False
     task_heads: int = 0
