@@ -1,8 +1,9 @@
 """`normalize-project`: layer norm, with weights of a fixed norm (Lyle and others, 2024).
 
-Layer norm comes before each activation, so the size of a hidden matrix hardly changes what the
-network computes. But as the matrix grows, a step turns it less, as if the learning rate fell. So
-after each step every hidden matrix W is rescaled to its initial norm: W ← W ‖W₀‖ / ‖W‖.
+Layer norm comes before each activation that has no batch norm, so the size of a hidden matrix
+hardly changes what the network computes. But as the matrix grows, a step turns it less, as if the
+learning rate fell. So after each step every hidden matrix W is rescaled to its initial norm:
+W ← W ‖W₀‖ / ‖W‖.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ class NormalizeProject(Mechanism):
     counts = ("matrices rescaled",)
 
     def architecture(self) -> dict[str, Any]:
-        return {"layer_norm": True}
+        return {"ensure_norms": True}
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
         # No norm follows the head, so rescaling it would change the answers. It may also be zero.

@@ -98,6 +98,11 @@ def test_normalize_project():
     assert counted(agent) == {"matrices rescaled": 6}
 
 
+def test_normalize_project_keeps_a_resnets_batch_norm():
+    for name, kind in [("", torch.nn.BatchNorm2d), ("+layer-norm", torch.nn.GroupNorm)]:
+        assert type(learner(f"normalize-project{name}", RESNET).network.stem[1]) is kind
+
+
 def test_weight_clipping():
     agent, given = plain_sgd("weight-clipping"), trials()
     for weight in agent.network.parameters():
