@@ -32,7 +32,7 @@ MEMBERS = {
     "initial_network",
     seqbench_baselines.Memory: "add sample",
     seqbench_baselines.Network: "forward every_task find_head find_units units features weights "
-    "matrices has_modes begin_stage paired_weights",
+    "matrices has_modes begin_stage paired_weights hidden_matrices swapped_weights",
     seqbench.Shown: "n_trials take __iter__",
     seqbench_baselines.ReferenceNetwork: "forward every_task",
     seqbench_baselines.ResNet: "forward every_task features",
