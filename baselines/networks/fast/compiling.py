@@ -1,9 +1,14 @@
 """Compiling a kernel once, and keeping it on disk where that is possible."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba import njit
+
+# numba notices a change to a kernel's own file, but not to the files whose functions it calls.
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def kernel(*constants: int, **options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -14,7 +19,7 @@ def kernel(*constants: int, **options: Any) -> Callable[[Callable[..., Any]], An
     """
 
     def compiled(function: Callable[..., Any]) -> Any:
-        function.__qualname__ += "".join(f"_{each}" for each in constants)
+        function.__qualname__ += "".join(f"_{each}" for each in (*constants, _SOURCES))
         try:
             return njit(function, cache=True, nogil=True, **options)
         except RuntimeError:  # no folder is writable, as in many containers

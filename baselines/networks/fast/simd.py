@@ -12,7 +12,7 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 _INDEX = ir.IntType(32)
-_FUSE = ("contract",)  # lets a multiply and an add fuse, and allows no other change
+FUSE = ("contract",)  # lets a multiply and an add fuse, and allows no other change
 
 
 class Vector(types.Type):
@@ -28,6 +28,12 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         parts = [ir.VectorType(ir.FloatType(), lanes) for lanes in vector.lanes.values()]
         super().__init__(manager, vector, ir.LiteralStructType(parts))
+
+
+def repeated(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit the code for an LLVM vector that has this value in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, lanes)(None))
 
 
 def _pointers(context: Any, builder: Any, kind: Any, array: Any, at: Any, of: Any) -> list[Any]:
@@ -67,12 +73,10 @@ def add_scaled(_: Any, total: Any, scale: Any, vector: Any) -> Any:
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         totals, parts = (cgutils.unpack_tuple(builder, arg) for arg in args[::2])
-        first, sums = builder.insert_element(parts[0].type(None), args[1], _INDEX(0)), []
+        sums = []
         for so_far, part in zip(totals, parts, strict=True):
-            factor = builder.shuffle_vector(
-                first, first, ir.VectorType(_INDEX, part.type.count)(None)
-            )
-            sums.append(builder.fadd(so_far, builder.fmul(factor, part, flags=_FUSE), flags=_FUSE))
+            factor = repeated(builder, args[1], part.type.count)
+            sums.append(builder.fadd(so_far, builder.fmul(factor, part, flags=FUSE), flags=FUSE))
         return cgutils.pack_struct(builder, sums)
 
     return vector(total, types.float32, vector), build
