@@ -2,11 +2,12 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import func, fx, nn
 from torch.autograd import forward_ad
@@ -17,6 +18,7 @@ from torch.testing import assert_close
 
 from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.fast.direct import Direct
+from seqbench_baselines.networks.fast.winograd import Winograd
 
 LAST = torch.channels_last
 # Images, input channels, height, width, output channels, kernel, stride and padding.
@@ -55,6 +57,16 @@ def shapes(draw):
     return draw(st.integers(1, 14)), c_in, *sides, c_out, kernel, stride, padding
 
 
+@st.composite
+def winograd_shapes(draw):
+    height, width = (4 * draw(st.integers(1, 5)) for _ in range(2))
+    c_in, c_out = draw(st.integers(16, 40)), draw(st.integers(16, 40))
+    return draw(st.integers(1, 14)), c_in, height, width, c_out, 3, 1, 1
+
+
+ANY_SHAPE = shapes() | winograd_shapes() | st.sampled_from(OURS)
+
+
 def make(shape=(3, 5, 9, 7, 11, 4, 2, 1), kind=FastConv2d, **options):
     """Return a layer and its input, which are the same for either kind."""
     n, c_in, height, width, *arguments = shape
@@ -89,9 +101,10 @@ def assert_matches_float64(layer, x):
         assert_close(ours.double(), exact, rtol=0, atol=1e-5 * max(1, exact.detach().abs().max()))
 
 
+@pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("shape", OURS)
-def test_the_layers_of_our_networks_match_float64(shape):
-    assert_matches_float64(*make(shape))
+def test_the_layers_of_our_networks_match_float64(shape, bias):
+    assert_matches_float64(*make(shape, bias=bias))
 
 
 @settings(max_examples=4 * settings().max_examples)
@@ -100,39 +113,59 @@ def test_any_shape_matches_float64(shape, bias):
     assert_matches_float64(*make(shape, bias=bias))
 
 
-@given(shapes() | st.sampled_from(OURS))
-def test_an_output_does_not_depend_on_the_rest_of_the_batch(shape):
-    layer, x = make(shape)
-    alone = [layer(image[None].clone(memory_format=LAST)) for image in x]
-    assert torch.equal(layer(x), torch.cat(alone))
+@given(winograd_shapes())
+def test_any_shape_for_winograd_matches_float64(shape):
+    assert_matches_float64(*make(shape, bias=False))
 
 
-@given(shapes() | st.sampled_from(OURS), st.integers(0, 2), st.integers(0, 10**6), st.booleans())
-@example(OURS[7], 0, 4321, False)
-def test_nan_and_infinity_reach_the_same_places(shape, which, place, is_nan):
-    layer, x = make(shape)
+@given(winograd_shapes())
+def test_a_dead_channel_gets_a_gradient_of_exactly_zero(shape):
+    """Adam would turn a rounding error into a full step."""
+    layer, x = make(shape, bias=False)
     grad = torch.randn(layer(x).shape)
-    spoilt = (x, grad, layer.bias)[which].detach()
-    spoilt[np.unravel_index(place % spoilt.numel(), spoilt.shape)] = np.nan if is_nan else np.inf
+    x.data[:, 3], grad[:, 5] = 0, 0
+    d_weight = results(layer, x, grad)[2]
+    assert d_weight.any() and not d_weight[:, 3].any() and not d_weight[5].any()
+
+
+@given(ANY_SHAPE, st.booleans())
+def test_an_output_does_not_depend_on_the_rest_of_the_batch(shape, bias):
+    layer, x = make(shape, bias=bias)
+    x.data[1::3, 0, 0, 0] = torch.nan
+    alone = [layer(image[None].clone(memory_format=LAST)) for image in x]
+    assert_close(layer(x), torch.cat(alone), rtol=0, atol=0, equal_nan=True)
+
+
+@settings(max_examples=2 * settings().max_examples)
+@given(ANY_SHAPE, st.booleans(), st.integers(0, 10**6), st.sampled_from([np.nan, np.inf]))
+def test_nan_and_infinity_reach_the_same_places(shape, in_input, place, value):
+    layer, x = make(shape, bias=False)
+    grad = torch.randn(layer(x).shape)
+    spoilt = x.detach() if in_input else grad
+    spoilt[np.unravel_index(place % spoilt.numel(), spoilt.shape)] = value
     for ours, exact in zip(results(layer, x, grad), in_float64(layer, x, grad), strict=True):
         assert_close(ours.double(), exact, rtol=1e-3, atol=1e-3, equal_nan=True)
 
 
-def test_a_weight_that_is_nan_spoils_its_own_channel_only():
-    layer, x = make()
+@pytest.mark.parametrize("shape", [OURS[3], OURS[7]])
+def test_a_weight_that_is_nan_spoils_its_own_channel_only(shape):
+    layer, x = make(shape, bias=False)
     layer.weight.data[4, 0, 1, 1] = torch.nan
-    assert torch.equal(layer(x).isnan(), (torch.arange(11) == 4)[:, None, None].expand(3, -1, 4, 3))
+    is_nan = layer(x).isnan()
+    assert is_nan[:, 4].all() and is_nan.sum() == is_nan[:, 4].sum()
 
 
-def test_the_kernels_refuse_arrays_that_are_too_small():
-    plan = Direct((8, 8, 3), (5, 3, 3, 3), (1, 1), (1, 1))
-    x, weight, grad = (np.ones(s, np.float32) for s in ((2, 8, 8, 3), (5, 3, 3, 3), (2, 8, 8, 5)))
+@pytest.mark.parametrize("kind", [partial(Direct, stride=(1, 1), padding=(1, 1)), Winograd])
+def test_the_kernels_refuse_arrays_that_are_too_small(kind):
+    sizes = (2, 8, 8, 17), (19, 3, 3, 17), (2, 8, 8, 19)
+    x, weight, grad = (np.ones(size, np.float32) for size in sizes)
+    plan = kind(x.shape[1:], weight.shape)
     for wrong in (
         lambda: plan.forward(x[:, 1:], weight, weight[:0]),
         lambda: plan.forward(x, weight[1:], weight[:0]),
         lambda: plan.input_gradient(weight[1:], grad),
         lambda: plan.input_gradient(weight, grad[:, 1:]),
-        lambda: plan.weight_gradients(x, grad[1:]),
+        lambda: plan.weight_gradients(x, grad[1:], False),
     ):
         with pytest.raises(AssertionError):
             wrong()

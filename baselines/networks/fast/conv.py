@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from seqbench_baselines.networks.fast import fallback
 from seqbench_baselines.networks.fast.direct import Direct
+from seqbench_baselines.networks.fast.winograd import Winograd
 
 _MOST_WEIGHTS = 50_000  # beyond about this many, torch's own convolution is as fast
 _NO_BIAS = np.zeros(0, np.float32)
@@ -60,7 +61,10 @@ def _plan(image: torch.Size, weight: torch.Size, stride: Any, padding: Any) -> D
     )
     if not (is_valid and 0 < weight.numel() <= _MOST_WEIGHTS):
         return None
-    return Direct((height, width, c_in), (c_out, k_height, k_width, c_in), stride, padding)
+    shapes = (height, width, c_in), (c_out, k_height, k_width, c_in)
+    if Winograd.suits(*shapes, stride, padding):
+        return Winograd(*shapes)
+    return Direct(*shapes, stride, padding)
 
 
 def _has_channels_last(tensor: Tensor) -> bool:
@@ -103,7 +107,7 @@ class _Convolution(torch.autograd.Function):
         if needs_x:
             d_x = _tensor(ctx.plan.input_gradient(_array(weight), slopes))
         if needs_weight or needs_bias:
-            of_weight, of_bias = ctx.plan.weight_gradients(_array(x), slopes)
+            of_weight, of_bias = ctx.plan.weight_gradients(_array(x), slopes, needs_bias)
             d_weight = _tensor(of_weight) if needs_weight else None
             d_bias = torch.from_numpy(of_bias) if needs_bias else None
         return d_x, d_weight, d_bias, None, None, None

@@ -77,14 +77,16 @@ class Direct:
         sizes = len(grad), self._weight[1], self._channels, self._layout
         return _input_gradient(weight.ravel(), grad.ravel(), *sizes).reshape(-1, *self._image)
 
-    def weight_gradients(self, x: np.ndarray, grad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gradients of the weight and of the bias, given that of the output."""
-        d_weight, d_bias = _weight_gradients(x.ravel(), grad.ravel(), len(x), self._layout)
-        return d_weight.reshape(self._weight), d_bias
+    def weight_gradients(self, x: np.ndarray, grad: np.ndarray, with_bias: bool) -> Any:
+        """Return the gradients of the weight and, if asked for, of the bias."""
+        arguments = x.ravel(), grad.ravel(), len(x), with_bias, self._layout
+        d_weight, d_bias = _weight_gradients(*arguments)
+        return d_weight.reshape(self._weight), d_bias if with_bias else None
 
 
 @register_jitable
-def _pad(x: Any, first: int, n_images: int, padded: Any, at: _Layout) -> None:
+def pad(x: Any, first: int, n_images: int, padded: Any, at: Any) -> None:
+    """Copy some images into their padded buffer, by the `height`, `line` and `lines` of `at`."""
     for y in range(n_images * at.height):
         copy(x, (first * at.height + y) * at.line, padded, at.lines[y], at.line)
 
@@ -98,7 +100,7 @@ def _forward(x: Any, weight: Any, bias: Any, n_images: int, at: _Layout) -> Any:
     copy(bias, 0, start, 0, len(bias))
     for first in range(0, n_images, at.group):
         n = min(at.group, n_images - first)
-        _pad(x, first, n, padded, at)
+        pad(x, first, n, padded, at)
         corners, target = at.corners[: n * at.pixels], out[first * at.pixels * at.c_out :]
         multiply(padded, corners, at.taps, matrix, at.c_out, target, at.out_rows, start)
     return out[:-SPARE]
@@ -127,20 +129,20 @@ def _input_gradient(
 
 
 @kernel()
-def _weight_gradients(x: Any, grad: Any, n_images: int, at: _Layout) -> Any:
+def _weight_gradients(x: Any, grad: Any, n_images: int, with_bias: bool, at: _Layout) -> Any:
     """Multiply the patches [taps, pixels] by the gradient [pixels, C_out]."""
     size = len(at.taps) * at.c_out
     padded, block, sums = zeros(at.size), zeros(_BLOCK_PIXELS * at.c_out), zeros(size)
     d_weight, d_bias = empty(size), zeros(at.c_out)
     for first in range(0, n_images, at.group):
         n = min(at.group, n_images - first)
-        _pad(x, first, n, padded, at)
+        pad(x, first, n, padded, at)
         for pixel in range(0, n * at.pixels, _BLOCK_PIXELS):
             count = min(_BLOCK_PIXELS, n * at.pixels - pixel)
             copy(grad, (first * at.pixels + pixel) * at.c_out, block, 0, count * at.c_out)
             corners = at.corners[pixel : pixel + count]
             multiply(padded, at.taps, corners, block, at.c_out, sums, at.out_rows, sums[:0])
-            for o in range(0, at.c_out, SPARE):
+            for o in range(0, at.c_out if with_bias else 0, SPARE):
                 total = load(block, o, SPARE)
                 for i in range(1, count):
                     total = add_scaled(total, np.float32(1), load(block, i * at.c_out + o, SPARE))
