@@ -37,10 +37,8 @@ class FastConv2d(nn.Conv2d):
             fallback.may_run_forward(*((x, weight) if bias is None else (x, weight, bias)))
             and torch.get_num_threads() == 1
             and not torch.is_autocast_enabled("cpu")
-            and x.dtype == weight.dtype == torch.float32
             and x.ndim == weight.ndim == 4
-            and x.numel() > 0
-            and (bias is None or (bias.dtype, bias.shape) == (torch.float32, weight.shape[:1]))
+            and (bias is None or bias.shape == weight.shape[:1])
             and (_has_channels_last(x) or _has_channels_last(weight))
             and (self.groups, self.dilation) == (1, (1, 1))
             and type(self.stride) is type(self.padding) is tuple
@@ -59,7 +57,7 @@ def _plan(image: torch.Size, weight: torch.Size, stride: Any, padding: Any) -> D
         and height + 2 * padding[0] >= k_height
         and width + 2 * padding[1] >= k_width
     )
-    if not (is_valid and 0 < weight.numel() <= _MOST_WEIGHTS):
+    if not (is_valid and weight.numel() <= _MOST_WEIGHTS):
         return None
     shapes = (height, width, c_in), (c_out, k_height, k_width, c_in)
     if Winograd.suits(*shapes, stride, padding):
@@ -93,8 +91,7 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = needed = ctx.needs_input_grad[:3]
-        is_float32 = x.dtype == weight.dtype == torch.float32  # a hook may have repacked them
-        if not (is_float32 and fallback.may_run_backward(grad, x, weight)):
+        if not fallback.may_run_backward(grad, x, weight):
             settings = [len(weight)], ctx.stride, ctx.padding, (1, 1), False, (0, 0), 1, needed
             return (
                 *torch.ops.aten.convolution_backward(grad, x, weight, *settings),

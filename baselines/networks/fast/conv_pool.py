@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 from numba import njit
+from numba.extending import register_jitable
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
 
+from seqbench_baselines.networks.fast import fallback
 from seqbench_baselines.networks.fast.compiling import kernel
 from seqbench_baselines.networks.fast.simd import LANES, add_scaled, load, store
 
@@ -56,6 +58,12 @@ def _add_rows(sums: Any, scale: float, rows: Any) -> Any:
     return add_scaled(a, scale, x), add_scaled(b, scale, y), add_scaled(c, scale, z)
 
 
+@register_jitable
+def _beats(later: float, earlier: float) -> bool:
+    """As in torch's pooling, the earlier value wins a tie, and a NaN always wins."""
+    return (later > earlier) | (later != later)
+
+
 @cache
 def _kernels(c_in: int, c_out: int) -> tuple[Any, Any]:
     """Kernels for these channel counts. As constants they let the compiler unroll."""
@@ -89,9 +97,10 @@ def _kernels(c_in: int, c_out: int) -> tuple[Any, Any]:
                         store(window, o + 3 * c_out, s3)
                     for o in range(c_out):
                         a, b, c, d = window[0, o], window[1, o], window[2, o], window[3, o]
-                        top, bottom = (b if b > a else a), (d if d > c else c)
-                        out[n, i, j, o] = bottom if bottom > top else top
-                        winner[n, i, j, o] = 2 + (d > c) if bottom > top else 0 + (b > a)
+                        top, bottom = (b if _beats(b, a) else a), (d if _beats(d, c) else c)
+                        is_lower = _beats(bottom, top)
+                        out[n, i, j, o] = bottom if is_lower else top
+                        winner[n, i, j, o] = 2 + _beats(d, c) if is_lower else 0 + _beats(b, a)
 
     @kernel(c_in, c_out)
     def backward(x: Any, weight: Any, grad: Any, winner: Any, d_x: Any, d_weight: Any) -> None:
@@ -149,13 +158,14 @@ class _ConvPool(torch.autograd.Function):
         winner = torch.empty(out.shape, dtype=torch.uint8)
         arrays = _array(x, 0, 2, 3, 1), _array(weight, 2, 3, 1, 0), _array(bias, 0)
         _kernels(c_in, len(weight))[0](*arrays, out.numpy(), winner.numpy())
-        ctx.save_for_backward(x, weight, winner)
+        ctx.save_for_backward(x, weight, bias, winner)
         return out.permute(0, 3, 1, 2)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, weight, winner = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, bias, winner = ctx.saved_tensors
+        if not fallback.may_run_backward(grad, x, weight):
+            return fallback.gradients(_by_torch, (x, weight, bias), ctx.needs_input_grad, grad)
         d_x = torch.empty_like(x, memory_format=torch.channels_last)
         d_weight = torch.zeros_like(weight, memory_format=torch.channels_last)
         x_, weight_, grad_, d_x_, d_weight_ = (
@@ -165,11 +175,23 @@ class _ConvPool(torch.autograd.Function):
         return d_x, d_weight, grad.sum((0, 2, 3))
 
 
+def _by_torch(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return F.max_pool2d(F.conv2d(x, weight, bias, padding=1), 2)
+
+
 def conv_pool(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`max_pool2d(conv2d(x, weight, bias, padding=1), 2)`, for channel counts that 8 divides."""
-    c_out, c_in = weight.shape[:2]
-    if weight.shape[1:] != (x.shape[1], 3, 3) or bias.shape != (c_out,) or c_in % 8 or c_out % 8:
-        raise ValueError(f"Cannot fuse a weight {weight.shape} with an input {x.shape}.")
-    if not x.dtype == weight.dtype == bias.dtype == torch.float32:
-        raise ValueError("The fused convolution takes float32 only.")
-    return _ConvPool.apply(x, weight, bias)
+    """Return `max_pool2d(conv2d(x, weight, bias, padding=1), 2)`.
+
+    The kernel takes channel counts that 8 divides, and leaves everything else to torch.
+    """
+    is_usable = (
+        fallback.may_run_forward(x, weight, bias)
+        and torch.get_num_threads() <= 2  # the kernel has one thread, and loses to torch on more
+        and not torch.is_autocast_enabled("cpu")
+        and x.ndim == 4
+        and bias.ndim == 1
+        and weight.shape == (len(bias), x.shape[1], 3, 3)
+        and x.shape[1] % 8 == len(bias) % 8 == 0
+        and min(x.shape[2:]) >= 2
+    )
+    return _ConvPool.apply(x, weight, bias) if is_usable else _by_torch(x, weight, bias)

@@ -57,6 +57,6 @@ def copy(_: Any, source: Any, start: Any, target: Any, at: Any, count: Any) -> A
             with builder.if_then(is_outside, likely=False):
                 context.call_conv.return_user_exc(builder, AssertionError)
             pointers.append(builder.gep(array.data, [first]))
-        cgutils.raw_memcpy(builder, *pointers, args[4], 4)
+        cgutils.raw_memcpy(builder, pointers[0], pointers[1], args[4], itemsize=4)
 
     return types.void(source, types.intp, target, types.intp, types.intp), build

@@ -34,7 +34,7 @@ def multiply(
     # The last columns come first, because a tile that is too wide writes into the next row.
     for j in range(reach - _COLUMNS, -1, -_COLUMNS):
         for i in range(0, len(rows), _ROWS):
-            _tile(a, rows, steps, b, width, c, c_rows, bias, i, j)
+            _tile(a, rows, steps, b, width, c, c_rows, bias, i, j)  # type: ignore[call-arg]
 
 
 @intrinsic

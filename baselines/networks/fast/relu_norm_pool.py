@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
+from seqbench_baselines.networks.fast import fallback
 from seqbench_baselines.networks.fast.compiling import kernel
 from seqbench_baselines.networks.fast.floats import as_array, read, stored_as
 
 _CHUNK_VALUES = 2**20  # activations in flight: 4 MB
 _KEPT_VALUES = 2**27  # a layer with more is computed again in the backward pass: 512 MB
+_DTYPES = torch.float32, torch.bfloat16
 
 
 @kernel()
@@ -95,13 +96,16 @@ class _PooledWithSums(torch.autograd.Function):
             _pool(_last(z), sign.numpy(), as_array(pooled[part]), winner[part].numpy(), sums)
             if keep:
                 ctx.kept.append(z)
-        ctx.save_for_backward(x, weight, offset, winner)
+        ctx.save_for_backward(x, weight, offset, sign, winner)
         return pooled.permute(0, 3, 1, 2), torch.from_numpy(sums)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor, d_sums: Tensor) -> Any:
-        x, weight, offset, winner = ctx.saved_tensors
+        x, weight, offset, sign, winner = ctx.saved_tensors
+        if not fallback.may_run_backward(grad, d_sums.float(), x, weight, offset, dtypes=_DTYPES):
+            in_bf16 = torch.autocast("cpu", torch.bfloat16, enabled=ctx.dtype == torch.bfloat16)
+            inputs, grads = (x, weight, offset, sign), (grad, d_sums)
+            return fallback.gradients(in_bf16(_by_torch), inputs, ctx.needs_input_grad, grads)
         d_x = (
             _empty(*x.permute(0, 2, 3, 1).shape, dtype=x.dtype).permute(0, 3, 1, 2)
             if ctx.needs_input_grad[0]
@@ -132,6 +136,14 @@ def _convolve(x: Tensor, weight: Tensor, offset: Tensor, dtype: torch.dtype) -> 
     return F.conv2d(x, weight, padding=1).add_(offset[:, :, None, None])
 
 
+def _by_torch(x: Tensor, weight: Tensor, offset: Tensor, sign: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute what `_PooledWithSums` does."""
+    z = F.conv2d(x, weight, padding=1)
+    active, sign = (z + offset[:, :, None, None]).relu(), sign[:, None, None]
+    sums = [each.sum((0, 2, 3), dtype=torch.float64) for each in (active, active.square())]
+    return (sign * F.max_pool2d(sign * active, 2)).to(z.dtype), torch.stack(sums)
+
+
 def conv_relu_norm_pool(
     x: Tensor, weight: Tensor, offset: Tensor, norm: nn.BatchNorm2d, tap: nn.Module
 ) -> Tensor:
@@ -140,17 +152,24 @@ def conv_relu_norm_pool(
     The offset is [C], or [N, C] for one per image. `tap` is shown the pooled activations.
     """
     sign = torch.where(norm.weight.detach() < 0, -1.0, 1.0)
-    pooled, sums = _PooledWithSums.apply(x, weight, offset.expand(len(x), -1), sign)
+    inputs, dtype = (x, weight, offset.expand(x.shape[0], -1), sign), norm.weight.dtype
+    is_usable = (
+        fallback.may_run_forward(*inputs, dtypes=_DTYPES)
+        and weight.shape == (offset.shape[-1], x.shape[1], 3, 3)
+        and sign.shape == weight.shape[:1]
+        and min(x.shape[2:]) >= 2
+    )
+    pooled, sums = _PooledWithSums.apply(*inputs) if is_usable else _by_torch(*inputs)
     count = x.numel() // x.shape[1]
     mean = sums[0] / count
     variance = (sums[1] / count - mean**2).clamp_min(0)
     assert norm.running_mean is not None and norm.running_var is not None and norm.momentum
     with torch.no_grad():
-        norm.running_mean.lerp_(mean.float(), norm.momentum)
-        norm.running_var.lerp_(variance.float() * count / (count - 1), norm.momentum)
+        norm.running_mean.lerp_(mean.to(dtype), norm.momentum)
+        norm.running_var.lerp_(variance.to(dtype) * count / (count - 1), norm.momentum)
         norm.get_buffer("num_batches_tracked").add_(1)
-    scale = norm.weight * torch.rsqrt(variance + norm.eps).float()
-    shift = norm.bias - mean.float() * scale
+    scale = norm.weight * torch.rsqrt(variance + norm.eps).to(dtype)
+    shift = norm.bias - mean.to(dtype) * scale
     # A batch norm with fixed, neutral statistics is the quickest scale and shift that torch has.
-    zeros = torch.zeros(len(scale))
+    zeros = torch.zeros_like(scale)
     return F.batch_norm(tap(pooled), zeros, zeros + 0.5, scale, shift, eps=0.5)

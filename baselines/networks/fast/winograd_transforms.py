@@ -67,12 +67,13 @@ def _transform(matrix: np.ndarray) -> Any:
             rows = []
             for i in range(side_in):
                 row = [
-                    builder.load(pixel(source, *args[:2], i, j), align=4) for j in range(side_in)
+                    builder.load(pixel(source, args[0], args[1], i, j), align=4)
+                    for j in range(side_in)
                 ]
                 rows.append(_times(builder, matrix, row))
             for j, column in enumerate(zip(*rows, strict=True)):
                 for i, value in enumerate(_times(builder, matrix, column)):
-                    builder.store(value, pixel(target, *args[2:], i, j), align=4)
+                    builder.store(value, pixel(target, args[2], args[3], i, j), align=4)
 
         return types.void(source, read_at, target, write_at), build
 
@@ -85,7 +86,7 @@ def _transform(matrix: np.ndarray) -> Any:
                 first = min(channel, given.channels - LANES)  # the last vector may overlap
                 read_at = given.starts[grid] + first, given.down, given.across
                 write_at = made.starts[grid] + first, made.down, made.across
-                one_vector(source, read_at, target, write_at)
+                one_vector(source, read_at, target, write_at)  # type: ignore[call-arg]
 
     return transform
 
