@@ -113,6 +113,12 @@ def test_any_shape_matches_float64(shape, bias):
     assert_matches_float64(*make(shape, bias=bias))
 
 
+@given(ANY_SHAPE)
+def test_images_with_a_plane_for_each_channel_give_the_very_same_results(shape):
+    layer, x = make(shape, bias=False)
+    assert_close(results(layer, x.contiguous()), results(layer, x), rtol=0, atol=0)
+
+
 @given(winograd_shapes())
 def test_any_shape_for_winograd_matches_float64(shape):
     assert_matches_float64(*make(shape, bias=False))

@@ -26,8 +26,8 @@ class _Layout(NamedTuple):
 
     size: int  # of the buffer
     group: int  # the number of images
-    height: int  # of an image
-    line: int  # the number of floats in one row of an image
+    n_lines: int  # the number of contiguous rows in an image
+    line: int  # the number of floats in one of them
     pixels: int  # of one image's output
     c_out: int
     lines: np.ndarray  # the offset of each row of each image
@@ -55,7 +55,7 @@ class Direct:
         self._layout = _Layout(
             size=group * size,
             group=group,
-            height=height,
+            n_lines=height,
             line=width * c_in,
             pixels=pixels,
             c_out=c_out,
@@ -64,12 +64,27 @@ class Direct:
             taps=offsets((k_height, pitch), (k_width * c_in, 1)),
             out_rows=offsets((max(group * pixels, k_height * k_width * c_in), c_out)),
         )
+        # A network's input often has a plane for each channel, and is read as it is.
+        plane, row = size // c_in, pitch // c_in
+        self._planar_layout = self._layout._replace(
+            n_lines=c_in * height,
+            line=width,
+            lines=offsets((group * c_in, plane), (height, row)) + padding[0] * row + padding[1],
+            corners=offsets((group, size), (rows, stride[0] * row), (columns, stride[1])),
+            taps=offsets((k_height, row), (k_width, 1), (c_in, plane)),
+        )
         self._channels = offsets((c_out, 1))
         self._image, self._weight, self._output = image, weight, (rows, columns, c_out)
 
+    def _flatten(self, x: np.ndarray) -> tuple[np.ndarray, _Layout]:
+        if not x.flags.c_contiguous and (planes := x.transpose(0, 3, 1, 2)).flags.c_contiguous:
+            return planes.ravel(), self._planar_layout
+        return x.ravel(), self._layout
+
     def forward(self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """Return the output. An empty bias stands for none."""
-        out = _forward(x.ravel(), weight.ravel(), bias.ravel(), len(x), self._layout)
+        images, layout = self._flatten(x)
+        out = _forward(images, weight.ravel(), bias.ravel(), len(x), layout)
         return out.reshape(len(x), *self._output)
 
     def input_gradient(self, weight: np.ndarray, grad: np.ndarray) -> np.ndarray:
@@ -79,16 +94,16 @@ class Direct:
 
     def weight_gradients(self, x: np.ndarray, grad: np.ndarray, with_bias: bool) -> Any:
         """Return the gradients of the weight and, if asked for, of the bias."""
-        arguments = x.ravel(), grad.ravel(), len(x), with_bias, self._layout
-        d_weight, d_bias = _weight_gradients(*arguments)
+        images, layout = self._flatten(x)
+        d_weight, d_bias = _weight_gradients(images, grad.ravel(), len(x), with_bias, layout)
         return d_weight.reshape(self._weight), d_bias if with_bias else None
 
 
 @register_jitable
 def pad(x: Any, first: int, n_images: int, padded: Any, at: Any) -> None:
-    """Copy some images into their padded buffer, by the `height`, `line` and `lines` of `at`."""
-    for y in range(n_images * at.height):
-        copy(x, (first * at.height + y) * at.line, padded, at.lines[y], at.line)
+    """Copy some images into their padded buffer, by the `n_lines`, `line` and `lines` of `at`."""
+    for y in range(n_images * at.n_lines):
+        copy(x, (first * at.n_lines + y) * at.line, padded, at.lines[y], at.line)
 
 
 @kernel()
@@ -112,7 +127,7 @@ def _input_gradient(
 ) -> Any:
     """Multiply the gradient [pixels, C_out] by the weights, and add the rows to their patches."""
     run = len(at.taps) // k_height  # one row of a patch is contiguous
-    matrices, d_x = zeros(len(weight)), empty(n_images * at.height * at.line)
+    matrices, d_x = zeros(len(weight)), empty(n_images * at.n_lines * at.line)
     for r in range(k_height):
         for o in range(at.c_out):
             copy(weight, (o * k_height + r) * run, matrices, (r * at.c_out + o) * run, run)
@@ -123,8 +138,8 @@ def _input_gradient(
         for r in range(k_height):
             matrix, target = matrices[r * at.c_out * run :], padded[at.taps[r * run] :]
             multiply(slopes, rows, channels, matrix, run, target, at.corners, matrix[:0])
-        for y in range(n * at.height):
-            copy(padded, at.lines[y], d_x, (first * at.height + y) * at.line, at.line)
+        for y in range(n * at.n_lines):
+            copy(padded, at.lines[y], d_x, (first * at.n_lines + y) * at.line, at.line)
     return d_x[:-SPARE]
 
 

@@ -24,7 +24,7 @@ def multiply(
     With a bias, the sum plus `bias[j]` replaces what was in `c`. With an empty one, the sum is
     added to it. Each sum is formed in the order of k, whatever the other rows are.
 
-    The three tables of offsets must not descend. `b`, `c` and `bias` need spare room up to a whole
+    Each table must end with its largest offset. `b`, `c` and `bias` need spare room up to a whole
     tile's width. With a bias, the rows of `c` must be adjacent, and its spare room is overwritten.
     """
     reach = width + -width % _COLUMNS  # the width of a row of whole tiles

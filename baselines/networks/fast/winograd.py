@@ -84,8 +84,8 @@ class _Layout(NamedTuple):
 
     size: int  # of the buffer of padded images
     group: int  # the number of images
-    height: int  # of an image
-    line: int  # the number of floats in one row of an image
+    n_lines: int  # the number of rows in an image
+    line: int  # the number of floats in one of them
     tiles: int  # of one image
     lines: np.ndarray  # the offset of each row of each padded image
     channels: np.ndarray  # 0, 1, ... for each input channel
@@ -113,7 +113,7 @@ def _lay_out(height: int, width: int, c_in: int, c_out: int) -> _Layout:
     return _Layout(
         size=group * size,
         group=group,
-        height=height,
+        n_lines=height,
         line=width * c_in,
         tiles=tiles,
         lines=offsets((group, size), (height, pitch)) + pitch + c_in,
