@@ -10,6 +10,7 @@ from seqbench import InputError, Spec
 from seqbench_baselines.networks.architecture import PLAIN, Architecture
 from seqbench_baselines.networks.base import Standardised
 from seqbench_baselines.networks.fast import backend
+from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.mastery_blocks import Block, PaperBlock, SmallBlock
 from seqbench_baselines.networks.units import Units
 
@@ -45,7 +46,7 @@ class ReferenceNetwork(Standardised):
     Args:
         modulate: the convolution, 1 to 4, to which a linear map of the task's code is added.
         dropout: the share dropped after every hidden layer but the first.
-        fused: use the CPU kernels of `fast`. They give no second derivatives.
+        fused: use our own CPU kernels where they are faster than torch's operators.
         name: another of its forms.
         form: layer norm, and an activation that doubles its outputs, go only into the hidden
             layers.
@@ -86,7 +87,8 @@ class ReferenceNetwork(Standardised):
                 kind = PaperBlock if layout.as_published else SmallBlock
                 blocks.append(kind(nn.Conv2d(c_in, c_out, 3, padding=1), activation))
             else:
-                blocks.append(Block(nn.Conv2d(c_in, c_out, 4, stride=2, padding=1), activation))
+                conv = FastConv2d if self.fused else nn.Conv2d
+                blocks.append(Block(conv(c_in, c_out, 4, stride=2, padding=1), activation))
         self.blocks = nn.ModuleList(blocks).to(memory_format=backend.memory_format(spec.device))
 
         n_features = layout.filters[-1] * (height // _SHRINK) * (width // _SHRINK)

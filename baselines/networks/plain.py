@@ -10,6 +10,7 @@ from seqbench import InputError, Spec
 from seqbench_baselines.networks.architecture import PLAIN, Architecture
 from seqbench_baselines.networks.base import MultiHead
 from seqbench_baselines.networks.fast import backend
+from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.units import Units
 
 
@@ -71,8 +72,9 @@ class ConvNet(_Chain):
             raise InputError("The convnet needs images of at least 8x8 pixels. Use network=mlp.")
         filters = [form.narrowed(n) for n in (16, 16, 32)]
         inputs = [channels, *map(form.outputs, filters)]
+        conv = FastConv2d if form.fused else nn.Conv2d
         layers = [
-            Layer(nn.Conv2d(c_in, c_out, 4, stride=2, padding=1), form)
+            Layer(conv(c_in, c_out, 4, stride=2, padding=1), form)
             for (c_in, _), c_out in zip(pairwise(inputs), filters, strict=True)
         ]
         n_features = inputs[-1] * (height // 8) * (width // 8)

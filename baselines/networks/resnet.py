@@ -7,6 +7,7 @@ from seqbench import InputError, Spec
 from seqbench_baselines.networks.architecture import PLAIN, Architecture
 from seqbench_baselines.networks.base import MultiHead
 from seqbench_baselines.networks.fast import backend
+from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.units import Units
 
 _WIDE = ((64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1))
@@ -27,7 +28,8 @@ def resnet_name(spec: Spec) -> str:
 def _conv_norm(
     c_in: int, c_out: int, side: int, stride: int, form: Architecture
 ) -> list[nn.Module]:
-    conv = nn.Conv2d(c_in, c_out, side, stride, side // 2, bias=False)
+    kind = FastConv2d if form.fused else nn.Conv2d
+    conv = kind(c_in, c_out, side, stride, side // 2, bias=False)
     return [conv, form.make_norm(c_out) or nn.BatchNorm2d(c_out)]
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,9 +17,12 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
 from torch.testing import assert_close
 
+from seqbench_baselines import networks
+from seqbench_baselines.networks.architecture import PLAIN, Architecture, CRelu
 from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.fast.direct import Direct
 from seqbench_baselines.networks.fast.winograd import Winograd
+from tests.tiny import batch, spec
 
 LAST = torch.channels_last
 # Images, input channels, height, width, output channels, kernel, stride and padding.
@@ -365,3 +369,24 @@ def test_an_input_that_changed_before_the_backward_pass_is_refused():
     changed.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         output.sum().backward()
+
+
+@pytest.mark.parametrize("form", [PLAIN, Architecture(activation=CRelu)])
+@pytest.mark.parametrize(
+    ("name", "n_fast"), [("convnet", 3), ("resnet-small", 9), ("mastery-small-v1", 1)]
+)
+def test_our_networks_use_the_kernel_and_keep_their_weights_and_gradients(name, n_fast, form):
+    small, found, counts = spec((3, 32, 32), n_tasks=1), [], []
+    trials = batch(small)
+    for fused in True, False:
+        torch.manual_seed(0)
+        network, used = networks.build(name, small, replace(form, fused=fused)), []
+        for layer in network.matrices():
+            if layer.weight.ndim == 4 and (layer.stride == (2, 2) or name == "resnet-small"):
+                layer.register_forward_hook(lambda _, __, y, to=used: to.append(used_kernel(y)))
+        logits = network(trials.images, trials.tasks)
+        F.cross_entropy(logits, trials.labels).backward()
+        found.append((logits, network.state_dict(), [each.grad for each in network.parameters()]))
+        counts.append(sum(used))
+    assert counts == [n_fast, 0]
+    assert_close(*found, rtol=1e-3, atol=1e-4)

@@ -21,6 +21,9 @@ class FastConv2d(nn.Conv2d):
 
     The kernel takes float32 on one CPU thread, where the images or the weight have their channels
     last. The choice never depends on the number of images, and neither does an image's output.
+
+    A `TorchDispatchMode`, such as `FlopCounterMode`, does not see the kernel's work, since torch
+    has no public way to tell that one is active. Count on the meta device, or with `fused=False`.
     """
 
     def forward(self, input: Tensor) -> Tensor:
