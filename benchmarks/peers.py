@@ -15,6 +15,7 @@ from torchvision.transforms import v2
 import seqbench
 from benchmarks import loads
 from seqbench_baselines import ResNet
+from seqbench_baselines.networks.architecture import Architecture
 
 
 class PlainNetwork(nn.Module):
@@ -118,7 +119,8 @@ class _PerImage(Dataset[tuple[Tensor, int]]):
 
 
 def path_run() -> float:
-    network: Any = ResNet(loads.spec(loads.path())).to(memory_format=torch.contiguous_format)
+    network: Any = ResNet(loads.spec(loads.path()), form=Architecture(fused=False))
+    network.to(memory_format=torch.contiguous_format)
 
     def logits(images: Tensor) -> Tensor:
         x = network.blocks(network.stem((images - network.mean) / network.std))
