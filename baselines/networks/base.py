@@ -48,6 +48,13 @@ class Network(nn.Module):
         """Make ready for the stage's tasks, and give the weights that now serve another task."""
         return []
 
+    def swapped_weights(self) -> list[Tensor]:
+        """Return the parameters whose values `begin_stage` exchanges for those of the next task.
+
+        What a method has learned about them, such as their importance, ends with the task.
+        """
+        return []
+
     def find_head(self) -> nn.Module:
         """The last layer."""
         raise NotImplementedError
@@ -90,6 +97,11 @@ class Network(nn.Module):
         """The linear and convolutional layers that are trained."""
         layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         return [layer for layer in layers if _is_trained(layer)]
+
+    def hidden_matrices(self) -> list[Any]:
+        """Return `matrices()` without the heads, and without the layers that read a task's code."""
+        head = self.find_head()
+        return [layer for layer in self.matrices() if layer is not head]
 
 
 def _is_trained(layer: nn.Module) -> bool:

@@ -38,6 +38,9 @@ class ConvNetHeads(ConvNet):
         self.task = stage.tasks[0]
         self.head.weight.copy_(self.kept[self.task, :, :-1])
         self.head.bias.copy_(self.kept[self.task, :, -1])
+        return self.swapped_weights()
+
+    def swapped_weights(self) -> list[Tensor]:
         return [*self.head.parameters()]
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -121,6 +122,14 @@ class ReferenceNetwork(Standardised):
                 "method that needs the network's one last layer."
             )
         return self.output
+
+    def hidden_matrices(self) -> list[Any]:
+        others = [self.modulation] if self.modulate else []
+        if self.heads is None:
+            others += [self.from_code, self.output]
+        else:
+            others += [head[-1] for head in self.heads]  # type: ignore[index]
+        return [layer for layer in self.matrices() if layer not in others]
 
     def find_units(self) -> list[Units]:
         blocks = [block for block in self.blocks if isinstance(block, Block)]

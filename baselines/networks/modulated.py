@@ -1,5 +1,7 @@
 """Any network with a shift for each task before one layer's activation."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -36,6 +38,12 @@ class Modulated(Network):
 
     def begin_stage(self, stage: Stage) -> list[Tensor]:
         return self.inner.begin_stage(stage)
+
+    def swapped_weights(self) -> list[Tensor]:
+        return self.inner.swapped_weights()
+
+    def hidden_matrices(self) -> list[Any]:
+        return self.inner.hidden_matrices()
 
     def find_head(self) -> nn.Module:
         self._tasks = self._tasks.new_zeros(1, dtype=torch.int64)
