@@ -98,6 +98,10 @@ class Network(nn.Module):
         layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         return [layer for layer in layers if _is_trained(layer)]
 
+    def joined_matrices(self) -> list[list[Any]]:
+        """Return `matrices()` in groups whose weights, side by side, are one layer's matrix."""
+        return [[layer] for layer in self.matrices()]
+
     def hidden_matrices(self) -> list[Any]:
         """Return `matrices()` without the heads, and without the layers that read a task's code."""
         head = self.find_head()

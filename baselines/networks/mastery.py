@@ -123,6 +123,13 @@ class ReferenceNetwork(Standardised):
             )
         return self.output
 
+    def joined_matrices(self) -> list[list[Any]]:
+        groups = super().joined_matrices()
+        if self.heads is None and [self.from_features] in groups and [self.from_code] in groups:
+            groups.remove([self.from_code])
+            groups[groups.index([self.from_features])].append(self.from_code)
+        return groups
+
     def hidden_matrices(self) -> list[Any]:
         others = [self.modulation] if self.modulate else []
         if self.heads is None:
