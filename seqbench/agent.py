@@ -46,6 +46,7 @@ class Spec:
     size: Literal["small", "paper"] = "small"
     reference: Reference | None = None  # None in a spec that no scenario made
     announced: bool = True  # if not, the task changes within a stage, and nothing says when
+    same_labels: bool = False  # the stages show the same labelled images, degraded less and less
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,8 @@ class Family(ABC):
     """The score in which a board sets an entry against starting afresh, if not the headline."""
     permits_memory: bool = True
     """Whether the standard track lets an agent store examples or labels."""
+    same_labels: ClassVar[bool] = False
+    """Whether all stages show the same labelled images. Agents get it as `spec.same_labels`."""
 
     @abstractmethod
     def plan(self, scenario: Scenario, seed: int) -> Plan:

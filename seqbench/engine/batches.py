@@ -32,6 +32,7 @@ class BatchMaker:
             scenario.registration.size,
             scenario.registration.reference,
             scenario.family.announces(scenario.rules),
+            scenario.family.same_labels,
         )
 
     def _put(self, array: np.ndarray) -> Tensor:

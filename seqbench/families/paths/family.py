@@ -43,6 +43,7 @@ class Paths(Family):
     with_temperatures: bool = True  # whether the clean stage also records losses at other scales
 
     name = "path"
+    same_labels = True
     measures = (
         Measure("test_loss", True, margin=(0.1, 0.05)),
         Measure("test_accuracy", False),
