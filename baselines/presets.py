@@ -3,9 +3,19 @@
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
+from torch.optim import Optimizer
 
-from seqbench_baselines import Mechanism
+from seqbench import InputError, Spec
+from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Share
+
+
+def _require_several_tasks(spec: Spec, what_it_does: str) -> None:
+    if spec.n_tasks == 1:
+        raise InputError(
+            f"{what_it_does} for each task id, and this scenario has only one, so it would have "
+            "nothing to tell apart. Use sequential, or control=scratch to learn from scratch."
+        )
 
 
 class Sequential(Mechanism):
@@ -31,6 +41,9 @@ class Simultaneous(Mechanism):
 class PerTask(Mechanism):
     """`per-task`: a private learner for each task. It cannot forget, and cannot transfer."""
 
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        _require_several_tasks(self.spec, "per-task keeps a learner")
+
 
 class Modulated(Mechanism):
     """`modulated`: the task also shifts the units of one layer, before their ReLU."""
@@ -41,6 +54,9 @@ class Modulated(Mechanism):
 
     def architecture(self) -> dict[str, Any]:
         return {"modulate": self.layer or True}
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        _require_several_tasks(self.spec, "modulated learns a shift")
 
 
 class MultiHead(Mechanism):

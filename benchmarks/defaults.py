@@ -37,13 +37,13 @@ CLEARLY_ABOVE_CHANCE = 0.08  # the lead that the plain learner needs for a run t
 Options = dict[str, Any]
 
 
-def _mastery(order: str, longer_criterion: float) -> tuple[Options, Options]:
+def _mastery(order: str, max_epochs: int, longer_criterion: float) -> tuple[Options, Options]:
     """Two easy tasks in small scenes. Small batches give periodic methods enough steps to act."""
     both = {"order": order, "width": 32, "height": 24, "batch_size": 50, "train_size": 6_000}
     both |= {"validation_size": 200, "test_size": 10}
     return (
-        both | {"epoch_size": 500, "max_epochs": 16, "criterion": 0.65},
-        both | {"epoch_size": 1_000, "max_epochs": 40, "criterion": longer_criterion},
+        both | {"epoch_size": 500, "max_epochs": max_epochs, "criterion": 0.65},
+        both | {"epoch_size": 1_000, "max_epochs": 2 * max_epochs, "criterion": longer_criterion},
     )
 
 
@@ -57,12 +57,12 @@ _SPLIT = (
     _IMAGES | {"tasks": 2, "train_size": 3_000, "epochs": 3},
 )
 SHORTENED: dict[str, tuple[Options, Options]] = {  # the options of the short and the longer run
-    "Mastery-Color-Small-v1": _mastery("magenta,blue", 0.9),
-    "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 0.7),
-    "Mastery-Texture-Small-v1": _mastery("marble,maze", 0.7),
+    "Mastery-Color-Small-v1": _mastery("magenta,blue", 16, 0.9),
+    "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 24, 0.7),
+    "Mastery-Texture-Small-v1": _mastery("marble,maze", 40, 0.7),
     "Path-Blur-CIFAR10-Small-v1": _PATH,
     "Path-Blur-Textures-Small-v1": _PATH,
-    "Stream-Novel-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (4, 20)),
+    "Stream-Novel-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (5, 20)),
     "Stream-RandomLabel-FashionMNIST-Small-v0": tuple({"tasks": 2, "epochs": n} for n in (12, 100)),
     "Stream-Split-CIFAR10-Small-v0": _SPLIT,
     "Stream-Unannounced-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (2, 6)),
@@ -159,7 +159,8 @@ def column(
     scenario_id: str, methods: Sequence[str], data_dirs: Mapping[str, str], out: Path, again: bool
 ) -> dict[str, Cell]:
     """Return each method's cell on one scenario."""
-    data = {"data_dir": data_dirs[word] for word in scenario_id.split("-") if word in data_dirs}
+    data_set = scenario_id.split("-")[-3]
+    data = {"data_dir": data_dirs[data_set]} if data_set in data_dirs else {}
     short, longer = (
         Runs(seqbench.make(scenario_id, **options, **data), out, methods if again else ())
         for options in SHORTENED[scenario_id]

@@ -10,7 +10,8 @@ from seqbench_baselines import Mechanism, Network
 
 
 class BiasReset(Mechanism):
-    constant: float = 0.1
+    constant: float = 0.3
+    """What is added to each bias. Tuning chose the default on both boards of paths."""
     before: Literal["first", "clean", "both"] = "clean"
     """The stages before which it is added; clean is the last. A run of one stage gets it once."""
 

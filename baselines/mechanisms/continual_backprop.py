@@ -1,10 +1,14 @@
 """`continual-backprop`: keeps replacing the least useful mature units (Dohare and others, 2024)."""
 
+import math
+from typing import Literal
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench_baselines import Mechanism, Network
+from seqbench_baselines import Mechanism, Network, Units
 from seqbench_baselines.ranges import Count, Share
 
 
@@ -15,6 +19,11 @@ class ContinualBackprop(Mechanism):
     """The share of mature units replaced per step."""
     maturity: Count = 100
     """Steps for which a new unit is safe."""
+    utility_type: Literal["adaptable_contribution"] | None = None
+    """Kumar and others (2023) measure the output from its running mean, and divide the utility by
+    the unit's mean absolute incoming weight."""
+    init: Literal["kaiming"] | None = None
+    """Kumar and others draw new weights from ±√(6 / fan-in), and not as the network's were."""
 
     counts = ("units replaced",)
     resets_step_counts = True
@@ -30,12 +39,17 @@ class ContinualBackprop(Mechanism):
         self.owed = [0.0 for _ in network.units]  # fractions of a replacement add up
 
     def see_units(self, layer: int, outputs: Tensor) -> None:
+        mean = self.mean_output[layer].lerp_(outputs.mean(0), 1 - self.decay)
+        if self.utility_type:
+            outputs = outputs - mean / (1 - self.decay ** (self.age[layer] + 1))
         self.activity[layer] = outputs.abs().mean(0)
-        self.mean_output[layer].lerp_(outputs.mean(0), 1 - self.decay)
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
         for i, units in enumerate(network.units):
-            self.utility[i].lerp_(self.activity[i] * units.outgoing_size(), 1 - self.decay)
+            contribution = self.activity[i] * units.outgoing_size()
+            if self.utility_type:
+                contribution /= units.incoming_weights().abs().mean(1).clamp_min(1e-12)
+            self.utility[i].lerp_(contribution, 1 - self.decay)
             self.age[i] += 1
         fresh = None
         for i, units in enumerate(network.units):
@@ -47,6 +61,14 @@ class ContinualBackprop(Mechanism):
                 chosen = mature[(utility / correction)[mature].argsort(stable=True)[: int(due)]]
                 fresh = fresh or self.fresh_network(self.steps)
                 units.fold_into_bias(chosen, (mean_output / correction)[chosen])
+                if self.init:
+                    _draw_within_kaiming_bounds(fresh.units[i], self.random(self.steps, i))
                 units.replace(chosen, fresh.units[i], optimiser)
                 utility[chosen], mean_output[chosen], age[chosen] = 0, 0, 0
                 self.count("units replaced", len(chosen))
+
+
+def _draw_within_kaiming_bounds(units: Units, random: np.random.Generator) -> None:
+    bound = math.sqrt(6 / units.incoming_weights().shape[1])
+    for layer in units.incoming:
+        layer.weight.copy_(torch.from_numpy(random.uniform(-bound, bound, layer.weight.shape)))

@@ -3,6 +3,7 @@
 import math
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from seqbench import Stage
@@ -17,14 +18,24 @@ class Fire(Mechanism):
     counts = ("matrices renewed",)
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
-        for layer in network.matrices() if stage.number > 1 else ():
-            n_out, n_in = layer.weight.shape[:2]
-            # A convolution has a matrix for each place of its kernel.
-            x = layer.weight.reshape(n_out, n_in, -1).permute(2, 0, 1)
-            x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp_min(1e-30)
-            for _ in range(self.iterations):
-                cubed = x @ (x.mT @ x) if n_out > n_in else (x @ x.mT) @ x
-                x = 1.5 * x - 0.5 * cubed
-            scale = math.sqrt(n_out / n_in) / len(x)
-            layer.weight.copy_(scale * x.permute(1, 2, 0).reshape(layer.weight.shape))
+        if stage.number == 1:
+            return
+        for layers in network.joined_matrices():
+            weights = [layer.weight for layer in layers]
+            renewed = self._orthogonalised(torch.cat(weights, 1))
+            parts = renewed.split([weight.shape[1] for weight in weights], 1)
+            for weight, part in zip(weights, parts, strict=True):
+                weight.copy_(part)
             self.count("matrices renewed")
+        optimiser.state.clear()  # the authors make a new optimiser
+
+    def _orthogonalised(self, weight: Tensor) -> Tensor:
+        n_out, n_in = weight.shape[:2]
+        # A convolution has a matrix for each place of its kernel.
+        x = weight.reshape(n_out, n_in, -1).permute(2, 0, 1)
+        x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp_min(1e-30)
+        for _ in range(self.iterations):
+            cubed = x @ (x.mT @ x) if n_out > n_in else (x @ x.mT) @ x
+            x = 1.5 * x - 0.5 * cubed
+        scale = math.sqrt(n_out / n_in) / len(x)
+        return scale * x.permute(1, 2, 0).reshape(weight.shape)

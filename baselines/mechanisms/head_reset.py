@@ -2,7 +2,7 @@
 
 from torch.optim import Optimizer
 
-from seqbench import Stage
+from seqbench import InputError, Stage
 from seqbench_baselines import Mechanism, Network
 
 
@@ -10,6 +10,11 @@ class HeadReset(Mechanism):
     counts = ("resets",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        if network.swapped_weights() and self.spec.n_tasks > 1:
+            raise InputError(
+                f"{network.network_name} already begins each task with a new last layer, so "
+                "head-reset would change nothing. Use sequential, or network=convnet."
+            )
         self.head = network.find_head()
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:

@@ -21,8 +21,12 @@ _TRIALS_PER_TASK = 20
 
 
 class Maml(Mechanism):
-    inner_lr: NonNegative | None = None
-    """The learning rate of the inner step. By default that of the reference learner."""
+    inner_lr: NonNegative | None = 5e-4
+    """The learning rate of the inner step, or None for that of the reference learner.
+
+    The default is the mastery paper's. With a larger step, the network can learn to tell two tasks
+    apart only after adapting, and then never passes a validation, which scores it unadapted.
+    """
     episode: Count | None = None
     """Batches are gathered until they have this many trials. By default 20 for each task."""
     second_order: bool = False

@@ -3,13 +3,18 @@
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench_baselines import Mechanism, Network
+from seqbench_baselines import Mechanism, Network, Units
 from seqbench_baselines.ranges import Count, NonNegative
+
+_BEHIND_BATCH_NORM = 0.8
 
 
 class Redo(Mechanism):
     threshold: NonNegative = 0.1
     """A unit is dormant if its mean absolute output is at most this share of its layer's mean."""
+    batch_norm_threshold: NonNegative | None = None
+    """The same behind batch norm, which keeps all units near their layer's mean. By default it is
+    0.8, or `threshold` if that is higher."""
     period: Count = 100
     """Steps between two looks."""
 
@@ -26,9 +31,15 @@ class Redo(Mechanism):
         fresh = None
         for layer, activity in sorted(self.activity.items()):
             relative = activity / activity.mean().clamp_min(1e-12)
-            chosen = (relative <= self.threshold).nonzero()[:, 0]
+            chosen = (relative <= self._threshold_of(network.units[layer])).nonzero()[:, 0]
             if len(chosen):
                 fresh = fresh or self.fresh_network(self.steps)
                 network.units[layer].replace(chosen, fresh.units[layer], optimiser)
                 self.count("units replaced", len(chosen))
         self.activity = {}
+
+    def _threshold_of(self, units: Units) -> float:
+        if not units.is_batch_normalised:
+            return self.threshold
+        given = self.batch_norm_threshold
+        return max(self.threshold, _BEHIND_BATCH_NORM) if given is None else given

@@ -41,6 +41,7 @@ class ShrinkPerturb(Mechanism):
                 # A layer in evaluation mode would never learn its statistics again.
                 if module.training and isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                     module.reset_running_stats()
+            optimiser.state.clear()  # the authors make a new optimiser
             self.count("times applied")
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:

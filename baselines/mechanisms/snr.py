@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench import Batch
+from seqbench import Batch, InputError
 from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import Count, Share
 
@@ -26,6 +26,11 @@ class Snr(Mechanism):
     counts = ("units replaced",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        if network.units and all(u.is_batch_normalised for u in network.units):
+            raise InputError(
+                f"snr resets units that stay silent, and in {network.network_name} batch norm "
+                "makes every unit fire in every batch. Use redo, or layer-norm+snr."
+            )
         self.silent = [np.zeros(len(units), np.int64) for units in network.units]
         self.thresholds = [np.full(len(units), self.threshold) for units in network.units]
         self.gaps: list[list[list[int]]] = [[[] for _ in each] for each in self.silent]

@@ -20,20 +20,22 @@ class Spectral(Mechanism):
     counts = ("summed penalty",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
-        self.layers = network.matrices()
-        starts = (self.random(n).normal(size=len(m.weight)) for n, m in enumerate(self.layers))
+        self.matrices = network.joined_matrices()
+        rows = [len(layers[0].weight) for layers in self.matrices]
+        starts = (self.random(n).normal(size=size) for n, size in enumerate(rows))
         self.left = [torch.tensor(u, dtype=torch.float32, device=self.spec.device) for u in starts]
 
     def penalty(self, network: Network, batch: Batch) -> Tensor:
         terms = []
         with torch.autocast(self.spec.device.type, enabled=False):
-            for n, layer in enumerate(self.layers):
-                matrix = layer.weight.flatten(1)
+            for n, layers in enumerate(self.matrices):
+                parts = [layer.weight.flatten(1) for layer in layers]
+                matrix = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
                 with torch.no_grad():  # one power iteration
                     right = F.normalize(self.left[n] @ matrix, dim=0)
                     left = matrix @ right
                     self.left[n] = torch.where(left.any(), F.normalize(left, dim=0), self.left[n])
                 terms.append(((self.left[n] @ matrix @ right).square() - 1).square())
-                if layer.bias is not None:
-                    terms.append(layer.bias.square().sum().square())
+                biases = (layer.bias for layer in layers if layer.bias is not None)
+                terms += [bias.square().sum().square() for bias in biases]
         return self.strength * torch.stack(terms).sum()

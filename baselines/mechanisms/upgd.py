@@ -1,10 +1,11 @@
 """`upgd`: utility-based perturbed gradient descent (Elsayed and Mahmood, 2024).
 
-A weight's noisy gradient step is scaled by one minus its utility, so useful weights are protected
-and the others perturbed. It is an optimiser, in place of the reference learner's.
+A weight's noisy step is scaled by a gate, which is one minus the weight's utility. So useful
+weights are protected and the others perturbed. It is an optimiser, in place of the reference
+learner's. The defaults are those of the authors' Adam form.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -13,14 +14,19 @@ from torch.optim import Optimizer
 from seqbench_baselines import Mechanism
 from seqbench_baselines.ranges import NonNegative, Share
 
+_BETAS, _EPSILON = (0.9, 0.999), 1e-5
+
 
 class Upgd(Mechanism):
-    decay: Share = 0.9999
-    """Of the running mean of −gradient · weight."""
-    noise: NonNegative = 0.1
+    form: Literal["adam", "sgd"] = "adam"
+    """Whose step is gated. `sgd` is the paper's form, which needs thousands of steps for a task."""
+    decay: Share = 0.999
+    """The decay of the utility, which is a running mean of −gradient · weight."""
+    noise: NonNegative = 1e-3
+    """The standard deviation of the Gaussian noise that is added to the step before the gate."""
 
     counts = ("summed gate",)
-    learner_defaults: ClassVar[dict[str, Any]] = {"lr": 0.01, "weight_decay": 0.01}
+    learner_defaults: ClassVar[dict[str, Any]] = {"weight_decay": 1e-3}
 
     def make_optimiser(self, weights: list[Tensor], lr: float, decay: float) -> Optimizer:
         return _Optimiser(weights, {"lr": lr, "weight_decay": decay}, self)
@@ -35,20 +41,39 @@ class _Optimiser(Optimizer):
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         own = self._owner
         live = [(g, w) for g in self.param_groups for w in g["params"] if w.grad is not None]
+        if not live:  # a mechanism has frozen every layer
+            return
         for _, weight in live:
             state = self.state[weight]
             state["count"] = state.get("count", 0) + 1
-            utility = state.setdefault("utility", torch.zeros_like(weight))
-            utility.lerp_(-weight.grad * weight, 1 - own.decay)
+            _running_mean(state, "utility", -weight.grad * weight, own.decay)
         largest = torch.stack([self.state[w]["utility"].max() for _, w in live]).max()
         seed = int(own.random(own.steps).integers(2**62))
         generator = torch.Generator(own.spec.device).manual_seed(seed)
+        # A weight without utility has a gate of ½. The authors' Adam form doubles the step, so that
+        # such a weight moves as under Adam. Their SGD form does not.
+        factor = 2 if own.form == "adam" else 1
         for group, weight in live:
             # As in the authors' code, only the numerator is corrected for the mean's start at 0.
             state = self.state[weight]
             scale = (1 - own.decay ** state["count"]) * largest.clamp_min(1e-30)
             gate = 1 - torch.sigmoid(state["utility"] / scale)
             noise = torch.randn(weight.shape, generator=generator, device=weight.device)
+            step = _adams_step(state, weight.grad) if own.form == "adam" else weight.grad
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.addcmul_(weight.grad + own.noise * noise, gate, value=-2 * group["lr"])
+            weight.addcmul_(step + own.noise * noise, gate, value=-factor * group["lr"])
             own.count("summed gate", gate.mean() / len(live))
+
+
+def _running_mean(state: dict[str, Any], key: str, value: Tensor, decay: float) -> Tensor:
+    if key not in state:
+        state[key] = torch.zeros_like(value)
+    return state[key].lerp_(value, 1 - decay)
+
+
+def _adams_step(state: dict[str, Any], grad: Tensor) -> Tensor:
+    mean, mean_square = (
+        _running_mean(state, key, value, beta) / (1 - beta ** state["count"])
+        for key, value, beta in zip(("m", "v"), (grad, grad.square()), _BETAS, strict=True)
+    )
+    return mean.div_(mean_square.sqrt_().add_(_EPSILON))

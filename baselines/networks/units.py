@@ -34,6 +34,12 @@ class Units:
     def __len__(self) -> int:
         return self.incoming[0].weight.shape[0]
 
+    @property
+    def is_batch_normalised(self) -> bool:
+        """Whether batch norm centres the units on each batch just before their activation."""
+        is_batch_norm = isinstance(self.norm, nn.BatchNorm1d | nn.BatchNorm2d)
+        return is_batch_norm and self.norm.training and self.tap is None
+
     def _by_unit(self, inputs: Tensor) -> Tensor:
         """[..., inputs] as [..., units, inputs of each]."""
         if self.interleaved:
@@ -55,6 +61,10 @@ class Units:
         sizes = self.outgoing.weight.detach().abs()
         sizes = sizes.mean([0, *range(2, sizes.ndim)])
         return sizes if sizes.shape[0] == len(self) else self._by_unit(sizes).mean(-1)
+
+    def incoming_weights(self) -> Tensor:
+        """Return a copy of the units' incoming weights, as [units, fan-in]."""
+        return torch.cat([layer.weight.detach().flatten(1) for layer in self.incoming], 1)
 
     def _columns(self, chosen: Tensor) -> Tensor:
         weight = self.outgoing.weight

@@ -9,8 +9,10 @@ from seqbench.migrations.rules import earlier_rule, is_id_of_0_1
 _DEFAULTS_OF_0_2: dict[str, dict[str, Any]] = {  # those that have changed since
     "bias-reset": {"constant": 0.1},
     "ewc": {"strength": 10_000.0},
-    "maml": {"episode": 200},
+    "maml": {"episode": 200, "inner_lr": None},
+    "upgd": {"decay": 0.9999, "noise": 0.1},
 }
+_UPGD_OF_0_2 = {"lr": 0.01, "weight_decay": 0.01}  # in place of the reference learner's
 
 # In 0.1 each agent brought a network and an optimiser of its own, whatever the scenario.
 _ON_MASTERY = {"sequential", "simultaneous", "per-task", "modulated", "maml", "replay", "ewc"}
@@ -41,7 +43,7 @@ def earlier_defaults(
         given: the options that the resuming command names, which must match by themselves.
     """
     old = {
-        f"{part}.{option}" if "+" in name else option: value
+        _key(name, part, option): value
         for part in name.split("+")
         for option, value in _DEFAULTS_OF_0_2.get(part, {}).items()
     }
@@ -54,8 +56,30 @@ def earlier_defaults(
     }
 
 
+def _key(name: str, part: str, option: str) -> str:
+    """Return what a part's option is called among the settings of the agent with this name."""
+    return f"{part}.{option}" if "+" in name else option
+
+
 def implied_options(scenario: str, name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that say what an earlier run did without an option."""
+    return _implied_learner(scenario, name, stored) | _implied_methods(name, stored)
+
+
+def _implied_methods(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    parts, implied = name.split("+"), {}
+    if "redo" in parts:  # it had one threshold for all layers
+        implied[_key(name, "redo", "batch_norm_threshold")] = stored[
+            _key(name, "redo", "threshold")
+        ]
+    if "upgd" in parts:  # it had only the SGD form, and stepped by twice the learning rate
+        old = _UPGD_OF_0_2 | {key: value for key, value in stored.items() if value is not None}
+        implied |= {key: 2 * old[key] for key in ("lr", "degraded_lr", "clean_lr") if key in old}
+        implied |= {_key(name, "upgd", "form"): "sgd", "weight_decay": old["weight_decay"] / 2}
+    return implied
+
+
+def _implied_learner(scenario: str, name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
     is_paper, implied = "-Paper-" in scenario, {}
     if stored.get("network") == "mastery" and is_id_of_0_1(scenario) and not is_paper:
         implied["network"] = "mastery-small-v0"
@@ -77,6 +101,8 @@ def implied_options(scenario: str, name: str, stored: Mapping[str, Any]) -> dict
 def becomes_mixed(scenario: str, name: str, stored: Mapping[str, Any], network: str | None) -> bool:
     """Return whether an earlier run of the built-in learner goes on under another rule."""
     rule = "released" if _has_own_network(scenario, name, stored) else "authors"
+    # The options that it goes on with give upgd its old rule.
+    name = "+".join("sequential" if part == "upgd" else part for part in name.split("+"))
     return earlier_rule(rule, name, network, stored) is not None
 
 

@@ -23,11 +23,13 @@ def restore_earlier_learner(learner: Any, state: dict[str, Any]) -> dict[str, An
     schedule = learner.schedule.state_dict()
     if "mechanisms" in state:
         schedule |= state["schedule"]
+        if any(_is_built_in(mechanism, "upgd") for mechanism in learner.mechanisms):
+            _double_upgds_rates(learner.optimiser, schedule)
         reader = _Attributes(learner.network, learner.optimiser, learner.spec.device)
         for mechanism, stored in zip(learner.mechanisms, state["mechanisms"], strict=True):
             own = _set_aside(mechanism)
             attributes = {key: reader.read(each, own.get(key)) for key, each in stored.items()}
-            _restore_mechanism(mechanism, attributes)
+            _restore_mechanism(mechanism, attributes, learner.network)
     else:  # 0.1 had one method, whose state lay beside the learner's
         schedule |= {key: state[key] for key in schedule.keys() & state}
         others = state.keys() - {"network", "optimiser", "steps", *schedule}
@@ -46,6 +48,13 @@ def _restore_optimiser(optimiser: Optimizer, stored: dict[str, Any]) -> None:
     if type(optimiser).__name__ == "CountingAdam":
         states = {number: _with_counts(each, groups[0]["betas"]) for number, each in states.items()}
     optimiser.load_state_dict({"state": states, "param_groups": groups})
+
+
+def _double_upgds_rates(optimiser: Optimizer, schedule: dict[str, Any]) -> None:
+    """In 0.2, upgd stepped by twice its learning rate, and decayed by the rate itself."""
+    schedule["peak_lr"] *= 2
+    for group in optimiser.param_groups:
+        group.update(lr=2 * group["lr"], weight_decay=group["weight_decay"] / 2)
 
 
 def _with_counts(state: dict[str, Tensor], betas: tuple[float, float]) -> dict[str, Tensor]:
@@ -67,14 +76,22 @@ def _set_aside(mechanism: Any) -> dict[str, Any]:
     return {} if _is_built_in(mechanism, "replay") else vars(mechanism)
 
 
-def _restore_mechanism(mechanism: Any, attributes: dict[str, Any]) -> None:
+def _restore_mechanism(mechanism: Any, attributes: dict[str, Any], network: Any) -> None:
     attributes.pop("_label", None)
     if _is_built_in(mechanism, "replay"):
-        names = ("images", "tasks", "labels", "ids")
-        mechanism.memory.stored = dict(zip(names, attributes.pop("memory"), strict=False))
+        columns = ("images", "tasks", "labels", "ids")
+        mechanism.memory.stored = dict(zip(columns, attributes.pop("memory"), strict=False))
         mechanism.memory.seen = attributes.pop("seen")
     if _is_built_in(mechanism, "maml"):
         attributes["pending"] = [Batch(*parts) for parts in attributes["pending"]]
+    if _is_built_in(mechanism, "ewc"):  # it kept lists, in the order of the trained weights
+        names = [name for name, weight in network.named_parameters() if weight.requires_grad]
+        has_anchor = bool(attributes["anchor"])
+        for key in ("anchor", "importance"):
+            attributes[key] = dict(zip(names, attributes[key], strict=True)) if has_anchor else {}
+    if _is_built_in(mechanism, "spectral"):  # it had a vector for each part of a joined matrix
+        vectors = dict(zip(attributes.pop("layers"), attributes["left"], strict=True))
+        attributes["left"] = [vectors[layers[0]] for layers in mechanism.matrices]
     vars(mechanism).update(attributes)
 
 
@@ -94,7 +111,7 @@ def _restore_method_of_0_1(learner: Any, stored: dict[str, Any]) -> None:
     if "initial" in attributes:  # l2-init also held the norm layers
         attributes["weights"] = network.weights()
     for mechanism in learner.mechanisms:
-        _restore_mechanism(mechanism, attributes)
+        _restore_mechanism(mechanism, attributes, network)
 
 
 class _Attributes:

@@ -1,4 +1,7 @@
+"""What the methods do on the mastery network, which has batch norm and a code for each task."""
+
 import copy
+import math
 
 import numpy as np
 import pytest
@@ -6,32 +9,61 @@ import torch
 from torch.nn import functional as F
 
 import seqbench
-from seqbench import Stage
-from seqbench_baselines.mechanisms.maml import adapt
+from seqbench import Reference, Stage
 from tests.tiny import RETENTION, batch, learner, spec, tiny
+
+SPEC = spec(reference=Reference("mastery-small-v0"))
 
 
 @pytest.mark.parametrize("second_order", [False, True])
-def test_maml_gradients_on_least_squares(second_order):
-    random = np.random.default_rng(0)
-    (A, a), (B, b) = ((random.normal(size=(5, 3)), random.normal(size=5)) for _ in range(2))
-    w, lr = random.normal(size=3), 0.1
-    stepped = w - lr * A.T @ (A @ w - a)
-    expected = B.T @ (B @ stepped - b)
-    if second_order:
-        expected = (np.eye(3) - lr * A.T @ A) @ expected
+def test_mamls_gradient_is_that_of_the_query_loss_after_the_inner_step(second_order):
+    agent = learner("maml", SPEC, inner_lr=0.1, second_order=second_order)
+    trials, twin = batch(SPEC, 24), copy.deepcopy(agent.network)
 
-    def loss(weights, trials):
-        return (torch.tensor(trials[0]) @ weights["w"] - torch.tensor(trials[1])).square().sum() / 2
+    def loss(weights, part):
+        logits = torch.func.functional_call(twin, weights, (part.images, part.tasks))
+        return F.cross_entropy(logits, part.labels)
 
-    weights = {"w": torch.tensor(w, requires_grad=True)}
-    loss(adapt(loss, weights, (A, a), lr, second_order), (B, b)).backward()
-    assert weights["w"].grad.numpy() == pytest.approx(expected)
+    theta = dict(twin.named_parameters())
+    inner = loss(theta, trials.take(slice(12)))
+    grads = torch.autograd.grad(inner, [*theta.values()], create_graph=second_order)
+    stepped = {name: w - 0.1 * g for (name, w), g in zip(theta.items(), grads, strict=True)}
+    loss(stepped, trials.take(slice(12, None))).backward()
+    agent.backward(trials)
+    for name, weight in agent.network.named_parameters():
+        torch.testing.assert_close(weight.grad, theta[name].grad, atol=1e-5, rtol=1e-3)
+
+
+def first_hidden_layer(agent):
+    parts = agent.network.from_features.weight, agent.network.from_code.weight
+    return torch.cat(parts, 1).detach().double().numpy()
+
+
+def test_fire_takes_the_features_and_the_task_code_for_one_matrix():
+    agent = learner("fire", SPEC)
+    u, s, v = np.linalg.svd(first_hidden_layer(agent), full_matrices=False)
+    s /= np.linalg.norm(s)
+    for _ in range(10):
+        s = 1.5 * s - 0.5 * s**3
+    agent.begin_stage(Stage(2, (0, 1), None, True))
+    expected = math.sqrt(128 / (96 + 30)) * (u * s) @ v
+    np.testing.assert_allclose(first_hidden_layer(agent), expected, atol=1e-5)
+
+
+def test_spectral_takes_the_features_and_the_task_code_for_one_matrix():
+    agent = learner("spectral", SPEC)
+    agent.network.from_features.weight.data += 0.01  # so that one singular value stands out
+    for _ in range(20):
+        penalty = agent.mechanisms[0].penalty(agent.network, batch(SPEC))
+    penalty.backward()
+    u, s, v = np.linalg.svd(first_hidden_layer(agent))
+    expected = 1e-4 * 4 * s[0] * (s[0] ** 2 - 1) * np.outer(u[:, 0], v[0])
+    np.testing.assert_allclose(agent.network.from_code.weight.grad, expected[:, 96:], atol=1e-8)
 
 
 def test_maml_weights_each_tasks_query_gradient_by_its_count():
-    agent = learner("maml", spec(), inner_lr=0.1, precision="fp32")
-    trials, expected = batch(spec(), 96, tasks=(4, 4, 9)), 0
+    agent = learner("maml", SPEC, inner_lr=0.1, precision="fp32")
+    trials, expected = batch(SPEC, 96, tasks=(4, 4, 9)), 0
     for task, share in ((4, 2 / 3), (9, 1 / 3)):
         twin = copy.deepcopy(agent.network)
         sgd = torch.optim.SGD(twin.parameters(), 0.1)
@@ -46,19 +78,9 @@ def test_maml_weights_each_tasks_query_gradient_by_its_count():
     torch.testing.assert_close(agent.network.output.weight.grad, expected)
 
 
-def test_second_order_reaches_the_network():
-    agents = [
-        learner("maml", spec(), inner_lr=0.1, second_order=s, precision="fp32")
-        for s in (False, True)
-    ]
-    for agent in agents:
-        agent.backward(batch(spec()))
-    assert not torch.allclose(*(agent.network.output.weight.grad for agent in agents), atol=1e-4)
-
-
 def test_adapting_helps_the_supported_task_and_leaves_the_agent_unchanged():
-    agent, support = learner("maml", spec(), inner_lr=0.1, episode=12), batch(spec(), tasks=(3,))
-    agent.learn(batch(spec(), seed=1))
+    agent, support = learner("maml", SPEC, inner_lr=0.1, episode=12), batch(SPEC, tasks=(3,))
+    agent.learn(batch(SPEC, seed=1))
     before, tasks = copy.deepcopy(agent.state_dict()["network"]), torch.tensor([3, 5])
     adapted = agent.adapted(support).predict(support.images, tasks).float()
     own = agent.predict(support.images, tasks).float()
@@ -70,14 +92,15 @@ def test_adapting_helps_the_supported_task_and_leaves_the_agent_unchanged():
 
 
 def test_the_replay_memory_is_a_uniform_sample_of_whole_trials():
-    small = spec((3, 16, 16))
+    small = spec((3, 16, 16), reference=SPEC.reference)
     agent, batches = (
         learner("replay", small, capacity=90),
         [batch(small, 40, seed=s) for s in range(15)],
     )
     for trials in batches:
         agent.learn(trials)
-    images, _, labels, ids = agent.mechanisms[0].memory
+    stored = agent.mechanisms[0].memory.stored
+    images, labels, ids = stored["images"], stored["labels"], stored["ids"]
     assert len(set(ids.tolist())) == 90
     assert (ids // 200).bincount().tolist() == pytest.approx([30] * 3, abs=12)
     assert torch.equal(labels, torch.cat([trials.labels for trials in batches])[ids])
@@ -87,7 +110,7 @@ def test_the_replay_memory_is_a_uniform_sample_of_whole_trials():
 
 
 def test_ewc_importances_and_penalty_by_hand():
-    agent, trials = learner("ewc", spec(), strength=8, precision="fp32"), batch(spec(), 5)
+    agent, trials = learner("ewc", SPEC, strength=8, precision="fp32"), batch(SPEC, 5)
 
     class Shown:
         n_trials = 5
@@ -98,10 +121,7 @@ def test_ewc_importances_and_penalty_by_hand():
     agent.end_stage(Stage(1, (0,), 5, False), Shown())
     # For the last layer's bias the Fisher information is p(1 - p).
     p = agent.predict(trials.images, torch.tensor([0]))[:, 0].softmax(1)
-    index = [weight is agent.network.output.bias for weight in agent.network.parameters()].index(
-        True
-    )
-    torch.testing.assert_close(agent.mechanisms[0].importance[index], (p * (1 - p)).mean(0))
+    torch.testing.assert_close(agent.mechanisms[0].importance["output.bias"], (p * (1 - p)).mean(0))
     agent.network.output.bias.data += 0.5  # which leaves the softmax as it is
     assert agent.mechanisms[0].penalty(agent.network, trials).item() == pytest.approx(
         (p * (1 - p)).mean(0).sum().item(), rel=1e-4

@@ -1,17 +1,20 @@
 """Each method at its default settings, against its rule worked out here on plain tensors."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
 
-from seqbench import Batch, Reference, Stage
+from seqbench import Batch, InputError, Reference, Stage
 from tests.tiny import batch, learner, spec
 
 SGD = spec((1, 4, 4), n_tasks=2, n_classes=3, reference=Reference("mlp", "sgd", 0.1))
 ADAM = spec((1, 4, 4), n_tasks=2, n_classes=3, reference=Reference("mlp", "adam", 1e-3))
+HEADS = spec((1, 8, 8), n_tasks=2, n_classes=3, reference=Reference("convnet-heads", lr=0.01))
+RESNET = spec((3, 16, 16), n_tasks=1, n_classes=3, reference=Reference("resnet-small"))
 FIRST, SECOND = Stage(1, (0,), None, False), Stage(2, (1,), None, True)
 TRIALS = batch(SGD)
 
@@ -52,17 +55,13 @@ def moved(agent, by=0.05):
 
 
 def acted(agent):
-    [counts] = agent.__seqbench_facts__()["activity"].values()
+    [counts] = agent.info()["activity"].values()
     return counts
 
 
 class Seen:
-    n_trials = len(TRIALS)
-
-    def take(self, positions):
-        return Batch(
-            *(x[positions] for x in (TRIALS.images, TRIALS.tasks, TRIALS.labels, TRIALS.ids))
-        )
+    def __init__(self, trials=TRIALS):
+        self.n_trials, self.take = len(trials), trials.take
 
 
 def test_l2():
@@ -113,22 +112,72 @@ def test_lwf():
     assert_step(moved(agent), penalty, new)
 
 
-def test_ewc():
-    agent = learner("ewc", SGD)
-    agent.end_stage(FIRST, Seen())
+def fisher_information(theta, trials=TRIALS):
+    """Its diagonal, and the network's uncertainty 1 − Σ p², as means over trials of task 0."""
+    log_p = layers(theta, trials.images)[2][:, 0].log_softmax(1)
+    fisher = [torch.zeros_like(w) for w in theta]
+    for each in log_p.flatten():
+        grads = torch.autograd.grad(each, theta, retain_graph=True)
+        for total, g in zip(fisher, grads, strict=True):
+            total += each.exp().item() * g**2 / len(trials)
+    return fisher, 1 - log_p.exp().square().sum(1).mean().item()
+
+
+@pytest.mark.parametrize("strength", [None, 1e4])
+def test_ewc_after_two_stages(strength):
+    agent, stages = learner("ewc", SGD, strength=strength), []
+    for stage in (FIRST, SECOND):
+        moved(agent, 0.1).end_stage(stage, Seen())
+        stages.append(fisher_information(weights(agent)))
     anchor = weights(agent)
-    fisher = [torch.zeros_like(w) for w in anchor]
-    for log_p in layers(anchor, TRIALS.images)[2][:, 0].log_softmax(1).flatten():
-        for total, g in zip(
-            fisher, torch.autograd.grad(log_p, anchor, retain_graph=True), strict=True
-        ):
-            total += log_p.exp().item() * g**2 / len(TRIALS)
 
     def penalty(theta):
-        held = zip(fisher, theta, anchor, strict=True)
-        return 1e4 / 2 * sum((f * (w - a) ** 2).sum() for f, w, a in held)
+        total = 0
+        for fisher, uncertainty in stages:
+            held = zip(fisher, theta, anchor, strict=True)
+            factor = strength or 1 / uncertainty / len(stages)
+            total += factor / 2 * sum((f * (w - a) ** 2).sum() for f, w, a in held)
+        return total
 
-    assert_step(moved(agent, 1e-3), penalty)
+    assert_step(moved(agent, 1e-3 if strength else 0.02), penalty)
+
+
+def test_ewc_estimates_the_fisher_information_of_many_trials_without_bias():
+    trials = batch(SGD, 60)
+    agent = moved(learner("ewc", SGD), 0.1)
+    fisher, uncertainty = fisher_information(weights(agent), trials)
+    for number in range(1, 21):  # each stage draws other signs
+        agent.end_stage(replace(FIRST, number=number), Seen(trials))
+    estimates = [each / 20 for each in agent.mechanisms[0].importance.values()]
+    for estimate, exact in zip(estimates, fisher, strict=True):
+        assert (estimate * uncertainty - exact).norm() < 0.15 * exact.norm()
+
+
+def test_ewc_does_not_hold_a_new_tasks_head():
+    agent = learner("ewc", HEADS)
+    agent.learn(batch(HEADS))
+    agent.end_stage(FIRST, Seen(batch(HEADS)))
+    agent.begin_stage(SECOND)
+    [ewc] = agent.mechanisms
+    assert ewc.penalty(agent.network, TRIALS) == 0
+    assert ewc.penalty(moved(agent).network, TRIALS) > 0
+
+
+def test_ewc_follows_layers_that_are_frozen_and_unfrozen():
+    agent = learner("ewc", SGD)
+    [ewc], (first, second) = agent.mechanisms, agent.network.layers
+    first.requires_grad_(False)
+    agent.end_stage(FIRST, Seen())
+    first.requires_grad_(True), second.requires_grad_(False)
+    first.linear.weight.data += 0.01  # nothing is known about it yet
+    assert ewc.penalty(agent.network, TRIALS) == 0
+    agent.end_stage(SECOND, Seen())
+    second.requires_grad_(True)
+    penalties = []
+    for layer in (first, second):
+        layer.linear.weight.data += 0.01
+        penalties.append(ewc.penalty(agent.network, TRIALS))
+    assert 0 < penalties[0] < penalties[1]
 
 
 def test_replay():
@@ -150,29 +199,47 @@ def test_maml():
     parts = (trials.images, trials.tasks, trials.labels, trials.ids)
     support, query = (Batch(*(x[half] for x in parts)) for half in (slice(100), slice(100, 200)))
     theta = weights(agent)
-    inner = [w - 0.1 * g for w, g in zip(theta, gradient(theta, support), strict=True)]
+    inner = [w - 5e-4 * g for w, g in zip(theta, gradient(theta, support), strict=True)]
     agent.learn(trials)
     for old, new, g in zip(theta, weights(agent), gradient(inner, query), strict=True):
-        torch.testing.assert_close(new, old - 0.1 * g, atol=1e-6, rtol=0)
+        torch.testing.assert_close(new, old - 0.1 * g, atol=3e-8, rtol=0)
 
 
-@pytest.mark.parametrize("options", [{}, {"noise": 0}])
+def flat(tensors):
+    return torch.cat([each.detach().flatten() for each in tensors])
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": 0}, {"form": "sgd"}])
 def test_upgd(options):
-    agent = learner("upgd", SGD, **options)
-    theta = weights(agent)
-    grads = gradient(theta)
+    agent, utility, m, v = learner("upgd", SGD, lr=0.01, **options), 0, 0, 0
+    for t in (1, 2, 3):
+        trials = batch(SGD, seed=t)
+        old, g = flat(weights(agent)), flat(gradient(weights(agent), trials))
+        agent.learn(trials)
+        utility = 0.999 * utility - 0.001 * g * old
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
+        adam = m / (1 - 0.9**t) / ((v / (1 - 0.999**t)).sqrt() + 1e-5)
+        step, lr = (g, 0.01) if "form" in options else (adam, 0.02)
+        gate = 1 - torch.sigmoid(utility / (1 - 0.999**t) / utility.max())
+        change = old * (1 - 0.01 * 0.001) - flat(weights(agent))
+        noise = (change / (lr * gate) - step)[gate > 0.1]
+        assert noise.std().item() == pytest.approx(options.get("noise", 1e-3), abs=5e-5)
+        assert noise.mean().item() == pytest.approx(0, abs=5e-5)
+        protected = gate < 1e-6
+        assert protected.sum() > 100
+        assert change[protected].abs().max() < 1e-7
+
+
+@pytest.mark.parametrize("name", ["fire", "shrink-perturb"])
+def test_a_boundary_brings_a_new_optimiser(name):
+    agent = learner(name, ADAM)
+    agent.learn(batch(ADAM, seed=1))
+    agent.begin_stage(SECOND)
+    old = weights(agent)
     agent.learn(TRIALS)
-    old, g, new = (
-        torch.cat([x.flatten() for x in each]) for each in (theta, grads, weights(agent))
-    )
-    utility = -g * old  # the corrected mean of one value; the largest is not corrected
-    gate = 1 - torch.sigmoid(utility / (1e-4 * utility.max()))
-    noise = ((old * (1 - 0.01 * 0.01) - new) / (2 * 0.01 * gate) - g)[gate > 0.1]
-    assert noise.std().item() == pytest.approx(options.get("noise", 0.1), abs=0.003)
-    assert noise.mean().item() == pytest.approx(0, abs=0.003)
-    protected = gate < 1e-6
-    assert protected.sum() > 100
-    torch.testing.assert_close(new[protected], old[protected] * 0.9999, atol=1e-7, rtol=0)
+    g, change = flat(gradient(old)), flat(old) - flat(weights(agent))
+    is_clear = g.abs() > 1e-5  # Adam's first step is the learning rate times the gradient's sign
+    torch.testing.assert_close(change[is_clear], 1e-3 * g.sign()[is_clear], atol=2e-6, rtol=0)
 
 
 def test_fire():
@@ -191,7 +258,7 @@ def test_fire():
 
 
 def test_shrink_perturb_at_a_boundary():
-    agent = learner("shrink-perturb", spec((3, 16, 16), 1, 3, reference=Reference("resnet-small")))
+    agent = learner("shrink-perturb", RESNET)
     agent.learn(batch(agent.spec))
     old = agent.network.head.weight.detach().clone()
     agent.begin_stage(SECOND)
@@ -265,6 +332,23 @@ def test_continual_backprop():
     assert weights(agent)[4][:3, least].abs().tolist() == pytest.approx([1e-3] * 3, rel=1e-3)
 
 
+def test_continual_backprop_with_the_utility_and_bounds_of_kumar_and_others():
+    options = {"utility_type": "adaptable_contribution", "maturity": 4}
+    agent = learner("continual-backprop", ADAM, rate=0.1, init="kaiming", **options)
+    twin, utility, mean = learner("continual-backprop", ADAM, rate=0), 0, 0
+    for step in range(1, 6):
+        trials = batch(ADAM, seed=step)
+        outputs = layers(weights(twin), trials.images)[0]
+        agent.learn(trials), twin.learn(trials)
+        mean = 0.99 * mean + 0.01 * outputs.mean(0)
+        spread = (outputs - mean / (1 - 0.99**step)).abs().mean(0)
+        incoming, _, outgoing, *_ = (w.abs() for w in weights(twin))
+        utility = 0.99 * utility + 0.01 * spread * outgoing.mean(0) / incoming.mean(1)
+    new = (weights(agent)[0] != weights(twin)[0]).any(1).nonzero().flatten()
+    assert new.tolist() == sorted(utility.argsort()[:10].tolist())
+    assert weights(agent)[0][new].abs().max().item() == pytest.approx(math.sqrt(6 / 16), rel=0.03)
+
+
 @pytest.mark.parametrize("kind", ["adam", "adamw"])
 def test_adam_with_a_count_for_each_weight_is_adam(kind):
     options = {"optimiser": kind, "weight_decay": 0.1}
@@ -316,7 +400,7 @@ def test_the_resets(name, changed):
     agent.begin_stage(SECOND)
     new = weights(agent)
     assert [n for n in range(6) if not new[n].equal(old[n])] == changed
-    expected = {"bias-reset": old[3] + 0.1, "head-reset": old[3], "reinit": start[3]}
+    expected = {"bias-reset": old[3] + 0.3, "head-reset": old[3], "reinit": start[3]}
     torch.testing.assert_close(new[3], expected[name])
 
 
@@ -337,3 +421,27 @@ def test_per_task():
     assert agent.predict(TRIALS.images, torch.arange(2))[:, :1].equal(
         alone.predict(TRIALS.images, torch.arange(1))
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "about", "options", "cause"),
+    [
+        ("head-reset", HEADS, {}, "already begins each task with a new last layer"),
+        ("jump-reset", HEADS, {}, "already begins each task with a last layer of zeros"),
+        ("jump-reset", replace(RESNET, same_labels=True), {}, "only the images change"),
+        ("snr", RESNET, {}, "batch norm makes every unit fire"),
+        ("per-task", RESNET, {}, "has only one"),
+        ("modulated", RESNET, {}, "has only one"),
+        ("ewc", SGD, {"strength": 1, "relative_strength": 2}, "Keep one"),
+    ],
+)
+def test_a_method_that_could_not_do_its_work_is_refused(name, about, options, cause):
+    with pytest.raises(InputError, match=cause):
+        learner(name, about, **options)
+
+
+def test_snr_acts_in_a_resnet_with_layer_norm():
+    agent = learner("layer-norm+snr", RESNET, threshold=12)
+    agent.network.blocks[0].norm1.bias.data[3] = -100
+    agent.learn(batch(RESNET))
+    assert not agent.network.blocks[0].conv2.weight[:, 3].any()

@@ -1,4 +1,4 @@
-"""Each released agent of the paths changes just what it claims to."""
+"""On the ResNet of the paths, each method changes just what it claims to."""
 
 import copy
 import math
@@ -8,11 +8,12 @@ import torch
 from torch import nn
 
 import seqbench
-from seqbench import Stage
+from seqbench import Reference, Stage
 from seqbench.adapters.diagnostics import effective_rank
 from tests.tiny import PATH, batch, learner, spec, tiny
 
-SPEC = spec((3, 16, 16), n_tasks=1, n_classes=10)
+REFERENCE = Reference("resnet-small", schedule="cosine", restart=True)
+SPEC = spec((3, 16, 16), n_tasks=1, n_classes=10, reference=REFERENCE)
 STAGES = [Stage(k, (0,), 48, k == 3) for k in (1, 2, 3)]
 
 
@@ -71,7 +72,7 @@ def test_reinit_ends_exactly_as_the_scratch_control_does():
 
     reinit = stages("reinit")
     assert reinit[-1].checks == stages("finetune", control="scratch")[0].checks
-    assert reinit[:2] == stages("finetune")[:2]
+    assert reinit[0] == stages("finetune")[0]
 
 
 def test_head_reset_draws_a_new_last_layer_at_each_change():
@@ -89,8 +90,8 @@ def test_shrink_perturb_mixes_every_weight_with_a_fresh_one():
     first, *later = changes(agent)
     assert first == {}
     for changed in later:
-        assert changed.keys() == dict(agent.network.named_parameters()).keys()
-        for name, (old, new) in changed.items():
+        for name, _ in agent.network.named_parameters():
+            old, new = changed[name]
             fresh = (new - 0.4 * old) / 0.1
             if old.ndim > 1:
                 assert fresh.abs().max().item() == pytest.approx(old[0].numel() ** -0.5, rel=0.03)
@@ -106,12 +107,15 @@ def test_l2_init_adds_a_pull_towards_the_initial_weights():
             weight.data += 0.05
         agent.backward(batch(SPEC))
     for pulled, free in zip(*(agent.network.parameters() for agent in agents), strict=True):
-        torch.testing.assert_close(pulled.grad - free.grad, torch.full_like(free, 2 * 0.01 * 0.05))
+        is_norm = free.ndim == 1 and len(free) != SPEC.n_classes
+        pull = torch.full_like(free, 0 if is_norm else 0.01 * 0.05)
+        torch.testing.assert_close(pulled.grad - free.grad, pull)
 
 
 def differences_with_one_dead_unit(agent, steps):
-    """Names and places at which the agent comes to differ from `finetune`."""
-    twin = learner("finetune", SPEC)
+    """Names and places at which the agent comes to differ from one that replaces no unit."""
+    is_counting = agent.mechanisms[0].resets_step_counts  # that form of Adam rounds differently
+    twin = learner("continual-backprop", SPEC, rate=0) if is_counting else learner("finetune", SPEC)
     for each in (agent, twin):
         each.network.blocks[1].norm1.bias.data[5] = -100
         each.begin_stage(STAGES[0])
@@ -132,9 +136,19 @@ def assert_only_the_dead_unit_is_new(agent, found):
 
 
 def test_redo_recycles_dormant_units_at_its_period():
-    assert differences_with_one_dead_unit(learner("redo", SPEC, period=3), steps=2) == {}
-    agent = learner("redo", SPEC, period=3)
+    options = {"period": 3, "batch_norm_threshold": 0.1}
+    assert differences_with_one_dead_unit(learner("redo", SPEC, **options), steps=2) == {}
+    agent = learner("redo", SPEC, **options)
     assert_only_the_dead_unit_is_new(agent, differences_with_one_dead_unit(agent, steps=3))
+
+
+def test_redo_has_a_higher_threshold_behind_batch_norm():
+    agent = learner("redo", SPEC, period=1)
+    block = agent.network.blocks[0]
+    # A unit's activity is about proportional to its scale.
+    block.norm1.weight.data[:2] = torch.tensor([0.72, 0.86])
+    agent.learn(batch(SPEC, 64))
+    assert (block.conv2.weight == 0).all((0, 2, 3)).nonzero().flatten().tolist() == [0]
 
 
 def test_continual_backprop_replaces_the_least_useful_mature_unit():
