@@ -37,13 +37,13 @@ CLEARLY_ABOVE_CHANCE = 0.08  # the lead that the plain learner needs for a run t
 Options = dict[str, Any]
 
 
-def _mastery(order: str, max_epochs: int, longer_criterion: float) -> tuple[Options, Options]:
+def _mastery(order: str, max_epochs: int, criteria: tuple[float, float]) -> tuple[Options, Options]:
     """Two easy tasks in small scenes. Small batches give periodic methods enough steps to act."""
     both = {"order": order, "width": 32, "height": 24, "batch_size": 50, "train_size": 6_000}
     both |= {"validation_size": 200, "test_size": 10}
     return (
-        both | {"epoch_size": 500, "max_epochs": max_epochs, "criterion": 0.65},
-        both | {"epoch_size": 1_000, "max_epochs": 2 * max_epochs, "criterion": longer_criterion},
+        both | {"epoch_size": 500, "max_epochs": max_epochs, "criterion": criteria[0]},
+        both | {"epoch_size": 1_000, "max_epochs": 2 * max_epochs, "criterion": criteria[1]},
     )
 
 
@@ -54,12 +54,12 @@ _PATH = (
 )
 _SPLIT = (
     _IMAGES | {"tasks": 2, "train_size": 2_000, "epochs": 1},
-    _IMAGES | {"tasks": 2, "train_size": 3_000, "epochs": 3},
+    _IMAGES | {"tasks": 5, "train_size": 3_000, "epochs": 4, "validation_size": 50},
 )
 SHORTENED: dict[str, tuple[Options, Options]] = {  # the options of the short and the longer run
-    "Mastery-Color-Small-v1": _mastery("magenta,blue", 16, 0.9),
-    "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 24, 0.7),
-    "Mastery-Texture-Small-v1": _mastery("marble,maze", 40, 0.7),
+    "Mastery-Color-Small-v1": _mastery("magenta,blue", 20, (0.8, 0.9)),
+    "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 24, (0.65, 0.7)),
+    "Mastery-Texture-Small-v1": _mastery("marble,maze", 40, (0.65, 0.7)),
     "Path-Blur-CIFAR10-Small-v1": _PATH,
     "Path-Blur-Textures-Small-v1": _PATH,
     "Stream-Novel-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (5, 20)),
