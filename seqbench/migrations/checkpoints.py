@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from seqbench.migrations.rules import earlier_rule, is_id_of_0_1
+from seqbench.migrations.rules import WITHOUT_BATCH_NORM, earlier_rule, is_id_of_0_1
 
 _DEFAULTS_OF_0_2: dict[str, dict[str, Any]] = {  # those that have changed since
     "bias-reset": {"constant": 0.1},
@@ -61,17 +61,18 @@ def _key(name: str, part: str, option: str) -> str:
     return f"{part}.{option}" if "+" in name else option
 
 
-def implied_options(scenario: str, name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+def implied_options(
+    scenario: str, name: str, stored: Mapping[str, Any], network: str | None
+) -> dict[str, Any]:
     """Return the options that say what an earlier run did without an option."""
-    return _implied_learner(scenario, name, stored) | _implied_methods(name, stored)
+    return _implied_learner(scenario, name, stored) | _implied_methods(name, stored, network)
 
 
-def _implied_methods(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+def _implied_methods(name: str, stored: Mapping[str, Any], network: str | None) -> dict[str, Any]:
     parts, implied = name.split("+"), {}
-    if "redo" in parts:  # it had one threshold for all layers
-        implied[_key(name, "redo", "batch_norm_threshold")] = stored[
-            _key(name, "redo", "threshold")
-        ]
+    if "redo" in parts and network not in WITHOUT_BATCH_NORM:  # it had one threshold for all layers
+        threshold = stored[_key(name, "redo", "threshold")]
+        implied[_key(name, "redo", "batch_norm_threshold")] = threshold
     if "upgd" in parts:  # it had only the SGD form, and stepped by twice the learning rate
         old = _UPGD_OF_0_2 | {key: value for key, value in stored.items() if value is not None}
         implied |= {key: 2 * old[key] for key in ("lr", "degraded_lr", "clean_lr") if key in old}

@@ -8,7 +8,7 @@ MIXED = "mixed"
 """The rule of a run that began under an earlier rule and was finished under today's."""
 
 # Version 0.3 changed how batch norm is scored, and so every run on the other networks.
-_WITHOUT_BATCH_NORM = {"mlp", "convnet", "convnet-heads"}
+WITHOUT_BATCH_NORM = {"mlp", "convnet", "convnet-heads"}
 _SAME_SINCE_0_2 = {"sequential", "finetune", "simultaneous", "per-task", "modulated", "repeat"}
 _SAME_SINCE_0_2 |= {"crelu", "layer-norm", "l2", "l2-init", "spectral", "replay", "lwf", "reinit"}
 _SAME_SINCE_0_2 |= {"bias-reset", "head-reset", "jump-reset", "continual-backprop", "redo", "snr"}
@@ -33,7 +33,7 @@ def earlier_rule(
     parts = set(name.split("+"))
     if any("step_" in key and value is not None for key, value in settings.items()):
         parts.discard("shrink-perturb")  # only its form at a boundary has changed
-    is_same = network in _WITHOUT_BATCH_NORM and parts <= _SAME_SINCE_0_2
+    is_same = network in WITHOUT_BATCH_NORM and parts <= _SAME_SINCE_0_2
     return None if is_same and not parts >= {"l2", "layer-norm"} else "0.2"
 
 

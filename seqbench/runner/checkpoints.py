@@ -195,7 +195,8 @@ class Folder:
         # An option that the release did not have yet is at its default, unless it is given.
         unset = today.agent.settings.keys() - settings.keys() - set(self._given)
         settings |= {key: today.agent.settings.get(key) for key in (*defaults, *unset)}
-        origin = Origin(defaults | implied_options(*run), becomes_mixed(*run, self._network))
+        carried = defaults | implied_options(*run, self._network)
+        origin = Origin(carried, becomes_mixed(*run, self._network))
         return replace(stored, agent=stored.agent.with_settings(settings)), origin
 
 

@@ -11,8 +11,8 @@ from tests.tiny import NOVEL, batch, learner, spec
 MLP = spec((1, 4, 4), n_tasks=1, n_classes=3, reference=Reference("mlp"))
 
 
-def carried(name, stored):
-    return earlier_defaults(NOVEL, name, stored, ()) | implied_options(NOVEL, name, stored)
+def carried(name, stored, network="resnet-small"):
+    return earlier_defaults(NOVEL, name, stored, ()) | implied_options(NOVEL, name, stored, network)
 
 
 def listed(items):
@@ -40,6 +40,10 @@ def state_of_0_2(agent, optimiser, peak_lr, attributes):
 )
 def test_an_unfinished_run_keeps_its_old_defaults(name, stored, options):
     assert carried(name, stored) == options
+
+
+def test_redo_needs_no_option_where_it_is_unchanged():
+    assert carried("redo", {"threshold": 0.1}, "mlp") == {}
 
 
 @pytest.mark.parametrize("schedule", ["constant", "cosine"])
