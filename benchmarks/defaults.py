@@ -56,7 +56,7 @@ _SPLIT = (
     _IMAGES | {"tasks": 2, "train_size": 2_000, "epochs": 1},
     _IMAGES | {"tasks": 5, "train_size": 3_000, "epochs": 4, "validation_size": 50},
 )
-SHORTENED: dict[str, tuple[Options, Options]] = {  # the options of the short and the longer run
+SHORTENED: dict[str, Sequence[Options]] = {  # the options of the short and the longer run
     "Mastery-Color-Small-v1": _mastery("magenta,blue", 20, (0.8, 0.9)),
     "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 24, (0.65, 0.7)),
     "Mastery-Texture-Small-v1": _mastery("marble,maze", 40, (0.65, 0.7)),
