@@ -77,7 +77,7 @@ def ewc(
     spec: Spec,
     seed: int,
     lr: Positive | None = None,
-    ewc_lambda: NonNegative = 100.0,
+    ewc_lambda: NonNegative = 1.0,  # it adds a penalty for each stage, and 100 stalls `Novel`
     network: Any = None,
 ) -> StrategyAgent:
     return _agent(EWC, spec, seed, lr, network, ewc_lambda=ewc_lambda)

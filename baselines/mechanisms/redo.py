@@ -6,7 +6,7 @@ from torch.optim import Optimizer
 from seqbench_baselines import Mechanism, Network, Units
 from seqbench_baselines.ranges import Count, NonNegative
 
-_BEHIND_BATCH_NORM = 0.8
+_BEHIND_BATCH_NORM = 0.9
 
 
 class Redo(Mechanism):
@@ -14,7 +14,7 @@ class Redo(Mechanism):
     """A unit is dormant if its mean absolute output is at most this share of its layer's mean."""
     batch_norm_threshold: NonNegative | None = None
     """The same behind batch norm, which keeps all units near their layer's mean. By default it is
-    0.8, or `threshold` if that is higher."""
+    0.9, or `threshold` if that is higher."""
     period: Count = 100
     """Steps between two looks."""
 

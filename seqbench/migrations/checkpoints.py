@@ -7,6 +7,7 @@ from typing import Any
 from seqbench.migrations.rules import WITHOUT_BATCH_NORM, earlier_rule, is_id_of_0_1
 
 _DEFAULTS_OF_0_2: dict[str, dict[str, Any]] = {  # those that have changed since
+    "avalanche-ewc": {"ewc_lambda": 100.0},
     "bias-reset": {"constant": 0.1},
     "ewc": {"strength": 10_000.0},
     "maml": {"episode": 200, "inner_lr": None},

@@ -146,7 +146,7 @@ def test_redo_has_a_higher_threshold_behind_batch_norm():
     agent = learner("redo", SPEC, period=1)
     block = agent.network.blocks[0]
     # A unit's activity is about proportional to its scale.
-    block.norm1.weight.data[:2] = torch.tensor([0.72, 0.86])
+    block.norm1.weight.data[:2] = torch.tensor([0.84, 0.96])
     agent.learn(batch(SPEC, 64))
     assert (block.conv2.weight == 0).all((0, 2, 3)).nonzero().flatten().tolist() == [0]
 
