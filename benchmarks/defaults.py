@@ -57,7 +57,7 @@ _SPLIT = (
     _IMAGES | {"tasks": 5, "train_size": 3_000, "epochs": 4, "validation_size": 50},
 )
 SHORTENED: dict[str, Sequence[Options]] = {  # the options of the short and the longer run
-    "Mastery-Color-Small-v1": _mastery("magenta,blue", 20, (0.8, 0.9)),
+    "Mastery-Color-Small-v1": _mastery("magenta,blue", 20, (0.8, 0.95)),
     "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 24, (0.65, 0.7)),
     "Mastery-Texture-Small-v1": _mastery("marble,maze", 40, (0.65, 0.7)),
     "Path-Blur-CIFAR10-Small-v1": _PATH,
