@@ -31,7 +31,7 @@ from seqbench_baselines.answers import (
 from seqbench_baselines.batch_norm import RecentImages, adapting_layers
 from seqbench_baselines.gradients import Gradient
 from seqbench_baselines.hook_checks import checked_copies
-from seqbench_baselines.mechanism import HOOKS, Context, Mechanism, overrides
+from seqbench_baselines.mechanism import HOOKS, Context, Mechanism, Unsuited, overrides
 from seqbench_baselines.network_maker import NetworkMaker
 from seqbench_baselines.networks import TOO_SMALL_FOR_BF16, is_ours
 from seqbench_baselines.networks.base import Network
@@ -65,6 +65,7 @@ class Learner:
         precision: "auto" is bf16 at Paper size where the processor has it natively, and otherwise
             fp32. In small networks bf16 gains too little to be worth results that depend on the
             processor. Weights and the optimiser stay in fp32.
+        allow_unsuited: run a method even where it would be refused for having nothing useful to do.
     """
 
     def __init__(
@@ -83,6 +84,7 @@ class Learner:
         schedule: Literal["constant", "cosine"] | None = None,
         restart: bool | None = None,
         precision: Precision = "auto",
+        allow_unsuited: bool | None = None,
     ) -> None:
         self.spec, self.seed = spec, seed
         self._names, self.mechanisms = checked_copies(mechanisms)
@@ -115,7 +117,13 @@ class Learner:
         self._shared_pass = SharedForwardPass(self.network, self._acting)
 
         for each in self._acting["setup"]:
-            each.setup(self.network, self.optimiser)
+            try:
+                each.setup(self.network, self.optimiser)
+            except Unsuited as refusal:
+                if not allow_unsuited:
+                    raise Unsuited(
+                        f"{refusal} To run it anyway, set allow_unsuited=true."
+                    ) from None
         if self._acting["see_units"]:
             self.network.find_units()  # so that a network without any is refused before training
         maker.note_initial_network()

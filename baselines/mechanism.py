@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from seqbench import Batch, Shown, Spec, Stage
+from seqbench import Batch, InputError, Shown, Spec, Stage
 from seqbench_baselines.networks.base import Network
 
 STEP_HOOKS = (
@@ -30,6 +30,13 @@ HOOKS = (
     *("remaining_batches", "end_stage", "evaluated_network", "adapted_networks"),
 )
 GIVEN_ARGUMENTS = "_given_arguments"  # the attribute that says how an instance was made
+
+
+class Unsuited(InputError):
+    """A method can run on this scenario or network, but its score would say nothing about it.
+
+    Raise this at the end of `setup`. The learner's option `allow_unsuited` overrides it.
+    """
 
 
 @dataclasses.dataclass

@@ -5,14 +5,14 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 from torch.optim import Optimizer
 
-from seqbench import InputError, Spec
-from seqbench_baselines import Mechanism, Network
+from seqbench import Spec
+from seqbench_baselines import Mechanism, Network, Unsuited
 from seqbench_baselines.ranges import Share
 
 
 def _require_several_tasks(spec: Spec, what_it_does: str) -> None:
     if spec.n_tasks == 1:
-        raise InputError(
+        raise Unsuited(
             f"{what_it_does} for each task id, and this scenario has only one, so it would have "
             "nothing to tell apart. Use sequential, or control=scratch to learn from scratch."
         )

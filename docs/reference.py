@@ -18,7 +18,16 @@ PAGE = Path(__file__).with_suffix(".md")
 SURFACE = Path(__file__).parents[1] / "tests/surface.txt"  # which says what members are public
 MODULES = ("seqbench", "seqbench.metrics", "seqbench.avalanche")
 MODULES += ("seqbench_baselines", "seqbench_baselines.mechanisms")
-NOT_CALLED = ("InputError", "Record", "Scenario", "Shown", "Mechanism", "Network", "CannotResume")
+NOT_CALLED = (
+    "InputError",
+    "Record",
+    "Scenario",
+    "Shown",
+    "Mechanism",
+    "Network",
+    "CannotResume",
+    "Unsuited",
+)
 HEAD = """# Reference
 
 The public names, from their docstrings. `seqbench --help` describes the commands, and

@@ -20,7 +20,7 @@ MEMBERS = {
     seqbench.Data: "splits classes tasks fingerprint",
     seqbench.Family: "name options measures by_task control open_track shrunk caveats_note plan "
     "score validation validate control_key accuracy_before summary caveats figures panel sheet "
-    "gap_name beside gain permits_memory announces relabelled curve run_figure",
+    "gap_name beside gain permits_memory same_labels announces relabelled curve run_figure",
     seqbench.Plan: "stages with_auc epoch order most_epochs outcome transform checked column "
     "tests tests_at_checks probe support online validates announced restarts with_temperatures "
     "tests_after segment diagnosed dataset",
@@ -32,7 +32,7 @@ MEMBERS = {
     "initial_network",
     seqbench_baselines.Memory: "add sample",
     seqbench_baselines.Network: "forward every_task find_head find_units units features weights "
-    "matrices has_modes begin_stage paired_weights hidden_matrices swapped_weights",
+    "matrices has_modes begin_stage paired_weights hidden_matrices joined_matrices swapped_weights",
     seqbench.Shown: "n_trials take __iter__",
     seqbench_baselines.ReferenceNetwork: "forward every_task",
     seqbench_baselines.ResNet: "forward every_task features",
@@ -40,6 +40,7 @@ MEMBERS = {
 NEVER_CALLED = (seqbench.InputError, seqbench.Record, seqbench.Scenario, seqbench.Shown)
 NEVER_CALLED += (
     seqbench.CannotResume,
+    seqbench_baselines.Unsuited,
     seqbench.Options,
     seqbench_baselines.Mechanism,
     seqbench_baselines.Network,

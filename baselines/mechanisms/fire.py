@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from seqbench import Stage
-from seqbench_baselines import Mechanism, Network
+from seqbench_baselines import Mechanism, Network, Unsuited
 from seqbench_baselines.ranges import Count
 
 
@@ -16,6 +16,14 @@ class Fire(Mechanism):
     """Newton–Schulz steps."""
 
     counts = ("matrices renewed",)
+
+    def setup(self, network: Network, optimiser: Optimizer) -> None:
+        if network.swapped_weights() and self.spec.n_tasks > 1:
+            raise Unsuited(
+                f"fire is meant for a few long stages, and {network.network_name} is for streams "
+                "of short tasks, where fire would make every task start almost from scratch. Use "
+                "parseval, which keeps the matrices orthogonal throughout."
+            )
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
         if stage.number == 1:

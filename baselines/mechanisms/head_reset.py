@@ -2,20 +2,20 @@
 
 from torch.optim import Optimizer
 
-from seqbench import InputError, Stage
-from seqbench_baselines import Mechanism, Network
+from seqbench import Stage
+from seqbench_baselines import Mechanism, Network, Unsuited
 
 
 class HeadReset(Mechanism):
     counts = ("resets",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        self.head = network.find_head()
         if network.swapped_weights() and self.spec.n_tasks > 1:
-            raise InputError(
+            raise Unsuited(
                 f"{network.network_name} already begins each task with a new last layer, so "
                 "head-reset would change nothing. Use sequential, or network=convnet."
             )
-        self.head = network.find_head()
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
         if stage.number > 1:

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch.optim import Optimizer
 
-from seqbench import InputError
-from seqbench_baselines import Mechanism, Network
+from seqbench_baselines import Mechanism, Network, Unsuited
 from seqbench_baselines.ranges import Count, Share
 
 
@@ -24,18 +23,18 @@ class JumpReset(Mechanism):
     counts = ("resets",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        self.head = network.find_head()
+        self.usual, self.last_reset = math.log(self.spec.n_classes), 0
         if self.spec.same_labels:
-            raise InputError(
+            raise Unsuited(
                 "jump-reset waits for the jump in the loss that new labels cause, and in this "
                 "scenario only the images change. Use head-reset or reinit."
             )
         if self.part == "head" and network.swapped_weights() and self.spec.n_tasks > 1:
-            raise InputError(
+            raise Unsuited(
                 f"{network.network_name} already begins each task with a last layer of zeros, so "
                 "jump-reset would have nothing to do. Use sequential, or network=convnet."
             )
-        self.head = network.find_head()
-        self.usual, self.last_reset = math.log(self.spec.n_classes), 0
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
         if self.loss is None:  # another mechanism has computed the gradient without a loss

@@ -1,7 +1,8 @@
-"""`shrink-perturb`: at each change of stage, θ ← 0.4 θ + 0.1 θ_fresh (Ash and Adams, 2020).
+"""`shrink-perturb`: at each change of stage, θ ← shrink · θ + perturb · θ_fresh.
 
-With `step_shrink` or `step_noise` it acts after every step instead, and needs no boundary (Dohare
-and others, 2024). On an unannounced stream it always does.
+That is the rule of Ash and Adams (2020). With `step_shrink` or `step_noise` it acts after every
+step instead, and needs no boundary (Dohare and others, 2024). On an unannounced stream it always
+does.
 """
 
 import torch
@@ -12,12 +13,16 @@ from seqbench import Stage
 from seqbench_baselines import Mechanism, Network
 from seqbench_baselines.ranges import NonNegative, Share
 
+_PUBLISHED = 0.4, 0.1  # shrink and perturb, for a few long stages
+_SHORT_TASKS = 0.97, 0.03  # with the published values, each task of `Novel` starts from scratch
 _UNANNOUNCED = 1e-4, 1e-3  # the shrink and the noise of a step, if neither is given
 
 
 class ShrinkPerturb(Mechanism):
-    shrink: NonNegative = 0.4
-    perturb: NonNegative = 0.1
+    shrink: NonNegative | None = None
+    """The factor on each weight at a change of stage. By default 0.4, or 0.97 on `Novel`."""
+    perturb: NonNegative | None = None
+    """The factor on the fresh weight that is added. By default 0.1, or 0.03 on `Novel`."""
     step_shrink: Share | None = None
     """The share that every step takes off each weight."""
     step_noise: NonNegative | None = None
@@ -26,6 +31,9 @@ class ShrinkPerturb(Mechanism):
     counts = ("times applied",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        shrink, perturb = _SHORT_TASKS if network.swapped_weights() else _PUBLISHED
+        self.kept = shrink if self.shrink is None else self.shrink
+        self.added = perturb if self.perturb is None else self.perturb
         if not (self.spec.announced or self.is_per_step):
             self.step_shrink, self.step_noise = _UNANNOUNCED
 
@@ -36,7 +44,7 @@ class ShrinkPerturb(Mechanism):
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
         if stage.number > 1 and not self.is_per_step:
             for weight, new in network.paired_weights(self.fresh_network(stage.number)):
-                weight.mul_(self.shrink).add_(new, alpha=self.perturb)
+                weight.mul_(self.kept).add_(new, alpha=self.added)
             for module in network.modules():
                 # A layer in evaluation mode would never learn its statistics again.
                 if module.training and isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqbench import Batch, InputError
-from seqbench_baselines import Mechanism, Network
+from seqbench import Batch
+from seqbench_baselines import Mechanism, Network, Unsuited
 from seqbench_baselines.ranges import Count, Share
 
 _LEAST, _MOST = 100, 20_000  # examples that a threshold may be
@@ -26,16 +26,16 @@ class Snr(Mechanism):
     counts = ("units replaced",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
-        if network.units and all(u.is_batch_normalised for u in network.units):
-            raise InputError(
-                f"snr resets units that stay silent, and in {network.network_name} batch norm "
-                "makes every unit fire in every batch. Use redo, or layer-norm+snr."
-            )
         self.silent = [np.zeros(len(units), np.int64) for units in network.units]
         self.thresholds = [np.full(len(units), self.threshold) for units in network.units]
         self.gaps: list[list[list[int]]] = [[[] for _ in each] for each in self.silent]
         self.fired = [np.zeros(len(units), bool) for units in network.units]
         self.n_examples = 0
+        if network.units and all(u.is_batch_normalised for u in network.units):
+            raise Unsuited(
+                f"snr resets units that stay silent, and in {network.network_name} batch norm "
+                "makes every unit fire in every batch. Use redo, or layer-norm+snr."
+            )
 
     def change_batch(self, batch: Batch) -> Batch:
         self.n_examples = len(batch.distinct_images)

@@ -11,8 +11,10 @@ _DEFAULTS_OF_0_2: dict[str, dict[str, Any]] = {  # those that have changed since
     "bias-reset": {"constant": 0.1},
     "ewc": {"strength": 10_000.0},
     "maml": {"episode": 200, "inner_lr": None},
+    "shrink-perturb": {"shrink": 0.4, "perturb": 0.1},
     "upgd": {"decay": 0.9999, "noise": 0.1},
 }
+UNSUITED_OPTION = "allow_unsuited"  # 0.2 ran some pairings that are now refused without it
 _UPGD_OF_0_2 = {"lr": 0.01, "weight_decay": 0.01}  # in place of the reference learner's
 
 # In 0.1 each agent brought a network and an optimiser of its own, whatever the scenario.

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import CannotResume, InputError
 from seqbench.files import user_path
-from seqbench.migrations.checkpoints import with_columns
+from seqbench.migrations.checkpoints import UNSUITED_OPTION, with_columns
 from seqbench.migrations.rules import MIXED
 from seqbench.notices import log
 from seqbench.records.observations import Observations
-from seqbench.records.record import AgentInfo, Record, Seconds
+from seqbench.records.record import CHECKPOINT_NAME, AgentInfo, Record, Seconds
 from seqbench.registry import as_scenario
 from seqbench.runner.agent_info import info_of
 from seqbench.runner.agents import AgentLike, AgentMaker, find_agent
@@ -83,7 +84,10 @@ def run(
         stack.enter_context(maker.version.running())
         machine = Run(scenario, seed, place)
         session = _Session(
-            machine, maker, lambda more: find_agent(agent, {**(agent_options or {}), **more})
+            machine,
+            maker,
+            lambda more: find_agent(agent, {**(agent_options or {}), **more}),
+            has_checkpoint=out is not None and (user_path(out) / CHECKPOINT_NAME).exists(),
         )
         if out is not None:
             folder = session.folder(user_path(out))
@@ -101,13 +105,26 @@ class _Session:
     """Plays one run. `remake` finds the agent again with further options."""
 
     def __init__(
-        self, machine: Run, maker: AgentMaker, remake: Callable[[dict[str, Any]], AgentMaker]
+        self,
+        machine: Run,
+        maker: AgentMaker,
+        remake: Callable[[dict[str, Any]], AgentMaker],
+        has_checkpoint: bool,
     ) -> None:
         self._machine, self._remake = machine, remake
         self._folder: Folder | None = None
         self._origin, self._can_go_on = Origin(), True
         self._started = self._saved_at = time.perf_counter()
-        self._begin(maker)
+        try:
+            self._begin(maker)
+            self._asked = self.identity, maker.given
+        except InputError:
+            if not (has_checkpoint and UNSUITED_OPTION in maker.settings):
+                raise
+            # Only an earlier release can have begun a run that is refused today.
+            self._remake = lambda more: remake(more | {UNSUITED_OPTION: True})
+            self._begin(self._remake({}))
+            self._asked = replace(self.identity, agent=maker.identity), maker.given
 
     def _begin(self, maker: AgentMaker) -> None:
         """Make a new agent."""
@@ -125,7 +142,7 @@ class _Session:
 
     def folder(self, path: Path) -> Folder:
         network = self._info.network if self._info.rule else None
-        return Folder(path, self.identity, self._maker.given, network)
+        return Folder(path, *self._asked, network)
 
     def resume(self, folder: Folder) -> None:
         self._folder, asked = folder, self._maker

@@ -16,6 +16,10 @@ BUSY = {  # options under which a few batches exercise all of the learner's stat
     "simultaneous": {"dropout": 0.5},
     "replay": {"capacity": 30},
 }
+NOT_ON_PATHS = {  # with the cause of the refusal
+    **dict.fromkeys(["per-task", "modulated"], "only one"),
+    **{"multi-head": "task code", "jump-reset": "only the images change", "snr": "batch norm"},
+}
 QUICK = ("sequential", "random", "replay", "continual-backprop")
 EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.system) for name in OURS]
 
@@ -23,6 +27,10 @@ EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.system) fo
 @pytest.mark.parametrize("scenario_id", FAMILIES)
 @pytest.mark.parametrize("agent", EACH)
 def test_every_baseline_runs_on_every_family(agent, scenario_id):
+    if scenario_id == PATH and agent in NOT_ON_PATHS:
+        with pytest.raises(InputError, match=NOT_ON_PATHS[agent]):
+            seqbench.run(tiny(scenario_id), agent)
+        return
     record = seqbench.run(tiny(scenario_id), agent, agent_options=BUSY.get(agent))
     assert record.status == "complete"
     assert (record.observations.stages[-1].test == record.observations.before) == (

@@ -9,10 +9,10 @@ from torch.nn import functional as F
 import seqbench
 from seqbench import InputError, Reference, Stage
 from seqbench_baselines import Mechanism
-from tests.baselines.test_parts import EAGER, METHODS
+from tests.baselines.test_parts import ANYWHERE, EAGER, METHODS
 from tests.tiny import NOVEL, SPLIT, UNANNOUNCED, batch, learner, spec, tiny
 
-BETWEEN_TASKS = {"bias-reset", "ewc", "fire", "head-reset", "lwf", "reinit"}
+BETWEEN_TASKS = {"bias-reset", "ewc", "fire", "head-reset", "lwf", "reinit", "si"}
 HEADS = spec((3, 8, 8), n_tasks=5, n_classes=4, reference=Reference("convnet-heads", lr=0.01))
 
 
@@ -20,7 +20,7 @@ HEADS = spec((3, 8, 8), n_tasks=5, n_classes=4, reference=Reference("convnet-hea
 def test_every_method_learns_or_is_refused_for_want_of_boundaries(scenario_id):
     scenario = tiny(scenario_id, tasks=2, trials=40, test_size=10)
     for method in (each for each in METHODS if each != "multi-head"):
-        options = EAGER.get(method)
+        options = EAGER.get(method, {}) | ANYWHERE
         if scenario_id == UNANNOUNCED and method in BETWEEN_TASKS:
             with pytest.raises(InputError, match=f"{method} acts when a task begins or ends"):
                 seqbench.run(scenario, method, agent_options=options)
@@ -53,7 +53,7 @@ def test_the_reference_learner_keeps_the_contract(scenario_id):
 @pytest.mark.system
 @pytest.mark.parametrize("method", ["lwf", "ewc", "reinit", "per-task", "jump-reset", "redo"])
 def test_a_method_keeps_the_contract_with_a_head_for_each_task(method):
-    seqbench.check(method, NOVEL, agent_options=EAGER.get(method))
+    seqbench.check(method, NOVEL, agent_options=EAGER.get(method, {}) | ANYWHERE)
 
 
 def test_a_new_head_begins_at_zero_and_an_old_one_is_kept():
@@ -106,3 +106,14 @@ def test_jump_reset_acts_when_the_labels_change_and_not_before(part):
     assert agent.info()["activity"] == {"jump-reset": {"resets": 1}}
     assert not agent.predict(own.images, own.tasks[:1]).any()
     assert torch.equal(agent.network.weights()[0], first) == (part == "network")
+
+
+def test_shrink_perturb_is_gentle_by_default_where_each_task_has_a_new_head():
+    default = learner("shrink-perturb", HEADS)
+    given = learner("shrink-perturb", HEADS, shrink=0.97, perturb=0.03)
+    before = default.network.weights()[0].detach().clone()
+    for agent in (default, given):
+        agent.begin_stage(Stage(2, (1,), None, True))
+    assert torch.equal(default.network.weights()[0], given.network.weights()[0])
+    fresh = (default.network.weights()[0] - 0.97 * before) / 0.03
+    assert fresh.abs().max().item() == pytest.approx(48**-0.5, rel=0.02)  # torch's initial bound

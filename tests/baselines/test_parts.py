@@ -34,6 +34,7 @@ CLIP = f"{ROOT}/examples/own_mechanism.py:Clip"
 METHODS = [
     n for n, p in registered().items() if p.module.split(".")[1] in ("presets", "mechanisms")
 ]
+ANYWHERE = {"allow_unsuited": True}
 EAGER = BUSY | {
     "snr": {"threshold": 1, "period": 2},
     "continual-backprop": {"maturity": 1, "rate": 0.1},
@@ -67,9 +68,10 @@ def least(scenario_id, **options):
 def test_every_method_on_every_network_in_every_family(network, scenario_id):
     scenario = least(scenario_id)
     for method in (*METHODS, CLIP):
-        options = {"network": network, **EAGER.get(method, {})}
-        if method == "multi-head" and not network.startswith("mastery"):
-            with pytest.raises(InputError, match="task code"):
+        options = {"network": network, **EAGER.get(method, {}), **ANYWHERE}
+        lacks_code = method == "multi-head" and not network.startswith("mastery")
+        if lacks_code or (method, network) == ("augment", "mlp"):
+            with pytest.raises(InputError, match="task code" if lacks_code else "no convolution"):
                 seqbench.run(scenario, method, agent_options=options)
             continue
         record = seqbench.run(scenario, method, agent_options=options)

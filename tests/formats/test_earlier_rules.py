@@ -107,3 +107,23 @@ def test_an_agent_that_brought_its_own_network_goes_on_with_it(
     assert (resumed.agent.options, resumed.agent.rule) == (whole, "mixed")
     assert "Starting again" not in caplog.text
     assert resumed.observations == seqbench.run(scenario, name, agent_options=whole).observations
+
+
+def test_an_unfinished_run_of_a_pairing_that_is_now_refused_can_be_finished(tmp_path, caplog):
+    def stop(update):
+        if (update.after, update.stage) == ("stage", 2):
+            raise KeyboardInterrupt
+
+    scenario, allowed = tiny(NOVEL, tasks=3), {"allow_unsuited": True}
+    with pytest.raises(InputError, match="allow_unsuited"):
+        seqbench.run(scenario, "head-reset", out=tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        seqbench.run(scenario, "head-reset", agent_options=allowed, out=tmp_path, callbacks=[stop])
+    content = torch.load(tmp_path / "checkpoint.pt")
+    del content["identity"]["agent"]["settings"]["allow_unsuited"]
+    torch.save(content | {"format": 2}, tmp_path / "checkpoint.pt")
+
+    resumed = seqbench.run(scenario, "head-reset", out=tmp_path)
+    assert resumed.agent.options == allowed and "Starting again" not in caplog.text
+    whole = seqbench.run(scenario, "head-reset", agent_options=allowed)
+    assert resumed.observations == whole.observations

@@ -95,7 +95,8 @@ def full_size_epoch(name):
 
 
 def learned(agent, name):
-    options = implied_options(name, agent, {})  # the network that the agent brought in 0.1
+    options = implied_options(name, agent, {}, None)  # the network that the agent brought in 0.1
+    options |= {"allow_unsuited": True}
     options |= {"weight_decay": 1e-4 * (agent not in ("finetune", "simultaneous"))}
     record = seqbench.run(shrunk(name), agent, seed=3, agent_options=options)
     return record.observations.stages[-1].test.loss
