@@ -17,6 +17,13 @@ from seqbench.data.scenes.solids import Floats
 _RGB = np.array(list(COLORS.values()), np.float32)[:, :, None, None]
 
 
+def floor_brightness(width: int, height: int, pad: int = 0) -> Floats:
+    """Return the gray level of the empty floor, with `pad` more pixels on every side."""
+    y, x = np.mgrid[-pad : height + pad, -pad : width + pad]
+    glow = ((x / width - 0.42) ** 2 + (y / height - 0.6) ** 2).astype(np.float32)
+    return 158 - 38 * glow
+
+
 class Renderer:
     """Draws scenes of one frame at one size. It keeps the sprites that it has made."""
 
@@ -29,10 +36,7 @@ class Renderer:
         self._body = math.ceil(shading.BODY_REACH * radius) + 1  # half sides, in pixels
         self._pad = math.ceil(shading.SHADOW_REACH * radius) + 1
         self._origin = (np.array([width, height]) - np.array(frame) * self._scale) / 2
-
-        y, x = np.mgrid[-self._pad : height + self._pad, -self._pad : width + self._pad]
-        glow = ((x / width - 0.42) ** 2 + (y / height - 0.6) ** 2).astype(np.float32)
-        self._floor = 158 - 38 * glow
+        self._floor = floor_brightness(width, height, self._pad)
 
         self._surface = cache(lambda shape: shading.cast(SHAPES[shape], self._grid(self._body)))
         self._sprites = cache(self._make_sprites)
@@ -88,10 +92,12 @@ class Renderer:
         return np.sum([both[..., i::k] for i in range(k)], 0) / k**2
 
     def _make_sprites(self, shape: int, texture: int, light: int) -> Floats:
-        sprites = self._shrink(shading.shade(self._surface(shape), TEXTURES[texture], light))
+        key = shading.key_light(light)
+        sprites = self._shrink(shading.shade(self._surface(shape), TEXTURES[texture], key))
         sprites[:, :, 1] *= 255
         sprites[:, :, 2] = 1 - sprites[:, :, 2]
         return sprites
 
     def _make_shadows(self, shape: int, light: int) -> Floats:
-        return 1 - self._shrink(shading.shadow(SHAPES[shape], light, self._grid(self._pad)))
+        key = shading.key_light(light)
+        return 1 - self._shrink(shading.shadow(SHAPES[shape], key, self._grid(self._pad)))

@@ -1,4 +1,4 @@
-"""Ray casting and lighting of one solid, seen by the fixed orthographic camera.
+"""Ray casting and lighting of one solid, seen by an orthographic camera.
 
 A `grid` holds the screen coordinates of the samples along one side of a square window around the
 object's centre, in the solids' units.
@@ -13,10 +13,11 @@ from scipy import ndimage
 
 from seqbench.data.scenes.descriptions import LIGHTS
 from seqbench.data.scenes.materials import MATERIALS, PERIOD
-from seqbench.data.scenes.solids import EYE, RIGHT, SOLIDS, UP, Floats, unit
+from seqbench.data.scenes.solids import SOLIDS, Camera, Floats, unit
 
 BODY_REACH = 1.15  # half the side of the window that holds any solid
 SHADOW_REACH = 2.2  # and any shadow
+FIXED_CAMERA = Camera()
 
 
 @dataclass(frozen=True)
@@ -27,67 +28,74 @@ class Surface:
     points: Floats  # [P, 3]
     normals: Floats  # [P, 3]
     pattern: Floats  # [P, 2]
+    camera: Camera
 
 
 def key_light(light: int) -> Floats:
-    azimuth = math.radians(-66 + 26 * light / (LIGHTS - 1))
-    elevation = math.radians(50 + 4 * (-1) ** light)
+    """The direction to one of the lights of the scenes with fixed poses."""
+    return light_from(-66 + 26 * light / (LIGHTS - 1), 50 + 4 * (-1) ** light)
+
+
+def light_from(azimuth: float, elevation: float) -> Floats:
+    """The direction to a light. Angles are in degrees, and azimuth 0 is behind the camera."""
+    azimuth, elevation = math.radians(azimuth), math.radians(elevation)
     flat = math.cos(elevation)
     direction = [flat * math.sin(azimuth), math.sin(elevation), flat * math.cos(azimuth)]
     return np.array(direction, np.float32)
 
 
-def _march(shape: str, x: Floats, y: Floats) -> tuple[np.ndarray, Floats]:
+def _march(shape: str, x: Floats, y: Floats, camera: Camera) -> tuple[np.ndarray, Floats]:
     """Sphere-trace the rays through screen points; which hit, and where."""
     distance = SOLIDS[shape].distance
-    points = x[:, None] * RIGHT + y[:, None] * UP + 2.2 * EYE
+    points = x[:, None] * camera.right + y[:, None] * camera.up + 2.2 * camera.eye
     hit = np.zeros(len(points), bool)
     live = np.arange(len(points))
     for _ in range(96):
         step = distance(points[live])
-        points[live] -= step[:, None] * EYE
+        points[live] -= step[:, None] * camera.eye
         hit[live[step < 1e-3]] = True
-        live = live[(step >= 1e-3) & (points[live] @ EYE > -1.5)]
+        live = live[(step >= 1e-3) & (points[live] @ camera.eye > -1.5)]
     return hit, points
 
 
 @cache
-def _centre_height(shape: str) -> float:
+def _centre_height(shape: str, camera: Camera) -> float:
     """How far above the solid's foot the middle of its outline is on screen."""
     x, y = np.mgrid[-1.3:1.3:53j, -1:2.5:141j].reshape(2, -1).astype(np.float32)
-    heights = y[_march(shape, x, y)[0]]
+    heights = y[_march(shape, x, y, camera)[0]]
     return round(float(heights.min() + heights.max()) / 2, 2)
 
 
-def _screen(shape: str, grid: Floats) -> tuple[Floats, Floats]:
-    x, y = np.meshgrid(grid, _centre_height(shape) - grid)
+def _screen(shape: str, grid: Floats, camera: Camera) -> tuple[Floats, Floats]:
+    x, y = np.meshgrid(grid, _centre_height(shape, camera) - grid)
     return x.ravel(), y.ravel()
 
 
-def cast(shape: str, grid: Floats) -> Surface:
+def cast(shape: str, grid: Floats, camera: Camera = FIXED_CAMERA) -> Surface:
     solid = SOLIDS[shape]
-    hit, points = _march(shape, *_screen(shape, grid))
+    hit, points = _march(shape, *_screen(shape, grid, camera), camera)
     points = points[hit]
     nudges = 4e-3 * np.eye(3, dtype=np.float32)
     normals = unit(
         solid.distance(points[:, None] + nudges) - solid.distance(points[:, None] - nudges)
     )
-    pattern = solid.unwrap(points, normals) / PERIOD
-    return Surface(hit.reshape(len(grid), len(grid)), points, normals, pattern)
+    pattern = solid.unwrap(points, normals, camera) / PERIOD
+    return Surface(hit.reshape(len(grid), len(grid)), points, normals, pattern, camera)
 
 
-def shade(surface: Surface, texture: str, light: int) -> Floats:
+def shade(surface: Surface, texture: str, light: Floats) -> Floats:
     """[3, S, S]: the share of the object's colour, the white added to it, and the coverage."""
-    normals, key = surface.normals, key_light(light)
+    normals, camera = surface.normals, surface.camera
+    key = light @ camera.orbit
     finish = MATERIALS[texture](*surface.pattern.T)
-    sky = 0.42 + 0.12 * normals[:, 1] + 0.1 * np.maximum(normals @ EYE, 0)
+    sky = 0.42 + 0.12 * normals[:, 1] + 0.1 * np.maximum(normals @ camera.eye, 0)
     lit = sky * (1 - 0.22 * np.exp(-5 * surface.points[:, 1])) + 0.55 * np.maximum(normals @ key, 0)
 
     # A flat face would mirror one direction only. Bent normals spread the surroundings over it.
     bent = unit(normals + 0.42 * (surface.points - surface.points.mean(0)))
-    mirrored = 2 * (bent @ EYE)[:, None] * bent - EYE
+    mirrored = (2 * (bent @ camera.eye)[:, None] * bent - camera.eye) @ camera.orbit.T
     bands = 0.8 + 0.45 * np.tanh(2.5 * np.sin(4.6 * mirrored[:, 1] + 1.5 * mirrored[:, 0] - 0.6))
-    brightest = bent[np.argmax(bent @ unit(key + 2 * EYE))]
+    brightest = bent[np.argmax(bent @ unit(key + 2 * camera.eye))]
     highlight = np.maximum(bent @ brightest, 0) ** 45
 
     layers = np.zeros((3, *surface.mask.shape), np.float32)
@@ -97,14 +105,15 @@ def shade(surface: Surface, texture: str, light: int) -> Floats:
     return layers
 
 
-def shadow(shape: str, light: int, grid: Floats) -> Floats:
+def shadow(shape: str, light: Floats, grid: Floats, camera: Camera = FIXED_CAMERA) -> Floats:
     """[S, S]: the share of the floor's light that the solid takes away."""
     coarse = np.linspace(-SHADOW_REACH, SHADOW_REACH, 72, dtype=np.float32)
-    x, y = _screen(shape, coarse)
-    floor = np.stack([x, np.zeros_like(x), y / UP[2]], 1)
+    x, y = _screen(shape, coarse, camera)
+    depth = y / np.float32(-math.sin(math.radians(camera.elevation)))
+    floor, key = np.stack([x, np.zeros_like(x), depth], 1) @ camera.orbit, light @ camera.orbit
     distance, steps = SOLIDS[shape].distance, np.geomspace(0.04, 2.8, 20, dtype=np.float32)
     # The narrowest angle by which a ray to the light misses the solid gives the penumbra.
-    miss = (distance(floor[:, None] + steps[:, None] * key_light(light)) / steps).min(1)
+    miss = (distance(floor[:, None] + steps[:, None] * key) / steps).min(1)
     cast_shadow = 1 / (1 + np.exp(np.clip(miss / 0.04, -30, 30)))
     contact = np.exp(-np.maximum(distance(floor), 0) / 0.14)
     dark = (1 - (1 - 0.3 * cast_shadow) * (1 - 0.3 * contact)).reshape(len(coarse), -1)

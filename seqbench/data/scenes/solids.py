@@ -7,23 +7,51 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 
-_ELEVATION = math.radians(32)
-RIGHT = np.array([1, 0, 0], np.float32)
-UP = np.array([0, math.cos(_ELEVATION), -math.sin(_ELEVATION)], np.float32)
-EYE = np.array([0, math.sin(_ELEVATION), math.cos(_ELEVATION)], np.float32)
 _BEVEL = 0.012
+
+
+@dataclass(frozen=True)
+class Camera:
+    """An orthographic camera that looks down at a solid. Angles are in degrees.
+
+    A solid is turned by moving the camera and the light around it, which gives the same picture.
+    """
+
+    elevation: float = 32
+    azimuth: float = 0
+
+    @cached_property
+    def orbit(self) -> Floats:
+        """The matrix that carries row vectors around the vertical axis with the camera."""
+        return _turn(self.azimuth)
+
+    @cached_property
+    def right(self) -> Floats:
+        return self.orbit[0]
+
+    @cached_property
+    def up(self) -> Floats:
+        angle = math.radians(self.elevation)
+        return np.array([0, math.cos(angle), -math.sin(angle)], np.float32) @ self.orbit
+
+    @cached_property
+    def eye(self) -> Floats:
+        """The direction from the solid to the camera."""
+        angle = math.radians(self.elevation)
+        return np.array([0, math.sin(angle), math.cos(angle)], np.float32) @ self.orbit
 
 
 @dataclass(frozen=True)
 class Solid:
     distance: Callable[[Floats], Floats]  # points [..., 3] -> signed distances, never too long
-    unwrap: Callable[[Floats, Floats], Floats]  # points, normals [P, 3] -> pattern places [P, 2]
+    unwrap: Callable[[Floats, Floats, Camera], Floats]  # points, normals [P, 3] -> pattern [P, 2]
 
 
 def unit(vectors: Floats) -> Floats:
@@ -44,16 +72,16 @@ def _turn(yaw: float, pitch: float = 0) -> Floats:
     return about_x @ np.array([[cy, 0, -sy], [0, 1, 0], [sy, 0, cy]], np.float32)
 
 
-def _on_face(points: Floats, normals: Floats) -> Floats:
+def _on_face(points: Floats, normals: Floats, camera: Camera) -> Floats:
     """Lay the pattern on flat faces, upright, stretched where a face is seen at a slant.
 
     Without the stretch its period would fall below what 64x48 pixels can show.
     """
     # Walls have a true vertical. On a sloping face, the screen's keeps stripes from fanning out.
-    upright = np.where(np.abs(normals[:, 1:2]) < 0.01, np.array([0, 1, 0], np.float32), UP)
-    across = unit(np.cross(upright, normals) + 1e-3 * RIGHT)
+    upright = np.where(np.abs(normals[:, 1:2]) < 0.01, np.array([0, 1, 0], np.float32), camera.up)
+    across = unit(np.cross(upright, normals) + 1e-3 * camera.right)
     axes = np.stack([across, np.cross(normals, across)], 1)  # [P, 2, 3]
-    seen = np.sqrt(1 - np.minimum((axes @ EYE) ** 2, 1))
+    seen = np.sqrt(1 - np.minimum((axes @ camera.eye) ** 2, 1))
     return np.einsum("pij,pj->pi", axes, points) * seen**0.8
 
 
@@ -66,8 +94,8 @@ def _polyhedron(normals: object, reach: object, height: float, pose: Floats) -> 
     def distance(points: Floats) -> Floats:
         return _intersect(*np.moveaxis(points @ faces.T - offsets, -1, 0))
 
-    def unwrap(points: Floats, _: Floats) -> Floats:
-        return _on_face(points - centre, faces[(points @ faces.T - offsets).argmax(-1)])
+    def unwrap(points: Floats, _: Floats, camera: Camera) -> Floats:
+        return _on_face(points - centre, faces[(points @ faces.T - offsets).argmax(-1)], camera)
 
     return Solid(distance, unwrap)
 
@@ -100,10 +128,10 @@ def _ellipsoid(long: float, short: float, yaw: float) -> Solid:
     def distance(points: Floats) -> Floats:
         return (np.linalg.norm((points - centre) @ pose.T / radii, axis=-1) - 1) * short
 
-    def unwrap(points: Floats, normals: Floats) -> Floats:
+    def unwrap(points: Floats, normals: Floats, camera: Camera) -> Floats:
         # Stereographic: marks keep their form and shrink towards the outline.
-        flat = (points - centre) @ np.stack([RIGHT, UP], 1)
-        return flat * (1.6 / (1 + 0.7 * normals @ EYE))[:, None]
+        flat = (points - centre) @ np.stack([camera.right, camera.up], 1)
+        return flat * (1.6 / (1 + 0.7 * normals @ camera.eye))[:, None]
 
     return Solid(distance, unwrap)
 
@@ -117,8 +145,8 @@ def _lathe(bottom: float, top: float, height: float) -> Solid:
         side = (np.hypot(x, z) - bottom + slope * y) / math.hypot(1, slope)
         return _intersect(side, -y, y - height)
 
-    def unwrap(points: Floats, normals: Floats) -> Floats:
-        x, y, z = points.T
+    def unwrap(points: Floats, normals: Floats, camera: Camera) -> Floats:
+        x, y, z = (points @ camera.orbit.T).T
         side = np.stack([np.arctan2(x, z) * np.hypot(x, z) * 0.85, y * (0.88 + slope / 2)], 1)
         return np.where(normals[:, 1:2] > 0.9, np.stack([x, -0.6 * z], 1), side)
 
@@ -133,8 +161,8 @@ def _torus(ring: float, tube: float, pitch: float) -> Solid:
         x, y, z = np.moveaxis((points - centre) @ pose.T, -1, 0)
         return np.hypot(np.hypot(x, z) - ring, y) - tube
 
-    def unwrap(points: Floats, normals: Floats) -> Floats:
-        return (points - centre + 0.08 * normals**3) @ np.stack([RIGHT, UP], 1)
+    def unwrap(points: Floats, normals: Floats, camera: Camera) -> Floats:
+        return (points - centre + 0.08 * normals**3) @ np.stack([camera.right, camera.up], 1)
 
     return Solid(distance, unwrap)
 

@@ -1,8 +1,9 @@
 """The data sets that come from our own renderer."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from seqbench.data.scenes.descriptions import (
 )
 from seqbench.data.scenes.features import FEATURES, SCENE_CLASSES, SHAPES, TEXTURES
 from seqbench.data.scenes.render import Renderer
+from seqbench.data.scenes.variation import VariedScenes, describe_varied_scenes
 from seqbench.data.sources import SceneOptions
 from seqbench.data.splits import ONE_TASK, SPLITS, Data, DataFacts, Split
 from seqbench.memory import require_memory
@@ -32,9 +34,28 @@ def _require_room(options: Options) -> None:
     require_memory(n_bytes, "Describing so many scenes", "Lower the sizes of the splits.")
 
 
-def _scenes(options: SceneOptions) -> dict[str, Scenes]:
+def first_scenes(options: SceneOptions, split: str, n: int) -> Scenes | VariedScenes:
+    """Describe the first n scenes of a split. They vary if the family has that option set."""
+    if variation := getattr(options, "variation", None):
+        return describe_varied_scenes(n, variation, options.data_seed, split)
+    return describe_scenes(n, options.data_seed, split)
+
+
+def drawer(
+    scenes: Scenes | VariedScenes, width: int, height: int
+) -> Callable[[Any], NDArray[np.uint8]]:
+    """Return a function that draws scenes of the same kind and frame as these."""
+    if isinstance(scenes, Scenes):
+        return Renderer(scenes.frame, width, height).draw
+    # Imported here because it brings numba, which the other data sets do not need.
+    from seqbench.data.scenes.render_varied import VariedRenderer
+
+    return VariedRenderer(scenes.frame, width, height).draw
+
+
+def _scenes(options: SceneOptions) -> dict[str, Scenes | VariedScenes]:
     _require_room(options)
-    return {name: describe_scenes(n, options.data_seed, name) for name, n in options.sizes.items()}
+    return {split: first_scenes(options, split, n) for split, n in options.sizes.items()}
 
 
 def scene_data(options: SceneOptions) -> Data:
@@ -75,20 +96,20 @@ def solid_data(options: Options) -> Data:
 
 
 def _render(
-    scenes: dict[str, Scenes],
+    scenes: Mapping[str, Scenes | VariedScenes],
     labels: dict[str, NDArray[np.uint8]],
     classes: tuple[str, ...],
     tasks: tuple[str, ...],
     width: int,
     height: int,
 ) -> Data:
-    renderer = Renderer(scenes["train"].frame, width, height)
+    pictures_of = drawer(scenes["train"], width, height)
     step = max(1, 2**22 // (width * height))
 
     def draw(split: str) -> Iterator[NDArray[np.uint8]]:
         log.info("Rendering %s %s pictures into the cache.", f"{len(scenes[split]):,}", split)
         for start in range(0, len(scenes[split]), step):
-            yield renderer.draw(scenes[split][start : start + step])
+            yield pictures_of(scenes[split][start : start + step])
 
     names, splits = _names(scenes, width, height), {}
     for split, name in names.items():
@@ -97,7 +118,7 @@ def _render(
     return Data(splits, classes, tasks, _fingerprint(names, classes))
 
 
-def _names(scenes: dict[str, Scenes], width: int, height: int) -> dict[str, str]:
+def _names(scenes: Mapping[str, Scenes | VariedScenes], width: int, height: int) -> dict[str, str]:
     return {
         split: f"look{LOOK}-{width}x{height}-{each.fingerprint()[:32]}"
         for split, each in scenes.items()

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seqbench.data.scenes.features import FEATURES
+from seqbench.data.scenes.variation import MOST_VARIATION
 from seqbench.families.mastery.curricula import allocate, canonical
 from seqbench.families.mastery.orders import task_ids
-from seqbench.options import Amount, Options
+from seqbench.options import Amount, Options, word
 
 STAGES = 10
 
@@ -22,6 +23,11 @@ def _names(value: Any) -> Any:
 
 
 Names = Annotated[Annotated[list[str], Field(min_length=1)] | None, BeforeValidator(_names)]
+Variation = Annotated[
+    Annotated[float, Field(ge=0, le=MOST_VARIATION)] | None,
+    BeforeValidator(word),
+    AfterValidator(lambda amount: amount or None),  # 0 and none are one run, with one spelling
+]
 
 
 class EpochOptions(Options):
@@ -46,6 +52,9 @@ class OrderOptions(Options):
 
 
 class _OnScenes(EpochOptions):
+    variation: Variation = None
+    """How much the poses, sizes, camera and light vary, up to 1.5. With 0 or none, they do not."""
+
     @model_validator(mode="after")
     def _fits_the_scenes(self) -> Self:
         if self.epoch_size > self.train_size:

@@ -7,18 +7,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from seqbench.data.scenes.descriptions import describe_scenes
 from seqbench.data.scenes.features import COLORS, SHAPES, TEXTURES
-from seqbench.data.scenes.render import Renderer
+from seqbench.data.scenes.variation import VariedScenes
 from seqbench.data.sources import SceneOptions
+from seqbench.data.sources.rendered import drawer, first_scenes
 from seqbench.metrics.scoring import score
 from seqbench.records.record import Record
 
 
 def scenes(rules: SceneOptions) -> Figure:
     """The first training scenes. They are drawn here, so as not to wait for the whole set."""
-    scenes = describe_scenes(12, rules.data_seed, "train")
-    pictures = Renderer(scenes.frame, rules.width, rules.height).draw(scenes)
+    described = first_scenes(rules, "train", 12)
+    pictures = drawer(described, rules.width, rules.height)(described)
+    scenes = described.layout if isinstance(described, VariedScenes) else described
     figure = Figure(figsize=(12, 10), layout="constrained")
     for n, axes in enumerate(figure.subplots(3, 4).flat):
         left_to_right = np.argsort(scenes.centres[n, : scenes.count[n], 0])
