@@ -1,4 +1,4 @@
-"""Draws scenes.png and features.png. Run it from the checkout: python docs/images/draw.py"""
+"""Draws the pictures of the scenes. Run it from the checkout: python docs/images/draw.py"""
 
 from pathlib import Path
 
@@ -9,12 +9,21 @@ from PIL import Image
 from seqbench.data.scenes.descriptions import Scenes, describe_scenes
 from seqbench.data.scenes.features import SHAPES, TEXTURES
 from seqbench.data.scenes.render import Renderer
+from seqbench.data.scenes.render_varied import VariedRenderer
+from seqbench.data.scenes.variation import describe_varied_scenes
 
 HERE = Path(__file__).parent
 
 scenes = describe_scenes(4, 0, "train")
 strip = np.concatenate(Renderer(scenes.frame, 400, 300).draw(scenes), 2)
 Image.fromarray(strip.transpose(1, 2, 0)).save(HERE / "scenes.png", optimize=True)
+
+# The same layouts with variation=1, and below them as a Small scenario shows them.
+varied = describe_varied_scenes(4, 1, 0, "train")
+sharp = VariedRenderer(varied.frame, 256, 192).draw(varied)
+coarse = VariedRenderer(varied.frame, 64, 48).draw(varied).repeat(4, 2).repeat(4, 3)
+rows = np.concatenate([np.concatenate(sharp, 2), np.concatenate(coarse, 2)], 1)
+Image.fromarray(rows.transpose(1, 2, 0)).save(HERE / "varied.png", optimize=True)
 
 features = np.array([[[(s + t) % 10, s, t]] for s in range(10) for t in range(10)])
 same = [np.full(shape, value) for shape, value in (((100, 1, 2), 48), (100, 2), (100, 100))]

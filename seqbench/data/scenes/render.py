@@ -1,4 +1,4 @@
-"""Pictures of scenes, at any resolution.
+"""Pictures of scenes with fixed poses, at any resolution.
 
 Camera and poses are fixed, so each solid is ray-cast once and a scene is composed from sprites.
 """

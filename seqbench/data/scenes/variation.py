@@ -14,7 +14,7 @@ from seqbench.data.scenes.descriptions import MOST_OBJECTS, Scenes, describe_sce
 
 Ints = NDArray[np.int64]
 
-MOST_VARIATION = 1.5  # beyond this, a turned ellipsoid begins to look like a sphere
+MOST_VARIATION = 1.25  # beyond this, a gray object is hard to see on the darkest floor
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class OrderOptions(Options):
 
 class _OnScenes(EpochOptions):
     variation: Variation = None
-    """How much the poses, sizes, camera and light vary, up to 1.5. With 0 or none, they do not."""
+    """How much the poses, sizes, camera and light vary, from 0 (not at all) to 1.25."""
 
     @model_validator(mode="after")
     def _fits_the_scenes(self) -> Self:
