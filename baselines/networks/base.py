@@ -116,11 +116,6 @@ class Network(nn.Module):
         """Return `matrices()` in groups whose weights, side by side, are one layer's matrix."""
         return [[layer] for layer in self.matrices()]
 
-    def hidden_matrices(self) -> list[Any]:
-        """Return `matrices()` without the heads, and without the layers that read a task's code."""
-        head = self.find_head()
-        return [layer for layer in self.matrices() if layer is not head]
-
 
 def _is_trained(layer: nn.Module) -> bool:
     # `layer.weight` cannot say so where pruning or a parametrisation computes it.
