@@ -10,15 +10,18 @@ from seqbench.text import printable
 log = logging.getLogger("seqbench")
 
 
-class _Printable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return "\n".join(map(printable, super().format(record).split("\n")))
+def _made_printable(record: logging.LogRecord) -> bool:
+    """A user's file name may hold control characters, or bytes that no handler could write."""
+    record.msg, record.args = "\n".join(map(printable, record.getMessage().split("\n"))), None
+    return True
+
+
+log.addFilter(_made_printable)
 
 
 @contextmanager
 def on_standard_error() -> Iterator[None]:
     handler, level = logging.StreamHandler(), log.level
-    handler.setFormatter(_Printable())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

@@ -26,7 +26,7 @@ def test_every_method_learns_or_is_refused_for_want_of_boundaries(scenario_id):
                 seqbench.run(scenario, method, agent_options=options)
             continue
         record = seqbench.run(scenario, method, agent_options=options)
-        first, last = (stage.diagnostics["weight_norm"] for stage in record.observations.stages)
+        first, last = (stage.diagnostics["weight_mean"] for stage in record.observations.stages)
         assert first != last, method
 
 

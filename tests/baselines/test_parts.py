@@ -207,7 +207,7 @@ def linear(spec):
     [
         ("replay+replay", {}, "a part twice"),
         ("replay+random", {}, "only mechanisms combine"),
-        ("per-task+ewc", {}, "per-task keeps them apart"),
+        ("per-task+ewc", ANYWHERE, "per-task keeps them apart"),
         ("upgd", {"optimiser": "sgd"}, "is an optimiser itself"),
         ("l2+l2-init", {"strength": 1}, "l2.strength or l2-init.strength"),
         ("l2+redo", {"redo.periode": 1}, "Did you mean 'redo.period'"),

@@ -99,8 +99,9 @@ def test_batches_cover_an_epoch_evenly(n, most):
 
 def test_the_defaults_and_trials_of_every_id_are_frozen():
     """A change here needs a new version of the id, and the old one must keep working."""
+    later = ("order", "transform", "degraded_epochs", "variation")  # which are None by default
     settings = {
-        name: {k: v for k, v in known.items() if k not in ("order", "transform", "degraded_epochs")}
+        name: {k: v for k, v in known.items() if k not in later}
         for name in RELEASED_IDS
         if (known := seqbench.make(name).settings)
     }
