@@ -30,10 +30,11 @@ class JumpReset(Mechanism):
                 "jump-reset waits for the jump in the loss that new labels cause, and in this "
                 "scenario only the images change. Use head-reset or reinit."
             )
-        if self.part == "head" and network.swapped_weights() and self.spec.n_tasks > 1:
+        if self.spec.n_tasks > 1:
             raise Unsuited(
-                f"{network.network_name} already begins each task with a last layer of zeros, so "
-                "jump-reset would have nothing to do. Use sequential, or network=convnet."
+                "jump-reset waits for the jump in the loss that new labels cause, and here each "
+                "new task has an id of its own, so no earlier label becomes wrong. Use sequential "
+                "or reinit."
             )
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:

@@ -10,6 +10,7 @@ from tests.tiny import FAMILIES, MASTERY, PATH, RETENTION, tiny
 OURS = [name for name, point in registered().items() if point.value.startswith("seqbench_")]
 BUSY = {  # options under which a few batches exercise all of the learner's state
     "ewc": {"samples": 3},
+    "jump-reset": {"allow_unsuited": True},
     "maml": {"episode": 60},
     "redo": {"period": 3, "threshold": 0.9},
     "continual-backprop": {"maturity": 2, "rate": 0.02},

@@ -427,7 +427,7 @@ def test_per_task():
     ("name", "about", "options", "cause"),
     [
         ("head-reset", HEADS, {}, "already begins each task with a new last layer"),
-        ("jump-reset", HEADS, {}, "already begins each task with a last layer of zeros"),
+        ("jump-reset", HEADS, {}, "has an id of its own"),
         ("jump-reset", replace(RESNET, same_labels=True), {}, "only the images change"),
         ("snr", RESNET, {}, "batch norm makes every unit fire"),
         ("per-task", RESNET, {}, "has only one"),

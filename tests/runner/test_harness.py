@@ -284,4 +284,5 @@ def test_every_way_to_name_an_agent_gives_one_record():
     assert agents[0] == agents[1] == agents[2]
     assert (agents[0].name, agents[0].options) == ("modulated", {"layer": 2})
     assert agents[0].settings["weight_decay"] is None  # that of the reference learner
-    assert agents[0].state_bytes[0] == pytest.approx(3 * 4 * agents[0].parameters, rel=0.02)
+    # The weights and Adam's two averages, plus the buffers and the names of all these.
+    assert 0 < agents[0].state_bytes[0] - 3 * 4 * agents[0].parameters < 25_000
