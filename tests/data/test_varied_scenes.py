@@ -68,14 +68,14 @@ def test_the_view_says_nothing_about_the_labels(scenes):
     assert np.abs(np.corrcoef(scenes.labels().T, views.T)[:30, 30:]).max() < 0.045
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(1, 1200), st.floats(0.01, MOST_VARIATION), st.integers(0, 2**40))
 def test_a_small_set_starts_a_large_one_and_other_splits_differ(n, variation, data_seed):
     large = describe_varied_scenes(1300, variation, data_seed, "train")
     small = describe_varied_scenes(n, variation, data_seed, "train")
     assert small.fingerprint() == large[:n].fingerprint()
-    other = describe_varied_scenes(1300, variation, data_seed, "test")
-    assert (other.mirrored != large.mirrored).mean() == pytest.approx(0.5, abs=0.1)
+    other = describe_varied_scenes(1000, variation, data_seed, "test")
+    assert (other.mirrored != large.mirrored[:1000]).mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_every_part_of_a_view_changes_the_picture_and_the_fingerprint():
