@@ -70,7 +70,8 @@ SHORTENED: dict[str, Sequence[Options]] = {  # the options of the short and the 
 LEGEND = (
     "Mastery: trials until two tasks are both validated above a lowered criterion. Paths: the last "
     "validation accuracy. Streams: online accuracy, without the first task where tasks are "
-    "announced. (longer) follows a figure of the longer run, and ! begins a mark."
+    "announced. A low figure on Split passes if the validation on all classes is clearly above the "
+    "plain learner's. (longer) follows a figure of the longer run, and ! begins a mark."
 )
 
 
@@ -109,11 +110,21 @@ def judge(record: Record, plain: Record) -> Cell:
         lead, plain_lead = accuracy(record) - chance, accuracy(plain) - chance
         least = CLEARLY_ABOVE_CHANCE if name == PLAIN else NEAR_CHANCE * plain_lead
         figure, fault = f"{accuracy(record):.2f}", "near chance" if lead < least else None
+        if fault and record.observations.online and _validation(record) is not None:
+            # A method may answer new classes badly on purpose, in order to keep the old ones.
+            figure += f", validation {_validation(record):.2f} against {_validation(plain):.2f}"
+            gain = (_validation(record) or 0) - (_validation(plain) or 0)
+            fault = None if gain >= CLEARLY_ABOVE_CHANCE else fault
     if name == GUESSING:
         return Cell(figure)
     counted_nothing = any(not any(each.values()) for each in (record.agent.activity or {}).values())
     changed_nothing = name not in SAME_AS_PLAIN and _answers(record) == _answers(plain)
     return Cell(figure, fault or ("did nothing" if counted_nothing or changed_nothing else None))
+
+
+def _validation(record: Record) -> float | None:
+    """Return the last validation accuracy, which in `Split` covers all classes."""
+    return next(iter(record.observations.stages[-1].checks[-1].validation.accuracy), None)
 
 
 def _answers(record: Record) -> object:

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 
 from benchmarks import results
@@ -7,6 +9,7 @@ from benchmarks.verdicts import Expected, Finding, Statistic, find, overall, set
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import grouped, load_all
 from seqbench.studies.jobs import plan_study
+from seqbench.text import labelled
 from tests.tiny import ROOT
 
 
@@ -72,7 +75,21 @@ def test_the_fits_recover_a_curriculum():
 def test_the_studies_make_every_run_that_a_claim_needs_and_all_that_are_stored(monkeypatch):
     monkeypatch.setattr("seqbench.studies.jobs._require_data", lambda *_: None)
     files = (ROOT / "benchmarks/studies").glob("*/*.toml")
-    planned = {str(each.job) for file in files for each in plan_study(file, ROOT / "runs/none")}
+    jobs = [each.job for file in files for each in plan_study(file, ROOT / "runs/none")]
+    planned = {str(job) for job in jobs}
+    # A label omits the defaults of the version that made the run, so stored runs match by value.
+    asked = defaultdict(list)
+    for job in jobs:
+        agent, options = job.planned
+        key = labelled(job.scenario, options), agent.name, job.seed
+        asked[key].append((job.agent_options, agent.settings))
+    for group in results.stored():
+        for seed, record in group.runs.items():
+            stored = record.agent
+            for given, settings in asked[group.scenario, stored.name, seed]:
+                has_what_is_asked = given.items() <= stored.settings.items()
+                if has_what_is_asked and stored.options.items() <= settings.items():
+                    planned.add(f"{group}, seed {seed}")
     statistics = [each for claim in (*claims.CLAIMS, *streams.CLAIMS) for each in claim.statistics]
     statistics += [each for own in v1.STATISTICS.values() for each in own]
     needed = {

@@ -4,7 +4,7 @@ import pytest
 
 import seqbench
 from benchmarks import defaults
-from tests.tiny import NOVEL, ROOT, UNANNOUNCED, shrunk, tiny
+from tests.tiny import NOVEL, ROOT, SPLIT, UNANNOUNCED, shrunk, tiny
 
 
 def test_every_current_board_is_in_the_table():
@@ -29,6 +29,16 @@ def test_a_run_is_judged_without_its_first_announced_task(correct, cell):
     plain = with_correct(plain, [6, 30])  # 0.4 above chance, so a method needs more than 0.2
     assert str(defaults.judge(with_correct(other, correct), plain)) == cell
     assert str(defaults.judge(with_correct(other, [0, 13]), plain)) == "0.22"
+
+
+@pytest.mark.parametrize(("right", "fault"), [(12, "near chance"), (16, "near chance"), (18, None)])
+def test_a_low_online_accuracy_on_split_passes_only_with_a_better_validation(right, fault):
+    scenario = tiny(SPLIT, tasks=2, epochs=1)
+    plain, other = (seqbench.run(scenario, name) for name in ("sequential", "er-ace"))
+    plain, other = with_correct(plain, [40, 40]), with_correct(other, [40, 0])
+    for record, correct in ((plain, 12), (other, right)):  # of 60, so 0.08 is 4.8 more
+        record.observations.stages[-1].checks[-1].validation.correct = [correct]
+    assert defaults.judge(other, plain).fault == fault
 
 
 def test_a_method_that_changes_no_answer_did_nothing():
