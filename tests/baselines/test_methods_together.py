@@ -54,6 +54,7 @@ def test_each_method_acts_and_resumes_on_each_network(name, network):
 
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("other", ["maml", "multi-head", "modulated", "lwf"])
+@pytest.mark.system
 def test_all_methods_act_and_resume_together(other, order):
     name = "+".join([*METHODS, other][::order])
     options = {"episode": 6} if other == "maml" else {}

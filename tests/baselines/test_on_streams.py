@@ -17,6 +17,7 @@ HEADS = spec((3, 8, 8), n_tasks=5, n_classes=4, reference=Reference("convnet-hea
 
 
 @pytest.mark.parametrize("scenario_id", [NOVEL, UNANNOUNCED])
+@pytest.mark.system
 def test_every_method_learns_or_is_refused_for_want_of_boundaries(scenario_id):
     scenario = tiny(scenario_id, tasks=2, trials=40, test_size=10)
     for method in (each for each in METHODS if each != "multi-head"):

@@ -140,6 +140,7 @@ def test_the_example_clips():
     assert largest == pytest.approx([2 / 48, 2 / 10, 2 / 10])  # of 2,304, 100 and 100 inputs
 
 
+@pytest.mark.system
 def test_the_example_learns_where_the_head_begins_at_zero():
     record = seqbench.run(seqbench.make(NOVEL, tasks=3), CLIP, seed=1000)
     assert seqbench.score(record)["online_accuracy"] > 0.15  # chance is 0.1
@@ -156,6 +157,7 @@ COMBINED = {
 
 
 @pytest.mark.parametrize("name", COMBINED)
+@pytest.mark.system
 def test_a_combination_resumes_and_can_be_probed(name, tmp_path, monkeypatch):
     def run(**more):
         scenario = least(MASTERY, probe=more.pop("probe", False), probe_step=1)

@@ -105,6 +105,7 @@ def test_the_studies_make_every_run_that_a_claim_needs_and_all_that_are_stored(m
     assert {f"{group}, seed {seed}" for group in groups for seed in group.runs} <= planned
 
 
+@pytest.mark.system
 def test_the_pages_are_those_of_the_stored_records():
     groups = results.stored()
     for path in results.PAGES:

@@ -70,6 +70,7 @@ def test_the_view_says_nothing_about_the_labels(scenes):
 
 @settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(1, 1200), st.floats(0.01, MOST_VARIATION), st.integers(0, 2**40))
+@pytest.mark.system
 def test_a_small_set_starts_a_large_one_and_other_splits_differ(n, variation, data_seed):
     large = describe_varied_scenes(1300, variation, data_seed, "train")
     small = describe_varied_scenes(n, variation, data_seed, "train")
@@ -192,6 +193,7 @@ def test_the_option_changes_the_pictures_and_keeps_the_labels(scenario_id):
     assert (varied.data.splits["test"].pixels == expected).all()
 
 
+@pytest.mark.system
 def test_the_sheet_shows_the_scenes_that_the_scenario_trains_on(scenes):
     scenario = seqbench.make("Mastery-Shape-Small-v1", variation=1)
     shown = scenario.family.sheet(scenario).axes[0].images[0].get_array()

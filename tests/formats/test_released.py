@@ -151,6 +151,7 @@ def test_an_uncorrected_method_trains_as_it_did(released, case, monkeypatch):
     assert learned(*case.split()) == pytest.approx(released["learned"][case], rel=2e-3)
 
 
+@pytest.mark.system
 def test_the_stored_records_have_the_same_scores(released):
     assert stored_scores(released["scores"][2]) == released["scores"]
     assert released["scores"][0] == 683
