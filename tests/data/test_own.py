@@ -126,7 +126,7 @@ def test_a_dark_float_image_is_scaled_like_the_rest():
 def test_copies_across_given_splits_are_kept_with_a_notice(caplog):
     items = list(zip(GREY, LABELS, strict=True))
     assert load((items[2:18], items[:2] + items[18:], items[8:12])).facts.sizes["test"] == 4
-    assert "4 of the validation and test images that you gave also occur" in caplog.text
+    assert "4 of the validation and test images also occur" in caplog.text
 
 
 def test_an_unreadable_image_and_an_empty_class_are_named(tmp_path):
@@ -149,7 +149,6 @@ def test_an_unreadable_image_and_an_empty_class_are_named(tmp_path):
         ([], "no images"),
         ([(GREY[0], 1)] * 5, "at least two"),
         ([(GREY[0], 0), (GREY[1], 1)], "too few"),
-        ([(GREY[0], 0), (GREY[1], 1)] * 10, "Only 2 of the 20 images differ"),
         ([(image, label) for image in GREY for label in (0, 1)], "also occurs in another class"),
         ([(GREY[0] / 100 - 1, 0)], "normalisation"),
         ([(GREY[0] * np.nan, 0)], "nan"),
@@ -161,3 +160,10 @@ def test_an_unreadable_image_and_an_empty_class_are_named(tmp_path):
 def test_bad_data_is_refused_with_its_cause(source, cause):
     with pytest.raises(InputError, match=cause):
         load(source)
+
+
+def test_data_that_is_nearly_all_copies_is_still_split_and_the_overlap_is_named(caplog):
+    items = [(np.full((8, 8), (n % 4 + 1) / 8), n % 4) for n in range(200)]
+    data = seqbench.make("Stream-Split-Custom-Small-v0", data=items, image_size=8, tasks=2).data
+    assert [len(np.unique(split.labels)) for split in data.splits.values()] == [4, 4, 4]
+    assert "also occur in the training split" in caplog.text

@@ -165,7 +165,7 @@ def _announce(data: Data, found: Found, kind: str, names: list[str]) -> None:
     held_out = (image for name in ("validation", "test") for image in data.splits[name].pixels)
     if leaks := sum(image.tobytes() in trained for image in held_out):
         log.warning(
-            "%d of the validation and test images that you gave also occur in the training "
+            "%d of the validation and test images also occur in the training "
             "split, so the scores will be too high.",
             leaks,
         )

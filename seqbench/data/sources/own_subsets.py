@@ -15,13 +15,16 @@ def own_subset(
     """Return at most `most[name]` images for each split.
 
     A split that is drawn from the training images shares no image with training, even if the user
-    has an image twice. The validation and test splits have every class that can spare an image.
+    has an image twice, unless almost all images are copies. The validation and test splits have
+    every class that can spare an image.
     """
     pool = given["train"]
     originals = _originals(pool) if most.keys() - given.keys() else np.arange(len(pool))
     distinct = np.unique(originals)
     if len(distinct) < len(pool):
-        _require_distinct_images(pool, distinct, classes)
+        _require_one_class_for_each_image(pool, distinct, classes)
+    if len(distinct) < 2 + (len(classes) if classes else 1):
+        originals = distinct = np.arange(len(pool))  # too few to give each split its own
     without_copies = given | {"train": pool.take(distinct) if len(distinct) < len(pool) else pool}
     rows = choose_rows(without_copies, most, data_seed, classes)
     if classes:
@@ -44,17 +47,14 @@ def _originals(split: Split) -> Rows:
     return np.array([first.setdefault(digest, row) for row, digest in enumerate(digests)])
 
 
-def _require_distinct_images(pool: Split, distinct: Rows, classes: tuple[str, ...] | None) -> None:
+def _require_one_class_for_each_image(
+    pool: Split, distinct: Rows, classes: tuple[str, ...] | None
+) -> None:
     lost = np.setdiff1d(pool.labels, pool.labels[distinct])
     if classes and len(lost):
         raise InputError(
             f"Every image of the class {classes[lost[0]]!r} also occurs in another class. Give "
             "each image one class."
-        )
-    if len(distinct) < 2 + (len(classes) if classes else 1):
-        raise InputError(
-            f"Only {len(distinct)} of the {len(pool)} images differ from each other, which is too "
-            "few to split three ways. Add other images."
         )
 
 
