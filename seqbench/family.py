@@ -36,6 +36,7 @@ class Measure:
             as other images: a share of the value, and an amount.
         at_cap_too: a censored run's value is a result like any other.
         from_test: it is taken on the test split, so tuning uses its `Family.validation` instead.
+        bounds: The lowest and highest value that the score can take, or None if it has no range.
     """
 
     key: str
@@ -45,6 +46,7 @@ class Measure:
     margin: tuple[float, float] = (0.0, 0.02)
     at_cap_too: bool = False
     from_test: bool = True
+    bounds: tuple[float, float] | None = None
 
     @property
     def name(self) -> str:
