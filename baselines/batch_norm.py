@@ -55,7 +55,8 @@ class RecentImages:
             return
         shape = passes[-1][0].shape[1:]  # a mechanism may also train on crops of another size
         alike = [each for each in passes if each[0].shape[1:] == shape]
-        images, tasks = (torch.cat(parts) for parts in zip(*alike, strict=True))
+        images = torch.cat([each.float() for each, _ in alike])  # autocast cannot join float16
+        tasks = torch.cat([each for _, each in alike])
         for network in dict.fromkeys([trained, evaluated]):
             layers = [
                 layer
@@ -67,7 +68,7 @@ class RecentImages:
                 for layer in layers:
                     layer.training, layer.momentum = True, 1.0
                 try:
-                    network(images.float(), tasks)
+                    network(images, tasks)
                 finally:
                     for layer, momentum in zip(layers, momenta, strict=True):
                         layer.momentum = momentum

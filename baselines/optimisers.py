@@ -44,7 +44,8 @@ def choose_optimiser(
         _require_plain_step(name, made)
         return made
     own_counts = any(each.resets_step_counts for each in mechanisms)
-    momentum = 0.9 if momentum is None else momentum
+    if momentum is None:
+        momentum = settings.sgd_momentum if settings.optimiser == "sgd" else 0.9
     return make_optimiser(settings.optimiser, weights, *rates, momentum, own_counts)
 
 

@@ -17,11 +17,15 @@ class Reference:
     """An id's reference learner: the network and the optimiser that all its baselines share.
 
     Args:
-        network: one of the networks that docs/baselines.md lists.
-        schedule: "cosine" decays the rate within each stage of known length.
-        restart: each stage gets a new optimiser.
-        state_bytes: the size of the learner's state, from which the standard track's cap follows.
+        network: One of the networks that docs/baselines.md lists.
+        optimiser: The name of the optimiser.
+        lr: The learning rate.
+        weight_decay: The optimiser's weight decay.
+        schedule: "cosine" decays the learning rate within each stage of known length.
+        restart: Whether each stage gets a new optimiser.
+        state_bytes: The size of the learner's state, from which the standard track's cap follows.
             If it is not given, it is measured.
+        sgd_momentum: The momentum, if the optimiser is SGD.
     """
 
     network: str = "mlp"
@@ -31,6 +35,7 @@ class Reference:
     schedule: Literal["constant", "cosine"] = "constant"
     restart: bool = False
     state_bytes: int | None = None
+    sgd_momentum: float = 0.9
 
 
 @dataclass(frozen=True)
@@ -85,14 +90,14 @@ class Batch:
 
     @cached_property
     def image_index(self) -> Tensor:
-        """[N], each trial's row of `distinct_images`."""
+        """Each trial's row of `distinct_images`, with the shape [N]."""
         return (
             (self.tasks.new_ones(len(self)).cumsum(0) - 1) * len(self.distinct_images) // len(self)
         )
 
     @cached_property
     def images(self) -> Tensor:
-        """[N, C, H, W]. Where an image serves many trials it is repeated only now."""
+        """The image of each trial, [N, C, H, W]. Shared images are repeated on first use."""
         if len(self.distinct_images) == len(self):
             return self.distinct_images
         return self.distinct_images[self.image_index]

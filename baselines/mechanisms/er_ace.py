@@ -3,21 +3,27 @@
 The loss is the sum of two cross-entropies. That of the new batch leaves out the classes which were
 seen before and are absent from the batch, so that new classes do not push the old ones away. That
 of a batch from the memory covers all classes. Each task's classes are counted separately.
+
+The authors also turn the last layer into a cosine classifier, which `cosine_scale=10` does here.
 """
 
+from dataclasses import dataclass
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import Optimizer
 
-from seqbench import Batch
+from seqbench import Batch, InputError
 from seqbench_baselines import Mechanism, Memory, Network
-from seqbench_baselines.ranges import Count
+from seqbench_baselines.ranges import Count, Positive
 
 
 class ErAce(Mechanism):
     capacity: Count = 500
     """The number of trials that the memory holds."""
+    cosine_scale: Positive | None = None
+    """If given, a logit is this number times the cosine of the features and a class's weights."""
 
     counts = ("trials replayed", "logits masked", "summed penalty")
 
@@ -26,6 +32,14 @@ class ErAce(Mechanism):
         self.seen = torch.zeros(spec.n_tasks, spec.n_classes, dtype=torch.bool, device=spec.device)
         self.memory = Memory(self.capacity)
         self.old: Batch | None = None
+        if self.cosine_scale is not None:
+            head = network.find_head()
+            if not isinstance(head, nn.Linear) or network.swapped_weights():
+                raise InputError(
+                    "cosine_scale needs a network with one linear last layer for all tasks, and "
+                    f"{network.network_name} has none. Leave the option out."
+                )
+            head.register_forward_hook(_CosineLogits(self.cosine_scale))
 
     def change_batch(self, batch: Batch) -> Batch:
         random = self.random(self.steps)
@@ -52,3 +66,14 @@ class ErAce(Mechanism):
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
         self.old = None
+
+
+@dataclass
+class _CosineLogits:
+    """A hook that replaces the output of a linear layer."""
+
+    scale: float
+
+    def __call__(self, layer: nn.Linear, given: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        features, weight = (F.normalize(each, dim=-1) for each in (given[0], layer.weight))
+        return self.scale * F.linear(features, weight)

@@ -14,13 +14,13 @@ from seqbench_baselines.networks.heads import ConvNetHeads
 from seqbench_baselines.networks.mastery import MASTERY_LAYOUTS, ReferenceNetwork, mastery_name
 from seqbench_baselines.networks.modulated import Modulated
 from seqbench_baselines.networks.own import own_network
-from seqbench_baselines.networks.plain import ConvNet, Mlp
+from seqbench_baselines.networks.plain import MLP_WIDTHS, ConvNet, Mlp
 from seqbench_baselines.networks.resnet import RESNET_LAYOUTS, ResNet, resnet_name
 
 NETWORKS: dict[str, Callable[..., Network]] = {
     **{name: partial(ReferenceNetwork, name=name) for name in MASTERY_LAYOUTS},
     **{name: partial(ResNet, name=name) for name in RESNET_LAYOUTS},
-    "mlp": Mlp,
+    **{name: partial(Mlp, name=name) for name in MLP_WIDTHS},
     "convnet": ConvNet,
     "convnet-heads": ConvNetHeads,
 }

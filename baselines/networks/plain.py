@@ -1,4 +1,4 @@
-"""Two networks without normalisation, as the papers on lost plasticity have them."""
+"""Perceptrons and a small convolutional network, without normalisation."""
 
 import math
 from dataclasses import replace
@@ -13,8 +13,12 @@ from seqbench_baselines.networks.fast import backend
 from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.units import Units
 
+MLP_WIDTHS = {"mlp": 100, "mlp-400": 400}
+
 
 class Layer(nn.Module):
+    """A dense or convolutional layer with its norm, activation and dropout."""
+
     def __init__(self, linear: nn.Linear | nn.Conv2d, form: Architecture) -> None:
         super().__init__()
         self.linear, self.norm = linear, form.make_norm(len(linear.weight))
@@ -52,12 +56,16 @@ class _Chain(MultiHead):
 
 
 class Mlp(_Chain):
-    """Two hidden layers of 100 units, on pixels scaled to −1..1 as Kumar and others have them."""
+    """A perceptron with two hidden layers.
 
-    def __init__(self, spec: Spec, form: Architecture = PLAIN) -> None:
+    `mlp` has 100 units in each, and scales the pixels to −1..1, as Kumar and others (2023) do.
+    `mlp-400` has 400, and standardises the pixels, as Hsu and others (2018) do.
+    """
+
+    def __init__(self, spec: Spec, form: Architecture = PLAIN, name: str = "mlp") -> None:
         half = (0.5,) * spec.image_shape[0]
-        super().__init__(replace(spec, mean=half, std=half), "mlp")
-        width = form.narrowed(100)
+        super().__init__(replace(spec, mean=half, std=half) if name == "mlp" else spec, name)
+        width = form.narrowed(MLP_WIDTHS[name])
         inputs = math.prod(spec.image_shape), form.outputs(width)
         self.add_layers([Layer(nn.Linear(n, width), form) for n in inputs])
 

@@ -1,4 +1,4 @@
-"""The ResNet of the paths, with PyTorch's default initialisation and zero biases."""
+"""Residual networks, with PyTorch's default initialisation and zero biases."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,12 +14,13 @@ _WIDE = ((64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (51
 RESNET_LAYOUTS = {  # the stem's stride, and each block's filters and stride
     "resnet-small": (2, ((16, 1), (32, 2), (64, 2))),
     "resnet-18": (1, _WIDE),
+    "resnet-18-slim": (1, tuple((filters * 20 // 64, stride) for filters, stride in _WIDE)),
 }
 _LEAST_SIDE = 9  # below it the last map is one pixel, and batch norm fails on a single image
 
 
 def resnet_name(spec: Spec) -> str:
-    """The id's own, or else the one of its size."""
+    """Return the name of the scenario's own ResNet, or else the one for the scenario's size."""
     if spec.reference and spec.reference.network in RESNET_LAYOUTS:
         return spec.reference.network
     return {"small": "resnet-small", "paper": "resnet-18"}[spec.size]
@@ -34,6 +35,8 @@ def _conv_norm(
 
 
 class Block(nn.Module):
+    """A residual block of two 3x3 convolutions."""
+
     def __init__(self, c_in: int, c_out: int, stride: int, form: Architecture) -> None:
         super().__init__()
         inner = form.narrowed(c_out)
@@ -49,13 +52,13 @@ class Block(nn.Module):
 
 
 class ResNet(MultiHead):
-    """Three blocks at Small size; at Paper size ResNet-18, with the 3x3 stem for small images.
-
-    The last layer has outputs for every task.
+    """A residual network for small images, whose last layer has outputs for every task.
 
     Args:
-        name: another of its forms.
-        form: layer norm replaces batch norm. An activation that doubles its outputs goes only
+        spec: The facts of the run.
+        name: `resnet-small` has three blocks. `resnet-18` has a 3x3 stem, and `resnet-18-slim` is
+            the same with 20 filters in place of 64. By default the scenario decides.
+        form: Layer norm replaces batch norm. An activation that doubles its outputs goes only
             between a block's convolutions, because the residual stream must keep its width.
     """
 

@@ -158,7 +158,10 @@ def compare(
     ] = None,
     metric: Annotated[
         list[str] | None,
-        typer.Option(help="What to guard, or with --baselines to show. By default the headline."),
+        typer.Option(
+            help="Any number of the score to guard, or with --baselines to show, such as "
+            "forgetting or dead_share. By default the main metric."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     import_: Import = None,

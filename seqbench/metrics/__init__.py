@@ -4,6 +4,7 @@ from seqbench.metrics.fits import forgetting_rate, log_log_slope
 from seqbench.metrics.intervals import mean_interval, paired_interval
 from seqbench.metrics.matrix import (
     average_accuracy,
+    average_incremental_accuracy,
     backward_transfer,
     forgetting,
     forward_transfer,
@@ -12,6 +13,7 @@ from seqbench.metrics.matrix import (
 
 __all__ = [
     "average_accuracy",
+    "average_incremental_accuracy",
     "backward_transfer",
     "forgetting",
     "forgetting_rate",

@@ -7,10 +7,10 @@ from statistics import fmean, geometric_mean
 from typing import Any
 
 from seqbench.catalogue import registrations
-from seqbench.errors import require_known
 from seqbench.family import Family, Measure
 from seqbench.metrics.intervals import Interval, mean_interval, paired_interval
 from seqbench.metrics.measures import measure_range
+from seqbench.metrics.numbers import measure_of, number_in
 from seqbench.metrics.scoring import family_of, score
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
@@ -25,9 +25,8 @@ def headline(group: Group) -> Measure:
 
 
 def find_measure(group: Group, key: str) -> Measure:
-    known = {measure.key: measure for measure in family(group).measures}
-    require_known(f"metric of {group.first.family} runs:", key, known)
-    return known[key]
+    """Return the measure for any number in the group's scores."""
+    return measure_of(family(group), scores(group), key)
 
 
 @lru_cache(1024)
@@ -43,7 +42,7 @@ def values(group: Group, measure: Measure) -> list[float] | None:
     """
     if group.censored and not measure.at_cap_too:
         return None
-    found = [each[measure.key] for each in scores(group)]
+    found: list[Any] = [number_in(each, measure.key) for each in scores(group)]
     return None if None in found else found
 
 

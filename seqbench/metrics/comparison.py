@@ -27,11 +27,16 @@ def assert_no_regression(
     """Raise `AssertionError` if the candidate's runs are worse than the reference's.
 
     Args:
-        tolerance: how much worse the paired mean may be: as a share for trials (0.1 allows 10%
-            more), in the metric's own unit for the rest.
-        metrics: keys of the score. By default, the family's headline.
+        reference: The runs to compare with, as records or a folder.
+        candidate: The new runs. They must include a counterpart of every run of the reference.
+        tolerance: How much worse the mean may be, paired by seed. For trials it is a share, so
+            that 0.1 allows 10% more. For other metrics it is in their own unit.
+        metrics: The numbers to guard, by default the scenario's main metric. Each is a key of the
+            score, a diagnostic such as `dead_share`, or a path such as `accuracy_matrix[-1][0]`.
+            If it is not known which direction is better, a change either way fails. Write
+            `lower:NAME` or `higher:NAME` to say which is better.
 
-    More censoring is a regression. The candidate must have every run of the reference.
+    It is also a regression if more runs fail to finish within their limit.
     """
     __tracebackhide__ = True
     if found := regressions(pairs(reference, candidate, whole=True), tolerance, metrics):
@@ -189,12 +194,14 @@ def _faults(a: Group, b: Group, measures: list[Measure], tolerance: float) -> li
                 f"{measure.key} is undefined for {a}, so it cannot be guarded. Choose another "
                 "metric, or runs that complete more stages."
             )
-        worse = measure.sign * (change.mean - measure.geometric)
+        moved = change.mean - (1 if measure.geometric else 0)
+        worse = measure.sign * moved if measure.sign else abs(moved)
         if worse > tolerance + _ROUNDING:
             amount = f"{worse:.2%}" if measure.geometric else f"{worse:.4g}"
             name = measure_name(aggregate.family(a), measure)
+            verb = "is worse" if measure.sign else "has risen" if moved > 0 else "has fallen"
             faults.append(
-                f"{name} is worse by {amount} over {change.n} seeds, beyond the "
+                f"{name} {verb} by {amount} over {change.n} seeds, beyond the "
                 f"tolerance of {tolerance:g}"
             )
     return faults

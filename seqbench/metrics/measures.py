@@ -18,11 +18,14 @@ def measure_name(family: Family, measure: Measure) -> str:
 
 
 def measure_range(measure: Measure, values: Sequence[float]) -> Range:
-    """Return the lowest and the highest value that a measure can take, judged by its key.
+    """Return the lowest and the highest value that a measure can take.
 
-    A family from another package may use the same word for something else, such as an accuracy
-    in percent. If any of `values` lies outside the usual range, no range is assumed.
+    If the measure states no bounds, they are judged by its key. A family from another package may
+    use the same word for something else, such as an accuracy in percent. So if any of `values`
+    lies outside the usual range, no range is assumed.
     """
+    if measure.bounds:
+        return measure.bounds
     low, high = _BY_LAST_WORD.get(measure.key.rpartition("_")[2], UNBOUNDED)
     if measure.key in _DIFFERENCES_OF_ACCURACIES:
         low, high = -1.0, 1.0

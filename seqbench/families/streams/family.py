@@ -1,4 +1,4 @@
-"""The family as one object. What draws is imported only when it is asked for."""
+"""The families of long and short streams. Drawing code is imported only when it is needed."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from seqbench.engine.plan import Plan
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 from seqbench.families.streams import scores as scoring
+from seqbench.families.streams import summaries
 from seqbench.families.streams.options import StreamOptions
 from seqbench.families.streams.plan import StreamPlan
 from seqbench.families.streams.tasks import Kind
 from seqbench.family import Curve, Family, Measure, Scores, Summary
-from seqbench.metrics.measures import measure_name
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 
@@ -30,15 +30,16 @@ _RETAINED = Measure("retained_accuracy", False)
 
 @dataclass(frozen=True)
 class Stream(Family):
-    """A family of long streams, whose headline is the online accuracy.
+    """A family of long streams, whose main metric is the online accuracy.
 
     Args:
-        kind: a function from a `TaskRequest` to a `StreamTask`.
-        announced: the agent is told when the task changes.
-        own_outputs: each task has its own id, and so its own outputs.
-        n_classes: of a task, if not the data's. It may be the name of an option.
-        options: a subclass of `StreamOptions`, if the kind has options of its own.
-        permits_memory: the leaderboard's standard track lets an agent store examples or labels.
+        kind: A function from a `TaskRequest` to a `StreamTask`.
+        announced: Whether the agent is told when the task changes.
+        own_outputs: Whether each task has its own id, and so its own outputs.
+        n_classes: The number of classes in a task, or the name of the option that holds it. By
+            default it is the number of classes in the data set.
+        options: A subclass of `StreamOptions`, if the kind has options of its own.
+        permits_memory: Whether the leaderboard's standard track lets an agent store examples.
     """
 
     kind: Kind
@@ -53,7 +54,7 @@ class Stream(Family):
     validates: ClassVar[bool] = False
     measures: ClassVar[tuple[Measure, ...]] = (
         _ONLINE,
-        Measure("trend", False),
+        Measure("trend", False, bounds=(-1.0, 1.0)),
         Measure("test_accuracy", False),
         _RETAINED,
     )
@@ -78,54 +79,66 @@ class Stream(Family):
             raise InputError("Only a long stream on one set of outputs can be unannounced.")
 
     def announces(self, rules: Any) -> bool:
+        """Return whether the agent is told when the task changes."""
         return self.announced or rules.control == "announced"
 
     def relabelled(self, facts: DataFacts, rules: Any) -> DataFacts:
+        """Return the facts with the stream's own task ids and classes."""
         own = tuple(f"task {k + 1}" for k in range(rules.tasks)) if self.own_outputs else ONE_TASK
         n = getattr(rules, self.n_classes) if isinstance(self.n_classes, str) else self.n_classes
         classes = tuple(map(str, range(n))) if n else facts.classes
         return replace(facts, tasks=own, classes=classes)
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
+        """Return the rules of one run."""
         return StreamPlan(self, scenario, seed)
 
     def score(self, record: Record) -> Scores:
+        """Return the online and test scores of a run."""
         return scoring.stream_scores(record)
 
     def validate(self, record: Record) -> None:
-        scoring.require_stream(record)
+        """Raise `ValueError` unless the record is that of a whole run."""
+        scoring.require_stream(record, self.validates)
 
     def accuracy_before(self, scores: Scores) -> float | None:
+        """Return the untrained agent's test accuracy on the first task, if that has a test."""
         return next(iter(scores["accuracy_before"]), None)
 
     def summary(self, record: Record, scores: Scores) -> Summary:
-        names = {measure.key: measure_name(self, measure) for measure in self.measures}
-        return scoring.summary(record, scores, names)
+        """Return the accuracies by tenths of the run, and the measures."""
+        return summaries.rows_by_tenths(record, scores), [summaries.measures_line(self, scores)]
 
     def figures(self, groups: list[Group]) -> Iterable[Plot]:
-        from seqbench.families.streams.figures import plots
+        """Return a figure of the accuracy for each scenario."""
+        from seqbench.families.streams import figures, short_figures
 
-        return plots([group for group in groups if group.first.family == self.name], self.validates)
+        plots = short_figures.plots if self.validates else figures.plots
+        return plots([group for group in groups if group.first.family == self.name])
 
     def curve(self, record: Record) -> Curve:
+        """Return the online accuracy on each task."""
         assert record.observations.online
         return Curve("task", "online accuracy", record.observations.online.accuracy)
 
     def run_figure(self, record: Record) -> Figure | None:
+        """Return the online accuracy and the diagnostics over the tasks."""
         from seqbench.families.streams.figures import of_run
 
         return of_run(record)
 
     def sheet(self, scenario: Scenario) -> Figure:
+        """Return a picture of each class of the first tasks."""
         from seqbench.families.streams.sheet import sheet
 
         return sheet(scenario)
 
 
 class ShortStream(Stream):
-    """A few announced tasks, whose headline is the final test accuracy over all of them.
+    """A family of a few announced tasks, whose main metric is the final accuracy on all of them.
 
-    Each epoch ends with a check of all tasks so far on the validation split.
+    After each epoch, all tasks so far are scored on the validation split. With up to ten tasks,
+    the score also has the accuracy matrix and its metrics.
     """
 
     name = "short-stream"
@@ -139,19 +152,18 @@ class ShortStream(Stream):
     )
 
     def score(self, record: Record) -> Scores:
-        return scoring.stream_scores(record) | {"final_accuracy": scoring.final_accuracy(record)}
+        """Return the scores of any stream, the final accuracy, and those of the matrix."""
+        final = {"final_accuracy": scoring.final_accuracy(record)}
+        return scoring.stream_scores(record) | final | scoring.matrix_scores(record)
 
     def validation(self, record: Record) -> dict[str, float | None]:
-        return {"final_accuracy": record.observations.stages[-1].checks[-1].validation.accuracy[0]}
-
-    def validate(self, record: Record) -> None:
-        scoring.require_stream(record, validates=True)
+        """Return the final accuracy on the validation split."""
+        return {"final_accuracy": scoring.validation_curve(record)[-1]}
 
     def curve(self, record: Record) -> Curve:
-        checks = (check for stage in record.observations.stages for check in stage.checks)
-        return Curve(
-            "epoch", "validation accuracy", [each.validation.accuracy[0] for each in checks]
-        )
+        """Return the validation accuracy on all tasks so far, after each epoch."""
+        return Curve("epoch", "validation accuracy", scoring.validation_curve(record))
 
-    def run_figure(self, record: Record) -> None:
+    def run_figure(self, record: Record) -> Figure | None:
+        """Return None, so that the usual learning curves are drawn."""
         return None

@@ -1,4 +1,4 @@
-"""The figures of streams."""
+"""The figures of long streams."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seqbench.metrics import aggregate
-from seqbench.metrics.pooling import pooled_test
 from seqbench.records.groups import Group
 from seqbench.records.record import Record
 from seqbench.reports.drawing import Floats, Plot, band, by_scenario, labels, legend
@@ -24,13 +23,10 @@ _OVER_TASKS = (
     "Online accuracy over the tasks, with diagnostics beneath it. Neighbouring tasks are averaged "
     f"to at most {_MOST_POINTS} points. Bands are ±1 SEM over runs."
 )
-_SHORT = (
-    "Accuracy on all tasks so far: on validation images after each epoch, and on test images "
-    "after each task. Bands are ±1 SEM over runs."
-)
 
 
-def plots(groups: list[Group], is_short: bool) -> Iterator[Plot]:
+def lines_by_scenario(groups: list[Group]) -> Iterator[tuple[str, list[Group]]]:
+    """Yield each scenario with the groups that its figure shows, of which few are controls."""
     controls = [group for group in groups if aggregate.is_control(group.first)]
     tried = {group.first.scenario for group in groups if group not in controls}
     lines = [each for each in groups if each not in controls or each.first.scenario not in tried]
@@ -41,11 +37,17 @@ def plots(groups: list[Group], is_short: bool) -> Iterator[Plot]:
         own.sort(key=lambda each: each.first.agent.name != "sequential")
         shown = [each for each in own if each.identity in agents] or own
         shown = [each for each in shown[: 2 if len(part) <= 2 else 1] if each not in part]
-        caption, draw = (_SHORT, over_epochs) if is_short else (_OVER_TASKS, over_tasks)
-        yield Plot("accuracy", scenario, caption, partial(draw, part + shown))
+        yield scenario, part + shown
+
+
+def plots(groups: list[Group]) -> Iterator[Plot]:
+    """Yield the figure of each scenario."""
+    for scenario, shown in lines_by_scenario(groups):
+        yield Plot("accuracy", scenario, _OVER_TASKS, partial(over_tasks, shown))
 
 
 def binned(values: Sequence[float | None]) -> Floats:
+    """Return the means of neighbouring values, so that a line has few enough points."""
     parts = np.array_split(np.array(values, float), min(len(values), _MOST_POINTS))
     return np.array([part.mean() for part in parts])
 
@@ -59,8 +61,18 @@ def _diagnostic(record: Record, name: str) -> list[float | None]:
     return [(stage.diagnostics or {}).get(name) for stage in record.observations.stages]
 
 
+def draw_chance(axes: Axes, record: Record) -> None:
+    """Draw a labelled line at the accuracy of guessing."""
+    chance = 1 / len(record.data.classes)
+    axes.axhline(chance, color="0.6", lw=0.8, zorder=0)
+    axes.annotate(
+        "chance", (1, chance), (-3, -10), axes.get_yaxis_transform(), "offset points",
+        ha="right", color="0.4", fontsize=8,
+    )  # fmt: skip
+
+
 def _layout(records: Sequence[Record]) -> tuple[Figure, Axes, dict[str, Axes]]:
-    """The accuracy above, and below it each diagnostic that some run has."""
+    """Return a figure, its axes for the accuracy, and axes for each diagnostic that a run has."""
     names = [
         name
         for name in DIAGNOSTICS
@@ -71,11 +83,7 @@ def _layout(records: Sequence[Record]) -> tuple[Figure, Axes, dict[str, Axes]]:
     below = figure.subplot_mosaic(mosaic, height_ratios=[1.9, 1][: len(mosaic)])
     top = below.pop("top")
     top.set(ylabel="online accuracy", ylim=(0, 1))
-    top.axhline(1 / len(records[0].data.classes), color="0.6", lw=0.8, zorder=0)
-    top.annotate(
-        "chance", (1, 1 / len(records[0].data.classes)), (-3, -10), top.get_yaxis_transform(),
-        "offset points", ha="right", color="0.4", fontsize=8,
-    )  # fmt: skip
+    draw_chance(top, records[0])
     for name, axes in below.items():
         axes.set_ylabel(DIAGNOSTICS[name])
     for axes in (top, *below.values()):
@@ -87,11 +95,13 @@ def _layout(records: Sequence[Record]) -> tuple[Figure, Axes, dict[str, Axes]]:
 
 
 def draw_online(axes: Axes, group: Group, **style: Any) -> None:
+    """Draw a group's mean online accuracy over the tasks."""
     runs = np.array([binned(_online(record)) for record in group.runs.values()])
     band(axes, binned(range(1, len(_online(group.first)) + 1)), runs, **style)
 
 
 def over_tasks(groups: list[Group]) -> Figure:
+    """Draw each group's online accuracy and diagnostics over the tasks."""
     figure, top, below = _layout([group.first for group in groups])
     figure.suptitle(groups[0].first.scenario)
     for group, label in zip(groups, labels(groups), strict=True):
@@ -104,36 +114,8 @@ def over_tasks(groups: list[Group]) -> Figure:
     return figure
 
 
-def _on_all_tasks(record: Record) -> dict[int, float]:
-    """Return the test accuracy after each stage at which all the tasks so far were tested."""
-    seen = record.observations
-    tests = {number: pooled_test(seen, number) for number in range(1, len(seen.stages) + 1)}
-    return {number: test.accuracy for number, test in tests.items() if test}
-
-
-def over_epochs(groups: list[Group]) -> Figure:
-    figure = Figure(figsize=(7, 3.1), layout="constrained")
-    figure.suptitle(groups[0].first.scenario)
-    left, right = figure.subplots(1, 2, sharey=True)
-    for group, label in zip(groups, labels(groups), strict=True):
-        logs = [record.observations.stages for record in group.runs.values()]
-        checks = np.array(
-            [[c.validation.accuracy[0] for s in run for c in s.checks] for run in logs]
-        )
-        band(left, np.arange(checks.shape[1]) + 1, checks, gid=label)
-        tests = [_on_all_tasks(record) for record in group.runs.values()]
-        accuracy = np.array([[*each.values()] for each in tests])
-        band(right, np.array([*tests[0]]), accuracy, marker="o", gid=label)
-    left.set(
-        xlabel="epoch", ylabel="validation accuracy", title="All tasks so far, after each epoch"
-    )
-    right.set(xlabel="task", ylabel="test accuracy", title="All tasks so far, after each task")
-    right.locator_params("x", integer=True, min_n_ticks=1)
-    legend(figure, left)
-    return figure
-
-
 def of_run(record: Record) -> Figure:
+    """Draw one run's online accuracy and diagnostics over the tasks."""
     figure, top, below = _layout([record])
     accuracy = _online(record)
     tasks = range(1, len(accuracy) + 1)

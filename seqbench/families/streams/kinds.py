@@ -10,7 +10,6 @@ import numpy as np
 
 from seqbench.data.keyed import KeyedRandom
 from seqbench.engine.plan import Ints
-from seqbench.errors import InputError
 from seqbench.families.streams.tasks import StreamTask, TaskRequest
 
 if TYPE_CHECKING:
@@ -18,19 +17,24 @@ if TYPE_CHECKING:
 
 
 def new_patterns(request: TaskRequest) -> StreamTask:
-    """Tiles that were never seen before, painted on plain solids."""
+    """Return plain solids painted with patterns that no earlier task had."""
+    return painted(request, request.random("tiles"))
+
+
+def painted(request: TaskRequest, tiles_random: KeyedRandom) -> StreamTask:
+    """Return plain solids, each painted with one of the patterns that `tiles_random` draws."""
     from seqbench.data.scenes import patterns  # it needs torch, and the ids do not
 
     n, random = len(request.labels), request.random("painting", request.split)
     labels = random.permutations(n) % request.options.patterns
-    tiles = patterns.draw_tiles(request.random("tiles"), request.options.patterns)
+    tiles = patterns.draw_tiles(tiles_random, request.options.patterns)
     places = patterns.places(n, request.options.data_seed, request.split)
     draws = np.column_stack([labels, places, patterns.draw_offsets(random, n)])
     return StreamTask(labels=labels, transform=partial(patterns.paint, tiles), draws=draws)
 
 
 def permuted(request: TaskRequest) -> StreamTask:
-    """The pixels in a new order."""
+    """Return the images with their pixels in a new order."""
     order = request.random("pixels").permutations(math.prod(request.image_shape[1:]))
     return StreamTask(transform=partial(_reordered, order))
 
@@ -43,24 +47,16 @@ def _reordered(order: Ints, images: Tensor) -> Tensor:
 
 
 def random_labels(request: TaskRequest) -> StreamTask | None:
-    """The same images with new random labels, of which held-out images can show nothing."""
+    """Return the training images with new random labels. Such a task has no held-out images."""
     if request.split != "train":
         return None
     return StreamTask(labels=request.random().integers(0, request.n_classes, len(request.labels)))
 
 
 def warm_start(request: TaskRequest) -> StreamTask:
-    """A part of the training images, then all of them."""
+    """Return a share of the training images that grows to all of them in the last task."""
     n, options = len(request.labels), request.options
     if request.split != "train" or request.number == options.tasks:
         return StreamTask()
     share = options.share + (1 - options.share) * (request.number - 1) / (options.tasks - 1)
     return StreamTask(KeyedRandom(request.seed, "part").permutations(n)[: round(share * n)])
-
-
-def split_classes(request: TaskRequest) -> StreamTask:
-    """The classes, in the seed's order, dealt out among the tasks."""
-    if (tasks := request.options.tasks) > request.n_classes:
-        raise InputError(f"{request.n_classes} classes cannot be split into {tasks} tasks.")
-    order = KeyedRandom(request.seed, "classes").permutations(request.n_classes)
-    return StreamTask(np.isin(request.labels, np.array_split(order, tasks)[request.number - 1]))

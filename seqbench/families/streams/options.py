@@ -1,6 +1,7 @@
 """The options of a stream."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -13,22 +14,57 @@ class StreamOptions(Options):
     """The options of every stream. A stream of your own may add some in a subclass."""
 
     tasks: Annotated[int, Field(ge=1, le=MOST_TASKS)] = 100
-    """Tasks in the stream."""
+    """The number of tasks in the stream."""
     epochs: Annotated[int, Field(ge=1, le=10_000)] = 1
-    """Passes over a task's images."""
+    """The number of passes over each task's images."""
     trials: Annotated[Amount | None, BeforeValidator(word)] = None
-    """Trials of a task, in place of `epochs`."""
+    """The number of training examples that each task shows. If given, it replaces `epochs`."""
     vary: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share by which the tasks of an unannounced stream may be shorter or longer."""
     control: Annotated[Literal["scratch", "announced"] | None, BeforeValidator(word)] = None
-    """scratch: a new agent for each task. announced: the hidden boundaries are told."""
+    """With scratch, each task gets a new agent. With announced, hidden boundaries are told."""
 
 
 class WarmStartOptions(StreamOptions):
+    """The options of `WarmStart`."""
+
     share: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """Of the training images, in the first task. It grows evenly to all in the last."""
+    """The share of the training images in the first task. It grows evenly to 1 in the last."""
 
 
 class PatternOptions(StreamOptions):
+    """The options of the streams whose classes are painted patterns."""
+
     patterns: Annotated[int, Field(ge=2, le=100)] = 10
-    """Classes in a task."""
+    """The number of classes in a task."""
+
+
+class RecurringOptions(PatternOptions):
+    """The options of `Recurring`."""
+
+    new_share: Annotated[float, Field(ge=0, le=1)] = 0.15
+    """The probability that a task after the first three is new, and not a return."""
+
+
+def _class_order(value: Any) -> Any:
+    """Return "natural", None for the seed's order, or the classes as a list of strings."""
+    if isinstance(value, str):
+        if word(value) in (None, "random", "natural"):
+            return "natural" if word(value) == "natural" else None
+        value = [each.strip("'\" ") for each in value.strip("[]() ").split(",") if each.strip()]
+    if hasattr(value, "tolist"):  # an array or a tensor
+        value = value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, set | frozenset):
+        return [str(each) for each in value]
+    if value is not None:
+        raise ValueError("give natural, random, or all classes in a list, such as 3,5,0,1,2,4")
+    return None
+
+
+class SplitOptions(StreamOptions):
+    """The options of the streams that divide a data set's classes among the tasks."""
+
+    order: Annotated[Literal["natural"] | list[str] | None, BeforeValidator(_class_order)] = None
+    """All classes by name or number, or natural for 0, 1, 2, …. With random, the seed decides."""
+    control: Annotated[Literal["scratch", "joint"] | None, BeforeValidator(word)] = None  # type: ignore[assignment]
+    """With scratch, each task gets a new agent. With joint, all tasks are trained together."""

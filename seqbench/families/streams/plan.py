@@ -6,6 +6,7 @@ tests, diagnostics and checkpoints show nothing of where the tasks change.
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
     from seqbench.families.streams.family import Stream
 
-POINTS = 10  # of a run, at which older tasks are tested
+POINTS = 10  # how often in a run earlier tasks are tested again
 MAX_OUTPUTS = 2_000_000  # of all tasks together; the reference network then holds 0.5 GB
 _BYTES_PER_TRIAL = 200  # while a task's trials are dealt
 
@@ -61,15 +62,22 @@ class _ByTask:
 
 
 class StreamPlan(Plan):
+    """The rules of one run of a stream.
+
+    Args:
+        family: The stream.
+        scenario: Its data and options.
+        seed: The seed of the run.
+        always_retests: Whether earlier tasks are tested after every task, and not only ten times.
+    """
+
     online = True
 
-    def __init__(self, family: Stream, scenario: Scenario, seed: int) -> None:
-        self._family, self._scenario, self._rules, self._seed = (
-            family,
-            scenario,
-            scenario.rules,
-            seed,
-        )
+    def __init__(
+        self, family: Stream, scenario: Scenario, seed: int, always_retests: bool = False
+    ) -> None:
+        self._family, self._scenario = family, scenario
+        self._rules, self._seed = scenario.rules, seed
         self._keep_recent()
         self.announced, self.validates = family.announces(self._rules), family.validates
         self.restarts = self._rules.control == "scratch"
@@ -90,7 +98,8 @@ class StreamPlan(Plan):
             Stage(k, (self._id(k),), end - start, k == n)
             for k, (start, end) in enumerate(pairwise(self._ticks), 1)
         ]
-        self._points = sorted({-(-n * j // POINTS) for j in range(1, POINTS + 1)})
+        points = n if always_retests else POINTS
+        self._points = sorted({math.ceil(n * j / points) for j in range(1, points + 1)})
 
     def _keep_recent(self) -> None:
         self.task = lru_cache(POINTS + 4)(self._task)
@@ -106,7 +115,7 @@ class StreamPlan(Plan):
     def _task(self, number: int, split: str) -> Examples | None:
         labels, facts = self._scenario.labels(split), self._scenario.source_facts
         about = (labels[:, 0].astype(np.int64), len(facts.classes), facts.image_shape, self._rules)
-        request = TaskRequest(self._seed, number, split, *about)
+        request = TaskRequest(self._seed, number, split, *about, facts.classes)
         return examples(self._family.kind, request, len(self._scenario.facts.classes))
 
     def _trained(self, number: int) -> Examples:
@@ -124,18 +133,18 @@ class StreamPlan(Plan):
         return [self._length(number) for number in range(1, self._rules.tasks + 1)]
 
     def _hidden_lengths(self) -> list[int]:
-        """Whole batches, whose number in all does not depend on the seed's boundaries."""
+        """Return each task's trials in whole batches. Their total is the same on every seed."""
         n, size = self._rules.tasks, self._rules.batch_size
-        batches, reach = -(-self._length(1) // size), round(1000 * self._rules.vary)
+        batches, reach = math.ceil(self._length(1) / size), round(1000 * self._rules.vary)
         weights = KeyedRandom(self._seed, "lengths").integers(1000 - reach, 1001 + reach, n)
         return [
             size * (1 + more) for more in apportion(n * (batches - 1), weights.clip(1).tolist())
         ]
 
     def _deal(self, number: int) -> Ints:
-        """A task's examples in the order shown: shuffled passes, the last cut short."""
+        """Return a task's examples in the order shown: shuffled passes, the last cut short."""
         n, length = len(self._trained(number).rows), self._starts[number] - self._starts[number - 1]
-        passes = KeyedRandom(self._seed, "deal", number).permutations(-(-length // n), n)
+        passes = KeyedRandom(self._seed, "deal", number).permutations(math.ceil(length / n), n)
         return passes.ravel()[:length]
 
     def _number_at(self, trial: int) -> int:
@@ -153,30 +162,34 @@ class StreamPlan(Plan):
         return replace(Trials.join(parts), numbers=np.arange(start, end))
 
     def most_epochs(self, stage: int) -> int:
-        """Only a stream with a validation split has checks within a task."""
+        """Return the number of epochs. Only a stream that is validated has several in a task."""
         return self._rules.epochs if self.validates and not self._rules.trials else 1
 
     def epoch(self, stage: int, epoch: int) -> Trials:
+        """Return the trials of one epoch, in their order."""
         start, end = self._ticks[stage - 1], self._ticks[stage]
         size = (end - start) // self.most_epochs(stage)
         return self._between(start + (epoch - 1) * size, start + epoch * size)
 
     def dataset(self, stage: int, n_images: int) -> Trials:
-        """One pass, where the epochs are passes over a task's images."""
+        """Return the stage's first epoch, which in a short stream is one pass over its images."""
         return self.epoch(stage, 1)
 
     def segment(self, stage: int, trial: int) -> int:
+        """Return the number of the task that this trial of the stage belongs to."""
         return self._number_at(self._ticks[stage - 1] + trial)
 
     def transform(self, stage: int) -> _ByTask:
+        """Return a transformation that gives each training image that of its own task."""
         return _ByTask(self, "train")
 
     def diagnosed(self, stage: int) -> Trials:
+        """Return the last training images of the stage."""
         end = self._ticks[stage]
         return self._between(max(self._ticks[stage - 1], end - DIAGNOSTIC_IMAGES), end)
 
     def _in_progress(self, stage: int) -> int:
-        """The task of the stage's last trial."""
+        """Return the number of the task that the stage's last trial belongs to."""
         return self._number_at(self._ticks[stage] - 1)
 
     def _held_out(self, number: int, split: str) -> Examples:
@@ -184,7 +197,7 @@ class StreamPlan(Plan):
             raise InputError(f"Task {number} of the stream has no {split} images. Give some.")
         return task
 
-    def _column(self, split: str, numbers: Iterable[int], place: int = 0) -> Column:
+    def merged_column(self, split: str, numbers: Iterable[int], place: int = 0) -> Column:
         """Return one column with the images of all these tasks."""
         n = self._scenario.facts.sizes[split]
         labels, draws = np.full(n, -1), None
@@ -196,17 +209,17 @@ class StreamPlan(Plan):
         return Column(self._id(number), rows, transform, draws, number, labels)
 
     def column(self, split: str, stage: int, task: int) -> Column:
-        """Return the task in progress, or on validation images all that fit into one column."""
-        last = self._in_progress(stage)
-        is_joint = split == "validation" and self._fit_one_column(last)
-        return self._column(split, range(1 if is_joint else last, last + 1))
+        """Return the held-out images of the task in progress."""
+        return self.merged_column(split, [self._in_progress(stage)])
 
     def check_parts(self, split: str, stage: int, task: int) -> list[Column]:
-        """A check scores all the tasks so far, as the final accuracy of a short stream does."""
+        """Return columns that cover all tasks so far, as the final accuracy does."""
         last = self._in_progress(stage)
-        if split != "validation" or self._fit_one_column(last):
+        if split != "validation":
             return [self.column(split, stage, task)]
-        return [self._column(split, [number], number) for number in range(1, last + 1)]
+        if self._fit_one_column(last):
+            return [self.merged_column(split, range(1, last + 1))]
+        return [self.merged_column(split, [number], number) for number in range(1, last + 1)]
 
     def _fit_one_column(self, last: int) -> bool:
         """Return whether one answer for each validation image scores all the tasks up to `last`.
@@ -226,10 +239,14 @@ class StreamPlan(Plan):
         )
 
     def tests(self) -> list[Column]:
-        return [self._column("test", [1])] if self.task(1, "test") else []
+        """Return the test before training, which has the first task alone."""
+        return [self.merged_column("test", [1])] if self.task(1, "test") else []
 
     def tests_after(self, stage: int) -> list[Column]:
-        """The task in progress. At ten points also those that opened the tenths so far."""
+        """Return a column for the task in progress, and at ten points some for earlier tasks.
+
+        Those are all earlier tasks in a short stream, and otherwise the first of each tenth.
+        """
         if not (first := self.task(1, "test")):
             return []
         older: Iterable[int] = []
@@ -237,7 +254,9 @@ class StreamPlan(Plan):
             opening = [1, *(point + 1 for point in self._points)]
             older = range(1, stage) if self.validates else [k for k in opening if k < stage]
         numbers = map(self._in_progress, [*older, stage])
-        columns = [self._column("test", [number], place) for place, number in enumerate(numbers)]
+        columns = [
+            self.merged_column("test", [number], place) for place, number in enumerate(numbers)
+        ]
         sizes = {len(first.rows), *(len(each.rows) for each in columns if each.rows is not None)}
         if not self.announced and len(sizes) > 1:
             raise InputError(

@@ -5,13 +5,15 @@ import torch
 from matplotlib.figure import Figure
 
 from seqbench.engine.batches import BatchMaker
-from seqbench.engine.scenario import Scenario
+from seqbench.engine.scenario import Scenario, configured
 
 _TASKS, _CLASSES, _EXAMPLES = 3, 10, 2
 
 
 def sheet(scenario: Scenario) -> Figure:
-    """The first tasks of seed 0, with a column for each class."""
+    """Draw the first tasks of seed 0, with a column for each class."""
+    if scenario.rules.control == "joint":  # which has the same tasks, mixed
+        scenario = configured(scenario.registration, dict(scenario.rules) | {"control": None})
     plan, batches = scenario.plan(0), BatchMaker(scenario, torch.device("cpu"))
     n_tasks, classes = min(_TASKS, len(plan.stages)), scenario.facts.classes
     figure = Figure(figsize=(10.4, 2.25 * n_tasks), layout="constrained")

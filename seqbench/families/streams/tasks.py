@@ -17,11 +17,14 @@ class TaskRequest:
     """Asks a stream's function for one task's images in one split.
 
     Args:
-        number: of the task, from 1.
+        seed: The seed of the run.
+        number: The number of the task, from 1.
         split: "train", "validation" or "test".
-        labels: the data's own class of each image of the split.
-        n_classes: of the data.
-        options: the scenario's.
+        labels: The class that the data set gives each image of the split.
+        n_classes: The number of classes in the data set.
+        image_shape: The channels, height and width of an image.
+        options: The options of the scenario.
+        classes: The names of the data set's classes.
     """
 
     seed: int
@@ -31,9 +34,10 @@ class TaskRequest:
     n_classes: int
     image_shape: tuple[int, int, int]
     options: Any = field(repr=False)
+    classes: tuple[str, ...] = field(default=(), repr=False)
 
     def random(self, *key: int | str) -> KeyedRandom:
-        """Depends on the seed, the task and the key, so it draws the same for every split."""
+        """Return a generator that depends on the seed, the task and the key, but not the split."""
         return KeyedRandom(self.seed, "task", self.number, *key)
 
 
@@ -42,10 +46,10 @@ class StreamTask:
     """Some images of a split, their labels, and perhaps a transformation.
 
     Args:
-        rows: of the split, each at most once. By default all.
-        labels: one for each row. By default the data's own.
-        transform: a function of images [N, C, H, W] in 0..1, and of their `draws` if given.
-        draws: [rows, D] whole numbers, with the same D in every task.
+        rows: The rows of the split that the task uses, each at most once. By default all.
+        labels: A label for each row. By default those of the data set.
+        transform: A function of images [N, C, H, W] in 0..1, and of their `draws` if given.
+        draws: Whole numbers [rows, D] for the transformation, with the same D in every task.
     """
 
     rows: ArrayLike | None = None
@@ -69,6 +73,7 @@ class Examples:
 
 
 def examples(kind: Kind, request: TaskRequest, n_outputs: int) -> Examples | None:
+    """Ask a stream's function for a task, check its answer, and fill in the defaults."""
     task, n = kind(request), len(request.labels)
     where = f"Task {request.number} of the stream"
     if task is None and request.split != "train":
