@@ -33,7 +33,7 @@ class _OneTask(nn.Module):
         return self.network.head(self.network.features(images))
 
 
-def _dataset(split: seqbench.Split) -> Any:
+def as_dataset(split: seqbench.Split) -> Any:
     made: Any = TensorDataset(
         torch.tensor(split.pixels) / 255, torch.tensor(split.labels[:, 0]).long()
     )
@@ -44,7 +44,7 @@ def _dataset(split: seqbench.Split) -> Any:
 def theirs(scenario: seqbench.Scenario, agent: str, seed: int) -> float:
     """The final test accuracy on all classes."""
     rules, spec = scenario.rules, loads.spec(scenario)
-    train, test = (_dataset(scenario.data.splits[name]) for name in ("train", "test"))
+    train, test = (as_dataset(scenario.data.splits[name]) for name in ("train", "test"))
     stages = (seqbench.stage_dataset(scenario, k + 1, "test", seed) for k in range(rules.tasks))
     order = [label for stage in stages for label in sorted(set(stage.targets))]
     benchmark = nc_benchmark(train, test, rules.tasks, task_labels=False, fixed_class_order=order)

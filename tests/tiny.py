@@ -18,7 +18,10 @@ NOVEL, UNANNOUNCED = "Stream-Novel-Patterns-Small-v0", "Stream-Unannounced-Patte
 PERMUTED, RANDOM_LABEL, WARM_START, SPLIT = (
     f"Stream-{kind}-Shapes-Small-v0" for kind in ("Permuted", "RandomLabel", "WarmStart", "Split")
 )
-STREAMS = [NOVEL, UNANNOUNCED, PERMUTED, RANDOM_LABEL, WARM_START, SPLIT]
+SPLIT_DOMAIN, SPLIT_TASK = (f"Stream-Split{kind}-Shapes-Small-v0" for kind in ("Domain", "Task"))
+RECURRING = "Stream-Recurring-Patterns-Small-v0"
+SPLITS = [SPLIT, SPLIT_DOMAIN, SPLIT_TASK]
+STREAMS = [NOVEL, UNANNOUNCED, PERMUTED, RANDOM_LABEL, WARM_START, *SPLITS, RECURRING]
 FAMILIES = [MASTERY, RETENTION, SIMULTANEOUS, PATH]
 RELEASED_IDS = [
     name

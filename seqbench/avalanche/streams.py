@@ -22,7 +22,7 @@ from seqbench.registry import as_scenario
 
 
 class _Pairs(Dataset[tuple[Tensor, int]]):
-    """Avalanche appends the task label itself."""
+    """Pairs of an image and its label. Avalanche appends the task label itself."""
 
     def __init__(self, image: Callable[[int], Tensor], targets: Sequence[int]) -> None:
         self._image, self._targets = image, targets
@@ -37,7 +37,7 @@ class _Pairs(Dataset[tuple[Tensor, int]]):
 def experience(
     number: int, image: Callable[[int], Tensor], targets: list[int], tasks: list[int]
 ) -> Any:
-    """An experience, counted from 0, with the attributes that strategies and metrics look for."""
+    """Return experience `number`, from 0, with the attributes that strategies and metrics read."""
     # As in Avalanche's own benchmarks; its concatenation fails on a list beside a constant.
     labels = tasks if len(set(tasks)) > 1 else ConstantSequence(tasks[0], len(tasks))
     attributes = [
@@ -77,7 +77,7 @@ class _Stream(SequenceCLStream[Any]):
 
 
 class _Benchmark(CLScenario[_Stream]):
-    """With what strategies and metrics look for on Avalanche's own."""
+    """A benchmark with the attributes that strategies and metrics read on Avalanche's own."""
 
     def __init__(
         self, makers: dict[str, Callable[[int], Any]], n_experiences: int, n_classes: int
@@ -115,9 +115,21 @@ class _Benchmark(CLScenario[_Stream]):
     def classes_order(self) -> list[int]:
         return [label for each in self.classes_in_experience[self._first] for label in sorted(each)]
 
+    def describe_split(self, originals: list[list[int]]) -> None:
+        """Add the lists of Avalanche's `nc_benchmark`, given each experience's original classes."""
+        self.classes_order_original_ids = [label for own in originals for label in own]
+        self.original_classes_in_exp = [*map(set, originals)]
+        if self.n_classes == len(self.classes_order_original_ids):
+            self.classes_order = self.classes_order_original_ids
+        else:  # each task numbers its classes from zero
+            self.classes_order = [label for own in originals for label in range(len(own))]
+        pairs = sorted(zip(self.classes_order_original_ids, self.classes_order, strict=True))
+        self.class_mapping = [label for _, label in pairs]
+        self.n_classes = len(pairs)
+
 
 def stream(name: str, experiences: list[Any], n_classes: int) -> Any:
-    """The only stream of a benchmark."""
+    """Return these experiences as the only stream of a benchmark."""
     return _Benchmark({name: experiences.__getitem__}, len(experiences), n_classes).streams[name]
 
 
@@ -132,13 +144,15 @@ _plan = lru_cache(2)(Scenario.plan)
 
 
 def benchmark(scenario: Scenario | str, seed: int = 0, *, tasks_in_order: bool = False) -> Any:
-    """A benchmark with `train_stream`, `valid_stream` and `test_stream`, and the agents' `spec`.
+    """Return a benchmark with `train_stream`, `valid_stream`, `test_stream` and `spec`.
 
     Each stream has one experience per stage, which holds that stage's `seqbench.stage_dataset` and
     is made when it is asked for. A split on which the tasks have no images has no stream.
 
     Args:
-        tasks_in_order: label the tasks 0, 1, 2, … as they are met, in place of their ids. PackNet
+        scenario: A scenario, or its id.
+        seed: The seed, which decides the order of the tasks and of their examples.
+        tasks_in_order: Label the tasks 0, 1, 2, … as they are met, in place of their ids. PackNet
             and progressive networks need that.
     """
     scenario = as_scenario(scenario)
@@ -150,4 +164,6 @@ def benchmark(scenario: Scenario | str, seed: int = 0, *, tasks_in_order: bool =
     }
     made = _Benchmark(makers, len(spans(plan)), len(scenario.loaded_facts.classes))
     made.spec = BatchMaker(scenario, torch.device("cpu")).spec
+    if originals := plan.classes_by_stage():
+        made.describe_split(originals)
     return made

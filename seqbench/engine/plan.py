@@ -223,6 +223,10 @@ class Plan(ABC):
         needed = min(-(-n_images // len(self.epoch(stage, 1).ids)), self.most_epochs(stage))
         return Trials.join([self.epoch(stage, epoch + 1) for epoch in range(needed)])
 
+    def classes_by_stage(self) -> list[list[int]] | None:
+        """Return the data set's classes that each stage has, if the plan divides them up."""
+        return None
+
     def tests_at_checks(self, stage: int) -> bool:
         """Whether the stage's checks also score their columns on the test split."""
         return False

@@ -44,6 +44,16 @@ def test_the_statistics_are_those_of_the_latest_images_under_the_present_weights
     )
 
 
+def test_the_statistics_are_recomputed_in_bf16_too():
+    agent, shown = learner("sequential", RESNET, precision="bf16"), batch(RESNET)
+    agent.learn(shown)
+    agent.before_check()
+    expected = with_fresh_statistics(agent.network, shown.images, shown.tasks).stem[1]
+    torch.testing.assert_close(
+        agent.network.stem[1].running_var, expected.running_var, atol=0, rtol=0.05
+    )
+
+
 def test_only_the_latest_2000_images_count_and_training_is_unchanged():
     checked, unchecked = (learner("sequential", RESNET) for _ in range(2))
     batches = [batch(RESNET, 1000, seed=seed) for seed in range(3)]

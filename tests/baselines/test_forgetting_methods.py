@@ -129,6 +129,17 @@ def test_si():
     assert counted(agent) == {"summed penalty": pytest.approx(penalties, rel=1e-4)}
 
 
+def test_er_ace_with_a_cosine_classifier():
+    agent, given = learner("er-ace", RESNET, cosine_scale=10), trials(facts=RESNET)
+    agent.learn(given)
+    logits = agent.predict(given.images, given.tasks[:1])[:, 0]
+    features, weight = agent.network.eval().features(given.images), agent.network.head.weight
+    cosines = F.cosine_similarity(features[:, None], weight[None, : RESNET.n_classes], dim=2)
+    torch.testing.assert_close(logits, 10 * cosines)
+    with pytest.raises(InputError, match="one linear last layer"):
+        learner("er-ace", HEADS, cosine_scale=10)
+
+
 def test_si_does_not_tie_a_new_head_to_the_last_one():
     held, free = learner("si", HEADS), learner("sequential", HEADS)
     for agent in (held, free):

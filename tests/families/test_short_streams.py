@@ -104,13 +104,14 @@ def test_the_current_tasks_accuracy_is_never_called_the_test_accuracy():
     for text in (*texts, tables.details(SPLIT, groups).text()):
         assert "mean current-task accuracy" in text and "test accuracy" not in text
     assert "final accuracy 0.100" in texts[0] and "current-task accuracy 0.500" in texts[0]
-    assert texts[0].splitlines()[7].split()[-2:] == ["50.0%", "10.0%"]
+    assert texts[0].splitlines()[7].split()[2:] == ["10.0%", *["0.0%"] * 4, "50.0%"]
 
 
 def test_a_stage_whose_test_lacks_earlier_tasks_has_no_figure_for_all(registry):
     family = seqbench.ShortStream(lambda request: StreamTask())
     seqbench.register("Stream-Many-v0", family, seqbench.Source(shades), defaults={"tasks": 20})
-    stages = seqbench.frame(seqbench.run("Stream-Many-v0", Means), "stages")
+    stages = seqbench.frame(record := seqbench.run("Stream-Many-v0", Means), "stages")
+    assert seqbench.score(record)["forgetting"] is seqbench.score(record)["accuracy_matrix"] is None
     assert [*stages.stage[stages.test_accuracy.notna()]] == [1, *range(2, 21, 2)]
 
 

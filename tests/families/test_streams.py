@@ -1,6 +1,7 @@
 """The rules of streams, against what a spying agent sees."""
 
 import math
+import sys
 from itertools import pairwise
 
 import gymnasium
@@ -21,8 +22,10 @@ from tests.tiny import (
     NOVEL,
     PERMUTED,
     RANDOM_LABEL,
+    RECURRING,
     ROOT,
     SPLIT,
+    SPLIT_TASK,
     STREAMS,
     UNANNOUNCED,
     WARM_START,
@@ -206,7 +209,7 @@ def calls(scenario, seed, out):
     return [*log], record.observations.online.trials
 
 
-@pytest.mark.parametrize("scenario_id", [UNANNOUNCED, PERMUTED, RANDOM_LABEL])
+@pytest.mark.parametrize("scenario_id", [UNANNOUNCED, PERMUTED, RANDOM_LABEL, RECURRING])
 def test_no_call_into_the_agent_depends_on_the_hidden_boundaries(scenario_id, tmp_path):
     scenario = tiny(scenario_id, tasks=12, trials=100, test_size=20)
     (first, lengths), (second, others) = (calls(scenario, s, tmp_path / str(s)) for s in (0, 1))
@@ -242,17 +245,18 @@ def test_gymnasium_has_the_same_observations_and_its_reward_is_the_online_accura
     assert np.mean(rewards) == pytest.approx(seqbench.score(record)["online_accuracy"])
 
 
-def test_gymnasium_shows_no_hidden_boundary():
-    (a, first, _), (b, second, _) = (play(UNANNOUNCED, seed, trials=100) for seed in (0, 1))
+@pytest.mark.parametrize("scenario_id", [UNANNOUNCED, RECURRING])
+def test_gymnasium_shows_no_hidden_boundary(scenario_id):
+    (a, first, _), (b, second, _) = (play(scenario_id, seed, trials=100) for seed in (0, 1))
     assert a.observations.online.trials != b.observations.online.trials and first == second
-    env = gymnasium.make(f"seqbench/{UNANNOUNCED}", view="trial", **shrunk(UNANNOUNCED))
+    env = gymnasium.make(f"seqbench/{scenario_id}", view="trial", **shrunk(scenario_id))
     env.reset(seed=0)
     assert {env.step(0)[-1]["stage"] for _ in range(300)} == {1}
     with pytest.raises(InputError, match="control needs"):
         gymnasium.make(f"seqbench/{NOVEL}", **shrunk(NOVEL, control="scratch"))
 
 
-@pytest.mark.parametrize("scenario_id", [NOVEL, UNANNOUNCED, SPLIT])
+@pytest.mark.parametrize("scenario_id", [NOVEL, UNANNOUNCED, SPLIT, RECURRING])
 def test_the_scratch_control_gives_each_task_the_same_trials_and_a_new_agent(scenario_id):
     agents = []
 
@@ -295,6 +299,8 @@ def test_transfer_is_the_headline_minus_the_controls():
         (UNANNOUNCED, {"trials": 200}, Noisy),
         (RANDOM_LABEL, {"control": "scratch"}, Noisy),
         (SPLIT, {}, Noisy),
+        (SPLIT_TASK, {"control": "joint"}, Noisy),
+        (RECURRING, {"trials": 200}, Noisy),
         (NOVEL, {"trials": 200, "tasks": 3}, "replay"),
     ],
 )
@@ -345,16 +351,30 @@ def test_ten_thousand_tasks_can_be_planned():
     assert [each.task for each in plan.tests_after(10_000)] == [*range(0, 10_000, 1_000), 9_999]
 
 
-def test_the_record_grows_linearly():
-    few, many = (
-        len(
-            seqbench.run(
-                tiny(UNANNOUNCED, tasks=n, trials=20, test_size=10), Means
-            ).model_dump_json()
-        )
-        for n in (10, 100)
-    )
-    assert many < 10 * few
+@pytest.mark.parametrize("scenario_id", [UNANNOUNCED, RECURRING])
+def test_ten_times_the_tasks_cost_at_most_ten_times_the_work_and_the_record(scenario_id):
+    def cost(tasks):
+        lines = 0
+
+        def count(frame, event, _):
+            nonlocal lines
+            lines += event == "line"
+            return count if "seqbench." in frame.f_globals.get("__name__", "") else None
+
+        scenario = tiny(scenario_id, tasks=tasks, trials=20, test_size=10)
+        assert scenario.data
+        tracer = sys.gettrace()
+        sys.settrace(count)
+        try:
+            record = seqbench.run(scenario, Means)
+            seqbench.score(record)
+        finally:
+            sys.settrace(tracer)
+        return np.array([lines, len(record.model_dump_json())])
+
+    cost(1)  # imports and caches
+    few, many = cost(20), cost(200)
+    assert (2 * few < many).all() and (many < 10 * few).all()
 
 
 @pytest.mark.parametrize(

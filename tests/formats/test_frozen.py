@@ -10,7 +10,7 @@ import seqbench
 from tests.formats.test_released import digest
 from tests.tiny import RELEASED_IDS, STREAMS, spy, tiny
 
-STORED = Path(__file__).parent / "2/frozen.json"
+STORED = [json.loads(path.read_text()) for path in Path(__file__).parent.glob("*/frozen.json")]
 SHOWN = [*STREAMS, "Mastery-Color-Small-v1", "Path-Shift-Shapes-Small-v1"]
 
 
@@ -18,6 +18,8 @@ def rules(name):
     scenario = seqbench.make(name)
     settings = {key: value for key, value in scenario.settings.items() if value is not None}
     reference = dataclasses.asdict(scenario.registration.reference)
+    if reference["sgd_momentum"] == 0.9:  # which it was before it became a field
+        del reference["sgd_momentum"]
     return digest([settings, reference | {"released_rules": False}])  # a field of version 0.2
 
 
@@ -30,12 +32,12 @@ def shown(name):
 
 
 def test_each_id_keeps_its_defaults_and_its_reference_learner():
-    stored = json.loads(STORED.read_text())["rules"]
+    stored = {name: known for each in STORED for name, known in each["rules"].items()}
     assert {name: rules(name) for name in stored} == stored
-    assert len(stored) == 104 and not stored.keys() & set(RELEASED_IDS)
+    assert stored.keys() == set(seqbench.scenario_ids()) - set(RELEASED_IDS)
 
 
 @pytest.mark.parametrize("name", SHOWN)
 def test_an_id_shows_the_same_trials(name):
-    exact, pixels = json.loads(STORED.read_text())["shown"][name]
+    [(exact, pixels)] = (each["shown"][name] for each in STORED if name in each["shown"])
     assert shown(name) == [exact, pytest.approx(pixels, rel=5e-4)]

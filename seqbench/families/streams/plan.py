@@ -68,14 +68,13 @@ class StreamPlan(Plan):
         family: The stream.
         scenario: Its data and options.
         seed: The seed of the run.
-        always_retests: Whether earlier tasks are tested after every task, and not only ten times.
     """
 
     online = True
+    always_retests = False
+    """Whether earlier tasks are tested after every task, and not only ten times in a run."""
 
-    def __init__(
-        self, family: Stream, scenario: Scenario, seed: int, always_retests: bool = False
-    ) -> None:
+    def __init__(self, family: Stream, scenario: Scenario, seed: int) -> None:
         self._family, self._scenario = family, scenario
         self._rules, self._seed = scenario.rules, seed
         self._keep_recent()
@@ -98,7 +97,7 @@ class StreamPlan(Plan):
             Stage(k, (self._id(k),), end - start, k == n)
             for k, (start, end) in enumerate(pairwise(self._ticks), 1)
         ]
-        points = n if always_retests else POINTS
+        points = n if self.always_retests else POINTS
         self._points = sorted({math.ceil(n * j / points) for j in range(1, points + 1)})
 
     def _keep_recent(self) -> None:

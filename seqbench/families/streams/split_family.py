@@ -14,9 +14,8 @@ from seqbench.errors import InputError
 from seqbench.families.streams import classes, summaries
 from seqbench.families.streams import scores as scoring
 from seqbench.families.streams.family import ShortStream
-from seqbench.families.streams.joint import JointPlan
 from seqbench.families.streams.options import SplitOptions
-from seqbench.families.streams.plan import StreamPlan
+from seqbench.families.streams.split_plans import JointPlan, SplitPlan
 from seqbench.family import Measure, Scores, Summary
 from seqbench.records.record import Record
 
@@ -27,7 +26,7 @@ _DIFFERENCE = (-1.0, 1.0)  # the range of a difference of two accuracies
 
 
 class SplitStream(ShortStream):
-    """A short stream of disjoint sets of classes. Each task ends with a test of all so far."""
+    """A short stream of disjoint sets of classes, scored by the accuracy matrix."""
 
     beside = ("forgetting",)
     measures = (
@@ -52,7 +51,7 @@ class SplitStream(ShortStream):
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
         """Return the stream's plan, or under `control=joint` that of joint training."""
-        stream = StreamPlan(self, scenario, seed, always_retests=True)
+        stream = SplitPlan(self, scenario, seed)
         return JointPlan(stream, seed) if scenario.rules.control == "joint" else stream
 
     def score(self, record: Record) -> Scores:

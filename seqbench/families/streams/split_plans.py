@@ -1,15 +1,28 @@
-"""Joint training, the usual upper bound: the tasks of a stream, shuffled into a single stage."""
+"""The plans of the streams that divide classes among tasks: in sequence, or all together."""
 
 from seqbench.agent import Stage
 from seqbench.data.keyed import KeyedRandom
 from seqbench.engine.plan import Column, Plan, Trials
+from seqbench.families.streams.classes import classes_by_task
 from seqbench.families.streams.plan import StreamPlan
 
 
-class JointPlan(Plan):
-    """Each epoch shows the trials of that epoch of every task, in one random order.
+class SplitPlan(StreamPlan):
+    """A stream of disjoint sets of classes, in which each task ends with a test of all so far."""
 
-    A batch may mix task ids, so it is not answered before it is learned.
+    always_retests = True
+
+    def classes_by_stage(self) -> list[list[int]]:
+        """Return the data set's classes that each task has, in their order."""
+        names = self._scenario.source_facts.classes
+        return [own.tolist() for own in classes_by_task(self._rules, names, self._seed)]
+
+
+class JointPlan(Plan):
+    """Joint training, the usual upper bound: the tasks of a stream, shuffled into one stage.
+
+    Each epoch has the trials of that epoch of every task. A batch may mix task ids, so it is not
+    answered before it is learned.
     """
 
     def __init__(self, stream: StreamPlan, seed: int) -> None:
@@ -24,8 +37,8 @@ class JointPlan(Plan):
     def epoch(self, stage: int, epoch: int) -> Trials:
         """Return the trials of all tasks, with the labels and task ids that the stream gives."""
         every = Trials.join([self._stream.epoch(own.number, epoch) for own in self._stream.stages])
-        order = KeyedRandom(self._seed, "joint", epoch).permutations(len(every.ids))
-        return Trials(every.ids[order], every.tasks[order], labels=every.take(order).labels)
+        mixed = every.take(KeyedRandom(self._seed, "joint", epoch).permutations(len(every.ids)))
+        return Trials(mixed.ids, mixed.tasks, labels=mixed.labels)
 
     def column(self, split: str, stage: int, task: int) -> Column:
         """Return all held-out images of the tasks that have this id."""
