@@ -15,20 +15,25 @@ from seqbench_baselines.ranges import Count
 
 
 class AGem(Mechanism):
+    """Removes the part of each gradient that would raise the loss on remembered examples."""
+
     capacity: Count = 500
     """The number of trials that the memory holds."""
 
     counts = ("trials replayed", "gradients projected")
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Make an empty memory."""
         self.memory = Memory(self.capacity)
         self.new: Batch | None = None
 
     def change_batch(self, batch: Batch) -> Batch:
+        """Note the batch, which is stored after its step."""
         self.new = batch
         return batch
 
     def before_step(self, network: Network) -> None:
+        """Project the gradient against that of a remembered batch, and store the new batch."""
         assert self.new is not None
         new, self.new, random = self.new, None, self.random(self.steps)
         if len(self.memory):

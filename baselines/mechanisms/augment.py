@@ -20,6 +20,8 @@ from seqbench_baselines import Mechanism, Network
 
 
 class Augment(Mechanism):
+    """Shifts and mirrors the training images at random."""
+
     padding: Annotated[int, Field(ge=0)] = 4
     """The width of the border in pixels, and so the furthest that an image is shifted."""
     flip: bool = True
@@ -28,6 +30,7 @@ class Augment(Mechanism):
     counts = ("steps augmented",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Attach the crop to the network's input."""
         if not any(isinstance(module, nn.Conv2d) for module in network.modules()):
             raise InputError(
                 f"augment shifts and mirrors images, and {network.network_name} has no "
@@ -43,6 +46,7 @@ class Augment(Mechanism):
         network.register_forward_pre_hook(self.crop)
 
     def change_batch(self, batch: Batch) -> Batch:
+        """Give the crop this step's seed."""
         self.crop.seed = int(self.random(self.steps).integers(2**62))
         self.count("steps augmented", self.padding > 0 or self.flip)
         return batch

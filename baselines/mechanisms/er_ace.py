@@ -20,6 +20,8 @@ from seqbench_baselines.ranges import Count, Positive
 
 
 class ErAce(Mechanism):
+    """Replays remembered examples, and keeps a new batch from pushing old classes away."""
+
     capacity: Count = 500
     """The number of trials that the memory holds."""
     cosine_scale: Positive | None = None
@@ -28,6 +30,7 @@ class ErAce(Mechanism):
     counts = ("trials replayed", "logits masked", "summed penalty")
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Make an empty memory, and the cosine classifier if it is asked for."""
         spec = self.spec
         self.seen = torch.zeros(spec.n_tasks, spec.n_classes, dtype=torch.bool, device=spec.device)
         self.memory = Memory(self.capacity)
@@ -42,6 +45,7 @@ class ErAce(Mechanism):
             head.register_forward_hook(_CosineLogits(self.cosine_scale))
 
     def change_batch(self, batch: Batch) -> Batch:
+        """Draw this step's batch from the memory, and offer it the new one."""
         random = self.random(self.steps)
         if len(self.memory):
             self.old, _ = self.memory.sample(len(batch), random)
@@ -50,6 +54,7 @@ class ErAce(Mechanism):
         return batch
 
     def change_loss(self, logits: Tensor, batch: Batch, loss: Tensor) -> Tensor:
+        """Leave the earlier classes that the batch lacks out of its cross-entropy."""
         present = torch.zeros_like(self.seen)
         present.view(-1).index_fill_(0, batch.tasks * self.spec.n_classes + batch.labels, True)
         self.seen |= present
@@ -60,11 +65,13 @@ class ErAce(Mechanism):
         return loss - F.cross_entropy(logits, batch.labels) + masked
 
     def penalty(self, network: Network, batch: Batch) -> Tensor | None:
+        """Return the cross-entropy of the replayed batch."""
         if self.old is None:
             return None
         return F.cross_entropy(network(self.old.images, self.old.tasks), self.old.labels)
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Drop the replayed batch, so that no checkpoint holds it."""
         self.old = None
 
 

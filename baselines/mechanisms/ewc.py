@@ -27,6 +27,8 @@ _LEAST_UNCERTAINTY = 1e-12
 
 
 class Ewc(Mechanism):
+    """Penalises changes to the weights that mattered to earlier stages."""
+
     relative_strength: NonNegative = 1.0
     """λ for the normalised and averaged importances."""
     strength: NonNegative | None = None
@@ -38,6 +40,7 @@ class Ewc(Mechanism):
     needs_boundaries = True
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Begin with no importances."""
         if self.strength is not None and self.relative_strength != type(self).relative_strength:
             raise InputError("ewc takes either strength or relative_strength. Keep one.")
         self.anchor: dict[str, Tensor] = {}
@@ -45,6 +48,7 @@ class Ewc(Mechanism):
         self.n_stages = 0
 
     def penalty(self, network: Network, batch: Batch) -> Tensor | None:
+        """Return the squared distance from the anchor, weighted by the importances."""
         terms = [
             (self.importance[name] * (weight - self.anchor[name]).square()).sum()
             for name, weight in _shared_weights(network).items()
@@ -56,6 +60,7 @@ class Ewc(Mechanism):
         return factor / 2 * torch.stack(terms).sum()
 
     def end_stage(self, network: Network, stage: Stage, shown: Shown) -> None:
+        """Add the stage's Fisher information to the importances, and move the anchor."""
         if not (weights := _shared_weights(network)):
             return
         n, random = min(self.samples, shown.n_trials), self.random(stage.number)

@@ -27,6 +27,8 @@ class _Synapses:
 
 
 class Si(Mechanism):
+    """Penalises changes to the weights whose movement lowered the loss in earlier stages."""
+
     strength: NonNegative = 0.1
     """c, the weight of the penalty."""
     damping: Positive = 0.1
@@ -36,6 +38,7 @@ class Si(Mechanism):
     needs_boundaries = True
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Begin with no importances."""
         self.synapses: dict[Tensor, _Synapses] = {}
         self.this_step: list[tuple[Tensor, Tensor, Tensor]] = []  # weight, its values, its gradient
         self.has_importances = False
@@ -57,12 +60,14 @@ class Si(Mechanism):
                 self.count("summed penalty", (pull * distance).sum() / 2)
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Add each weight's part in lowering the loss to its sum."""
         for weight, before, grad in self.this_step:
             self.synapses[weight].path_sum.addcmul_(grad, before - weight)
         self.this_step = []
 
     @torch.no_grad()
     def end_stage(self, network: Network, stage: Stage, shown: Shown) -> None:
+        """Turn the stage's sums into importances, and move the anchor."""
         for weight, own in self.synapses.items():
             own.importance.addcdiv_(own.path_sum, (weight - own.anchor).square() + self.damping)
             own.importance.clamp_(min=0)

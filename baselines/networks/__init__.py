@@ -29,6 +29,7 @@ KINDS = {"mastery": mastery_name, "resnet": resnet_name}  # in the id's own size
 
 
 def require_known(network: Any) -> None:
+    """Raise `InputError` unless this names a built-in network or can be a user's own."""
     names = ("reference", *KINDS, *NETWORKS)
     if not (
         callable(network) or (isinstance(network, str) and (":" in network or network in names))
@@ -40,6 +41,7 @@ def require_known(network: Any) -> None:
 
 
 def is_ours(network: Any) -> bool:
+    """Return whether this is the name of a built-in network."""
     return isinstance(network, str) and ":" not in network
 
 

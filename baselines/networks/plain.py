@@ -27,12 +27,14 @@ class Layer(nn.Module):
         self.n_outputs = form.outputs(len(linear.weight))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the layer's activations. A dense layer flattens a feature map first."""
         x = self.linear(x.permute(0, 2, 3, 1).flatten(1) if self.is_dense and x.ndim == 4 else x)
         x = self.activation(x if self.norm is None else self.norm(x))
         return x if self.dropout is None else self.dropout(x)
 
     @property
     def has_modes(self) -> bool:
+        """Whether the layer computes differently in training and in evaluation."""
         is_relu = type(self.activation) is nn.ReLU
         return self.dropout is not None or getattr(self.activation, "has_modes", not is_relu)
 

@@ -47,6 +47,7 @@ class Block(nn.Module):
         self.shortcut = nn.Sequential(*([] if same else _conv_norm(c_in, c_out, 1, stride, form)))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the block's output."""
         inner = self.relu1(self.norm1(self.conv1(x)))
         return self.relu2(self.norm2(self.conv2(inner)) + self.shortcut(x))
 
@@ -84,9 +85,11 @@ class ResNet(MultiHead):
         self.to(memory_format=backend.memory_format(spec.device))
 
     def features(self, images: Tensor) -> Tensor:
+        """Return the last feature map's mean over all positions."""
         pooled = self.blocks(self.stem(self.standardise(images))).mean((2, 3))
         return F.dropout(pooled, self._dropout, self.training) if self._dropout else pooled
 
     def find_units(self) -> list[Units]:
+        """Return the units between the two convolutions of each block."""
         blocks = [block for block in self.blocks if isinstance(block, Block)]
         return [Units([b.conv1], b.conv2, b.norm1, interleaved=True) for b in blocks]

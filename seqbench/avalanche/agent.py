@@ -34,7 +34,7 @@ _ADVICE = (
 
 
 def _refusing(method: Callable[..., None]) -> Callable[..., None]:
-    """A failure in Avalanche's code becomes a refusal. One in the user's keeps its traceback."""
+    """Turn a failure in Avalanche's code into a refusal. A user's error keeps its traceback."""
 
     @wraps(method)
     def guarded(agent: "StrategyAgent", *arguments: Any) -> None:
@@ -61,8 +61,9 @@ def _acts_between_experiences(plugin: Any) -> bool:
 
 
 class StrategyAgent:
-    """A stage is one experience of one epoch, and each of the scenario's batches one iteration.
+    """An agent that trains and answers with an Avalanche strategy.
 
+    A stage is one experience of one epoch, and each of the scenario's batches is one iteration.
     The strategy's `train_epochs` and `eval_every` have no effect. `replayed` counts the trials
     that its replay buffer added to batches.
     """
@@ -97,6 +98,7 @@ class StrategyAgent:
 
     @_refusing
     def begin_stage(self, stage: Stage) -> None:
+        """Start an experience, and let the model grow a head for each of the stage's tasks."""
         strategy = self.strategy
         strategy.is_training, strategy._eval_streams, strategy.dataloader = True, [], [None]
         strategy.model.train()
@@ -141,6 +143,7 @@ class StrategyAgent:
 
     @_refusing
     def learn(self, batch: Batch) -> None:
+        """Run one training iteration on the batch and on examples from the strategy's buffer."""
         tasks = batch.tasks.new_tensor(self._labelled(batch.tasks.tolist()))
         parts = [batch.images, batch.labels, tasks]
         self._seen.append(torch.stack(parts[1:]))
@@ -157,6 +160,7 @@ class StrategyAgent:
 
     @_refusing
     def end_stage(self, stage: Stage, shown: Shown) -> None:
+        """End the experience, giving the strategy's plugins the examples that were shown."""
         strategy = self.strategy
         strategy._after_training_epoch()
         self._stores.append(_Store(shown))
@@ -177,6 +181,7 @@ class StrategyAgent:
             strategy._after_training()
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the logits [N, T, classes] that the strategy's own evaluation would give."""
         n_classes = self._spec.n_classes
         try:
             return strategy_answer(self.strategy, images, self._labelled(tasks.tolist()), n_classes)
@@ -196,7 +201,7 @@ class StrategyAgent:
         return [self._labels.get(task, len(self._labels)) for task in tasks]
 
     def _announce(self, stage: Stage, tasks: list[int]) -> None:
-        """The stage's trials are not known yet. This stand-in tells models which heads to grow."""
+        """Enter a stand-in experience that tells the model which heads to grow."""
         pairs = product(range(self._spec.n_classes), tasks)
         self._enter(stage, self._too_early, *map(list, zip(*pairs, strict=True)))
 
@@ -210,7 +215,7 @@ class StrategyAgent:
         raise InputError(f"{self._name} reads an experience before it is trained on. {_ADVICE}")
 
     def _keep_buffers(self) -> None:
-        """Avalanche's buffers only point into an experience. Keep the images that they point to."""
+        """Keep the images that Avalanche's buffers point to, since the buffers hold only indices."""
         for store in self._stores:
             store.touched = {}
         for owner in (self.strategy, *self.strategy.plugins):

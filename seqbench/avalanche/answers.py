@@ -25,20 +25,20 @@ _HOOKS = (
 
 
 def is_own(owner: Any, method: str) -> bool:
-    """As against inherited from one of Avalanche's templates."""
+    """Return whether a method is not simply inherited from one of Avalanche's templates."""
     module = getattr(getattr(type(owner), method, None), "__module__", "avalanche.core")
     return not module.startswith(("avalanche.training.templates", "avalanche.core"))
 
 
 def answers_with_its_model(strategy: Any) -> bool:
-    """Some classify by class means, by prototypes, or through a layer that a plugin holds."""
+    """Return False for a strategy that classifies by class means, prototypes or a plugin."""
     plugins = [each for each in strategy.plugins if not isinstance(each, _BOOKKEEPING)]
     own = (is_own(strategy, name) for name in (*_STEPS, *(f"_{hook}" for hook in _HOOKS)))
     return not (any(own) or any(is_own(each, hook) for each in plugins for hook in _HOOKS))
 
 
 def strategy_answer(strategy: Any, images: Tensor, tasks: list[int], n_classes: int) -> Tensor:
-    """Logits [N, T, classes]. A task that has no head yet gets zeros."""
+    """Return logits [N, T, classes]. A task that has no head yet gets zeros."""
     if answers_with_its_model(strategy):
         return answer(strategy.model, images, tasks, n_classes)
     logits, on_host = images.new_zeros(len(images), len(tasks), n_classes), images.cpu()
@@ -69,7 +69,7 @@ class _Collect(SupervisedPlugin):
 
 @contextmanager
 def _quiet(strategy: Any) -> Iterator[list[Tensor]]:
-    """With no metrics, no loss and no growth of the model, and with the strategy put back after."""
+    """Switch off the strategy's metrics, loss and model growth, and restore them afterwards."""
     before, collect = dict(vars(strategy)), _Collect()
     strategy.plugins = [*(p for p in strategy.plugins if not isinstance(p, _BOOKKEEPING)), collect]
     strategy.model_adaptation = lambda model=None: model or strategy.model

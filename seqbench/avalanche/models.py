@@ -22,6 +22,7 @@ class TaskConditioned(MultiTaskModule):
         self.network.to(memory_format=torch.contiguous_format)
 
     def forward(self, x: Tensor, task_labels: Any = ...) -> Any:
+        """Return the logits for each image's own task label."""
         if task_labels is ...:
             if self.known_train_tasks_labels - {0}:
                 raise InputError(
@@ -35,26 +36,30 @@ class TaskConditioned(MultiTaskModule):
         return super().forward(x, task_labels)
 
     def forward_single_task(self, x: Tensor, task_label: int) -> Tensor:
+        """Return the logits for one task."""
         return self.network(x, torch.full((len(x),), task_label, device=x.device))
 
     def forward_all_tasks(self, x: Tensor) -> dict[int, Tensor]:
+        """Return the logits for each task that has been trained."""
         known = sorted(self.known_train_tasks_labels)
         return dict(zip(known, self.every_task(x, known).unbind(1), strict=True))
 
     def every_task(self, x: Tensor, tasks: list[int]) -> Tensor:
+        """Return the logits [N, T, classes] for these tasks."""
         if hasattr(self.network, "every_task"):
             return self.network.every_task(x, torch.tensor(tasks, device=x.device))
         return torch.stack([self.forward_single_task(x, task) for task in tasks], 1)
 
 
 def has_head(model: nn.Module, task: int) -> bool:
+    """Return whether the model can answer this task yet."""
     grows = isinstance(model, MultiTaskModule) and not isinstance(model, TaskConditioned)
     return not grows or task in model.known_train_tasks_labels  # type: ignore[operator]
 
 
 @torch.no_grad()
 def answer(model: nn.Module, images: Tensor, tasks: list[int], n_classes: int) -> Tensor:
-    """Logits [N, T, classes] in evaluation mode. A task that has no head yet gets zeros."""
+    """Return logits [N, T, classes] in evaluation mode. A task without a head gets zeros."""
     modes = {module: module.training for module in model.modules()}
     model.eval()
     try:

@@ -30,10 +30,12 @@ class CopySnapshots(SupervisedPlugin):
     # These hooks come just after the snapshots are taken, wherever the plugin stands in the list.
 
     def before_training_epoch(self, strategy: Any, **kwargs: Any) -> None:
+        """Copy the weights that the penalty pulls towards."""
         for plugin in _with_snapshots(strategy.plugins):
             _copy(plugin.ewc_data[0])
 
     def before_forward(self, strategy: Any, **kwargs: Any) -> None:
+        """Copy the weights as they are before the step."""
         for plugin in _with_snapshots(strategy.plugins):
             _copy(plugin.syn_data["old_theta"])
 
@@ -51,6 +53,7 @@ class KeepProportions(SupervisedPlugin):
     """Replaces Avalanche's default loader, which would oversample until all tasks are equal."""
 
     def before_training_exp(self, strategy: Any, **kwargs: Any) -> None:
+        """Replace the loader by one that shows each example once."""
         if isinstance(strategy.dataloader, TaskBalancedDataLoader):
             given = {name: kwargs[name] for name in _LOADER_OPTIONS if name in kwargs}
             options = strategy._obtain_common_dataloader_parameters(**{"shuffle": True} | given)
@@ -60,7 +63,7 @@ class KeepProportions(SupervisedPlugin):
 
 
 class MasteryCriterion(KeepProportions):
-    """Checks after each of the scenario's epochs, and ends the experience when its stage would end.
+    """Validates after each epoch of the scenario, and ends the experience when its stage ends.
 
     Give it the benchmark's scenario and seed, and the strategy enough `train_epochs`. `checks`
     and `mastered` have an entry for each experience trained.
@@ -76,6 +79,7 @@ class MasteryCriterion(KeepProportions):
         self.mastered: list[bool] = []
 
     def before_training_exp(self, strategy: Any, **kwargs: Any) -> None:
+        """Begin to count the trials of the experience's stage."""
         super().before_training_exp(strategy, **kwargs)
         self._stage = strategy.experience.current_experience + 1
         stages = self._plan.stages[self._stage - 1 : self._stage]
@@ -90,6 +94,7 @@ class MasteryCriterion(KeepProportions):
         self.checks.append([])
 
     def after_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
+        """Validate if an epoch of the scenario is over, and stop if the stage is."""
         self._spent += (strategy.mb_task_id.cpu().numpy()[:, None] == self._tasks).sum(0)
         checks = self.checks[-1]
         if self._spent.sum() >= (len(checks) + 1) * self._epoch_trials:
@@ -98,6 +103,7 @@ class MasteryCriterion(KeepProportions):
                 strategy.stop_training()
 
     def after_training_exp(self, strategy: Any, **kwargs: Any) -> None:
+        """Note whether the stage's tasks were mastered."""
         self.mastered.append(self._plan.outcome(self._stage, self.checks[-1]) == "done")
         # A stop in the last epoch leaves this set, and Avalanche would skip the next experience.
         strategy._stop_training = False

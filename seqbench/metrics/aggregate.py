@@ -17,10 +17,12 @@ from seqbench.records.record import Record
 
 
 def family(group: Group) -> Family:
+    """Return the family of the group's scenario."""
     return family_of(group.first)
 
 
 def headline(group: Group) -> Measure:
+    """Return the main metric of the group's scenario."""
     return family(group).measures[0]
 
 
@@ -31,14 +33,15 @@ def find_measure(group: Group, key: str) -> Measure:
 
 @lru_cache(1024)
 def scores(group: Group) -> list[dict[str, Any]]:
+    """Return the score of each of the group's runs."""
     return [score(record) for record in group.runs.values()]
 
 
 def values(group: Group, measure: Measure) -> list[float] | None:
-    """One for each run, or None if any run lacks it.
+    """Return the measure's value in each run, or None if any run lacks it.
 
-    A censored run's trials are fewer than finishing would take, and its accuracy matrix lacks its
-    hardest stage. Only a measure that says so counts such a run.
+    A run that did not finish has spent fewer trials than finishing would take, and its accuracy
+    matrix lacks its hardest stage. It counts only for a measure that says so.
     """
     if group.censored and not measure.at_cap_too:
         return None
@@ -47,7 +50,10 @@ def values(group: Group, measure: Measure) -> list[float] | None:
 
 
 def estimate(group: Group, measure: Measure, seeds: Collection[int] = ()) -> Interval | None:
-    """Over the given seeds, else all. Leaving a censored run's seed out does not give a mean."""
+    """Return the mean over the given seeds, or over all, with its interval.
+
+    If any run of the group lacks the measure there is no mean, even where its seed is left out.
+    """
     found = values(group, measure)
     if found is None:
         return None
@@ -56,7 +62,7 @@ def estimate(group: Group, measure: Measure, seeds: Collection[int] = ()) -> Int
 
 
 def change(a: Group, b: Group, measure: Measure) -> Interval | None:
-    """b / a for trials and b − a for the rest, paired on the seeds that both have."""
+    """Return b / a for trials and b − a for other measures, paired on the seeds that both have."""
     seeds = a.runs.keys() & b.runs.keys()
     if not seeds or a.censored + b.censored > a.only(seeds).censored + b.only(seeds).censored:
         return None
@@ -69,11 +75,15 @@ def change(a: Group, b: Group, measure: Measure) -> Interval | None:
 
 
 def stages_completed(group: Group) -> float:
+    """Return the mean number of stages that the runs completed."""
     return fmean(each["stages_completed"] for each in scores(group))
 
 
 def rank_key(group: Group) -> tuple[float, ...]:
-    """Lower is better: fewer censored runs, then more stages completed, then the headline."""
+    """Return a key that sorts the best group first.
+
+    Fewer unfinished runs come first, then more completed stages, then the better main metric.
+    """
     measure = headline(group)
     found = [each[measure.key] for each in scores(group)]
     worst = measure.sign * math.inf  # for a headline that is undefined
@@ -83,12 +93,13 @@ def rank_key(group: Group) -> tuple[float, ...]:
 
 
 def is_control(record: Record) -> bool:
+    """Return whether the run has the options of its family's control."""
     control = family_of(record).control
     return bool(control) and all(record.settings.get(k) == v for k, v in (control or {}).items())
 
 
 def controls(group: Group, groups: list[Group]) -> list[Group]:
-    """Any agent's runs that can be this group's control, first those with most of its seeds."""
+    """Return any agent's groups that can be this one's control, those with most seeds first."""
 
     def key(each: Group) -> tuple[object, ...]:
         record, known = each.first, registrations().get(each.first.scenario)
@@ -101,7 +112,7 @@ def controls(group: Group, groups: list[Group]) -> list[Group]:
 
 
 def gap(group: Group, groups: list[Group]) -> Interval | None:
-    """The headline against that of the same agent's control, paired by seed."""
+    """Return the main metric relative to that of the same agent's control, paired by seed."""
     if is_control(group.first) or not family(group).control:
         return None
     own = [each for each in controls(group, groups) if each.identity == group.identity]

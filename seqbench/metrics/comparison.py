@@ -44,9 +44,13 @@ def assert_no_regression(
 
 
 def pairs(a: Runs, b: Runs, whole: bool, every: bool = False) -> list[Pair]:
-    """With `whole`, b must have a counterpart of every run of a, under the same rules.
+    """Return the groups of two sets of runs that can be compared with each other.
 
-    With `every`, each group meets each under the same rules, and a may have more than b needs.
+    Args:
+        a: The first set of runs.
+        b: The second set of runs.
+        whole: Whether `b` must have a counterpart of every run of `a`.
+        every: Whether each group meets every group with the same scenario, options and data.
     """
     left, right = grouped(load_all(a)), grouped(load_all(b))
     for group in (*left, *right):
@@ -85,7 +89,7 @@ def _crossed(left: list[Group], right: list[Group], key: Callable[[Group], objec
 
 
 def _fitting(left: list[Group], right: list[Group], whole: bool) -> list[Pair]:
-    """Like with like, and many with many under rules where that leaves no pair."""
+    """Pair each group with its counterpart, and the rest with all that share their rules."""
     found = [(a, b) for a in left if (b := _counterpart(a, left, right, whole))]
     if whole:
         return found
@@ -133,6 +137,8 @@ def _why_none(left: list[Group], right: list[Group], fitting: list[Pair]) -> str
 
 
 def describe(a: Group, b: Group) -> dict[str, Any]:
+    """Return a pair's means and differences as plain JSON values."""
+
     def plain(interval: Interval | None) -> dict[str, Any] | None:
         return interval._asdict() if interval else None
 
@@ -160,7 +166,7 @@ def describe(a: Group, b: Group) -> dict[str, Any]:
 
 
 def regressions(matched: list[Pair], tolerance: float, metrics: str | Iterable[str]) -> list[str]:
-    """A line for each way in which a pair's second group is worse."""
+    """Return a line for each way in which a pair's second group is worse than its first."""
     if not isinstance(tolerance, Real) or not 0 <= tolerance <= sys.float_info.max:
         raise InputError(f"The tolerance must be a number from 0 up, not {tolerance!r}.")
     many = isinstance(metrics, Iterable) and not isinstance(metrics, str)

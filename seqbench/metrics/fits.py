@@ -11,7 +11,7 @@ _LEAST_SKILL = 0.1  # α below this is an accuracy under 55% at the start: nothi
 
 
 def log_log_slope(x: ArrayLike, y: ArrayLike) -> float | None:
-    """The least-squares slope of log y on log x. None without two different x."""
+    """Return the least-squares slope of log y on log x, or None if all x are equal."""
     xs, ys = finite_array(x, "x", 1), finite_array(y, "y", 1)
     if len(xs) != len(ys) or (xs <= 0).any() or (ys <= 0).any():
         raise InputError("x and y must be equally many positive numbers.")
@@ -22,9 +22,10 @@ def log_log_slope(x: ArrayLike, y: ArrayLike) -> float | None:
 
 
 def forgetting_rate(accuracies: ArrayLike) -> float | None:
-    """β ≥ 0 of the least-squares fit of 0.5 + 0.5·α·exp(−βt) to accuracies at t = 0, 1, 2, ….
+    """Return β ≥ 0 of the fit of 0.5 + 0.5·α·exp(−βt) to the accuracies at t = 0, 1, 2, ….
 
-    None if there is nothing to forget. A fall to chance within one step gives the cap, 7.
+    The fit is by least squares. The result is None if there is nothing to forget. A fall to chance
+    within one step gives the highest value, 7.
     """
     skill = 2 * finite_array(accuracies, "accuracies", 1) - 1
     if len(skill) < 2:

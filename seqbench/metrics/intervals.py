@@ -29,7 +29,10 @@ class Interval(NamedTuple):
 
 
 def mean_interval(values: ArrayLike, geometric: bool = False) -> Interval:
-    """The mean of one value per run, with its 95% t interval; on logs if `geometric`."""
+    """Return the mean of one value per run, with its 95% t interval.
+
+    With `geometric`, both are computed on the logarithms of the values.
+    """
     from scipy.special import stdtrit  # slow to import, and scoring one run needs none
 
     numbers = finite_array(values, "values", 1)
@@ -44,7 +47,7 @@ def mean_interval(values: ArrayLike, geometric: bool = False) -> Interval:
 
 
 def paired_interval(a: ArrayLike, b: ArrayLike, geometric: bool = False) -> Interval:
-    """Of b − a, or of b / a if `geometric`, for values that are paired by their place."""
+    """Return the mean and interval of b − a, or of b / a if `geometric`, paired by position."""
     first, second = finite_array(a, "a", 1), finite_array(b, "b", 1)
     if len(first) != len(second) or (geometric and (first <= 0).any()):
         raise InputError("a and b must be equally many numbers, and for a ratio positive.")

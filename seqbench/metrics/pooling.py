@@ -6,6 +6,8 @@ from seqbench.records.observations import Observations
 
 
 class Pooled(NamedTuple):
+    """The accuracy and the mean loss over the images of several tasks."""
+
     accuracy: float
     loss: float
 

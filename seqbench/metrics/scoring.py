@@ -33,7 +33,7 @@ class _MissingScore(InputError, KeyError):
 
 
 def own_family(record: Record) -> Family | None:
-    """The family that made the record, if it is installed. Another package's namesake is not."""
+    """Return the family that made the record, or None if its package is not installed."""
     known = registrations().get(record.scenario)
     if known and (known.family.name, known.package) == (record.family, record.package):
         return known.family
@@ -58,7 +58,7 @@ def family_of(record: Record) -> Family:
 
 
 def absence(record: Record) -> str | None:
-    """What to say if the record's family is not installed."""
+    """Return a notice if the record's family is not installed, and otherwise None."""
     if own_family(record):
         return None
     advice = "Install it, or name its file with --import."
@@ -67,7 +67,7 @@ def absence(record: Record) -> str | None:
 
 
 def score(record: Record) -> Scores:
-    """A record's metrics as plain JSON values. docs/metrics.md lists the keys."""
+    """Return a run's metrics as plain JSON values. docs/metrics.md lists the keys."""
     if not isinstance(record, Record):
         raise InputError(f"score takes a record, not a {type(record).__name__}. Use load(folder).")
     family, seen, stages = family_of(record), record.observations, record.observations.stages
@@ -99,7 +99,7 @@ def score(record: Record) -> Scores:
 
 
 def _as_json(scores: Any, record: Record) -> Scores:
-    """NumPy's numbers become Python's, and what is not finite None."""
+    """Return the scores with Python's numbers for NumPy's, and None for what is not finite."""
     try:
         text = json.dumps(dict(scores), default=lambda value: value.tolist())
     except (AttributeError, TypeError, ValueError):

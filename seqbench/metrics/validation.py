@@ -8,13 +8,13 @@ from seqbench.records.groups import Group
 
 
 def validation_key(key: str) -> str:
-    """validation_loss for test_loss, and validation_average_accuracy for average_accuracy."""
+    """Return the name of a score's validation counterpart, such as validation_loss."""
     words = ["validation" if word == "test" else word for word in key.split("_")]
     return "_".join(words if "validation" in words else ["validation", *words])
 
 
 def validation_estimate(group: Group, measure: Measure) -> Interval | None:
-    """Censoring leaves it undefined wherever it leaves the test's mean so."""
+    """Return the measure's mean on the validation split, or None if the test has no mean."""
     if group.censored and not measure.at_cap_too:
         return None
     family = aggregate.family(group)

@@ -69,7 +69,7 @@ def _tables(matched: Sequence[Pair], metrics: Sequence[str]) -> list[Table]:
         if block[1:]:
             tables += [_many(block, side, each) for each in measures or [aggregate.headline(one)]]
         else:
-            tables.append(_pair(*block[0]))
+            tables.append(_pair(*block[0], measures))
     return tables
 
 
@@ -91,10 +91,11 @@ def _caveats(group: Group, among: Sequence[Group]) -> str:
     return marks(group, among) + (f" ({censoring(group)})" if group.censored else "")
 
 
-def _pair(a: Group, b: Group) -> Table:
+def _pair(a: Group, b: Group, asked: Sequence[Measure]) -> Table:
     seeds, family = a.runs.keys() & b.runs.keys(), aggregate.family(a)
     sides = [f"{n}: {naming.title(g)}{_caveats(g, (a, b))}" for n, g in (("A", a), ("B", b))]
-    rows = [[measure_name(family, measure), *_cells(a, b, measure)] for measure in family.measures]
+    shown = {measure.key: measure for measure in (*family.measures, *asked)}.values()
+    rows = [[measure_name(family, measure), *_cells(a, b, measure)] for measure in shown]
     paired = f"{len(seeds)} seeds" if len(seeds) > 1 else "1 seed"
     in_a, in_b = (family.caveats(group.only(seeds)) for group in (a, b))
     caveats = [f"{name.capitalize()}, {in_a[name]} in A and {in_b[name]} in B." for name in in_a]

@@ -4,9 +4,10 @@ import pytest
 import torch
 from avalanche.benchmarks import nc_benchmark
 from avalanche.evaluation.metrics import accuracy_metrics, bwt_metrics, forgetting_metrics
-from avalanche.models import MTSimpleMLP, SimpleMLP
+from avalanche.models import MTSimpleMLP
 from avalanche.training import Naive
 from avalanche.training.plugins import EvaluationPlugin
+from torch import nn
 
 import seqbench
 from benchmarks.agreement import as_dataset
@@ -65,8 +66,9 @@ def test_the_matrix_and_its_metrics_are_avalanches(scenario_id):
             results.append(self.strategy.eval(tests[: stage.number]))
 
     def agent(spec, seed):
-        size = {"input_size": 3 * 32 * 32, "hidden_size": 32}
-        model = MTSimpleMLP(**size) if spec.n_tasks > 1 else SimpleMLP(spec.n_classes, **size)
+        n = 3 * 32 * 32
+        linear = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(n), nn.Linear(n, spec.n_classes))
+        model = MTSimpleMLP(n, hidden_size=32) if spec.n_tasks > 1 else linear
         kinds = accuracy_metrics, forgetting_metrics, bwt_metrics
         metrics = [kind(experience=True, stream=True) for kind in kinds]
         optimiser = torch.optim.Adam(model.parameters())

@@ -130,7 +130,7 @@ def test_a_guard_that_could_not_fail_is_refused():
         "no counterpart": (runs(1), seqbench.run(tiny(), Means)),
         "undefined": (runs(NEVER), runs(NEVER)),
         "facilitation is undefined": (runs(1), runs(1), 0, ["facilitation"]),
-        "Did you mean 'total_trials'": (runs(1), runs(1), 0, "trials"),
+        "Did you mean '[a-z]+_trials'": (runs(1), runs(1), 0, "trials"),
         "tolerance": (runs(1), runs(1), math.nan),
         "No runs": ([], []),
         "two different runs": (runs(1) + runs(2), runs(1)),

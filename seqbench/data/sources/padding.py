@@ -16,14 +16,11 @@ def padded(source: Source, width: int) -> Source:
 
     The data keeps its fingerprint, which identifies the images that were read.
     """
-    load: Any = partial(_load_padded, source.load, width)
-    pinned = source.pinned and partial(_load_padded, source.pinned, width)
-    return replace(source, load=load, pinned=pinned, describe=None)
+    return replace(source, load=partial(_load_padded, source.load, width), describe=None)
 
 
-def _load_padded(load: Callable[[Any], Data | None], width: int, options: Any) -> Data | None:
-    if (data := load(options)) is None:
-        return None
+def _load_padded(load: Callable[[Any], Data], width: int, options: Any) -> Data:
+    data = load(options)
     border = [(0, 0), (0, 0), (width, width), (width, width)]
     splits = {
         name: Split(np.pad(split.pixels, border), split.labels)

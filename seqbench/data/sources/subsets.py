@@ -16,7 +16,7 @@ _HELD_OUT = 0.15  # the most that a split which must be carved out takes
 
 
 def sorted_by_content(split: Split) -> Split:
-    """The same split whatever the order in which its images were given."""
+    """Return the split in an order that does not depend on the order of its images."""
     keys = [
         hashlib.sha256(image.tobytes() + labels.tobytes()).digest()
         for image, labels in zip(split.pixels, split.labels.astype("<i8"), strict=True)
@@ -25,7 +25,7 @@ def sorted_by_content(split: Split) -> Split:
 
 
 def _stratified(strata: NDArray[np.integer], random: KeyedRandom) -> Rows:
-    """A shuffle in which every stretch has about the whole's share of each stratum."""
+    """Return a shuffle in which every stretch has about each stratum's overall share."""
     shuffled = random.permutations(len(strata))
     progress = np.empty(len(strata))
     for stratum in np.unique(strata):
@@ -35,7 +35,7 @@ def _stratified(strata: NDArray[np.integer], random: KeyedRandom) -> Rows:
 
 
 def _strata(labels: NDArray[np.integer]) -> NDArray[np.integer]:
-    """Each image's class, or with several attributes the rarest answer that it has."""
+    """Return each image's class, or with several attributes its rarest answer."""
     if labels.shape[1] == 1:
         return labels[:, 0]
     present = labels.sum(0, dtype=np.int64)
@@ -80,6 +80,7 @@ def choose_rows(
 def take_rows(
     given: dict[str, Split], rows: dict[str, Rows], classes: tuple[str, ...] | None
 ) -> dict[str, Split]:
+    """Return the splits with these rows, and warn if a held-out split lacks a class."""
     pool = given["train"]
     chosen = {name: given.get(name, pool).take(own) for name, own in rows.items()}
     for name in ("validation", "test"):
@@ -95,7 +96,7 @@ def take_rows(
 def _keep_every_class(
     rows: dict[str, Rows], carved: list[str], unused: Rows, labels: NDArray[np.integer]
 ) -> None:
-    """A class that training lacks takes the place of the last image of the largest class."""
+    """Give training an image of each class that it lacks, in place of one of the largest class."""
     every = np.unique(labels)
     for label in np.setdiff1d(every, labels[rows["train"]]):
         others = np.concatenate([unused, *(rows[name] for name in carved)])

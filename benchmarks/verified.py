@@ -1,0 +1,111 @@
+"""Sets our stored runs of two published protocols beside the figures in their papers."""
+
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from seqbench.metrics import aggregate
+from seqbench.records.groups import Group
+
+Groups = dict[str, Group]
+Rows = list[list[str]]
+
+_MOST_POINTS, _MOST_DEVIATIONS = 3, 2  # a cell that is further off by both is marked
+_MNIST = (
+    "Stream-SplitTask-MNIST-Paper-v0",
+    "Stream-SplitDomain-MNIST-Paper-v0",
+    "Stream-Split-MNIST-Paper-v1",
+)
+_CIFAR = "Stream-OnlineSplit-CIFAR10-Paper-v0"
+
+
+@dataclass(frozen=True)
+class Published:
+    """A published final accuracy in percent, with its standard deviation where that is known."""
+
+    mean: float
+    deviation: float | None = None
+
+    def is_missed_by(self, ours: float) -> bool:
+        """Return whether our mean is too far from this figure to be taken as the same."""
+        return abs(ours - self.mean) > max(_MOST_POINTS, _MOST_DEVIATIONS * (self.deviation or 0))
+
+    def __str__(self) -> str:
+        if self.deviation is None:
+            return f"{self.mean:.1f}"
+        return f"{self.mean:.2f} ± {self.deviation:.2f}"
+
+
+def _same(runs: str) -> list[str]:
+    return [runs] * len(_MNIST)
+
+
+# For each method: how our runs are labelled after the scenario id, and the paper's figures.
+_HSU = {
+    "Adam": (_same(", sequential"), [(93.46, 2.01), (55.16, 1.38), (19.71, 0.08)]),
+    "SGD": (
+        _same(", sequential lr=0.01 momentum=0.0 optimiser=sgd"),
+        [(97.98, 0.09), (63.20, 0.35), (19.46, 0.04)],
+    ),
+    "online EWC": (
+        [f", ewc strength={each}.0" for each in (800, 1400, 200)],
+        [(98.04, 1.10), (57.33, 1.44), (19.77, 0.04)],
+    ),
+    "SI": (
+        [f", si strength={each}.0" for each in (300, 3000, 600)],
+        [(98.56, 0.49), (64.76, 3.09), (19.67, 0.09)],
+    ),
+    "replay, 1,100 images": (
+        _same(", replay capacity=1100"),
+        [(99.40, 0.08), (95.16, 0.49), (90.78, 0.85)],
+    ),
+    "replay, 4,400 images": (
+        _same(", replay capacity=4400"),
+        [(99.57, 0.07), (97.11, 0.34), (95.59, 0.49)],
+    ),
+    "joint training": (
+        _same(" control=joint, sequential"),
+        [(99.52, 0.16), (98.59, 0.15), (97.53, 0.30)],
+    ),
+}
+_CACCIA = {
+    "replay": (", replay capacity=1000 lr=0.2", 38.7),
+    "replay, augmented": (", replay+augment lr=0.02 replay.capacity=1000", 49.4),
+    "ER-ACE": (", er-ace capacity=1000 cosine_scale=10.0", 52.2),
+    "ER-ACE, augmented": (
+        ", er-ace+augment er-ace.capacity=1000 er-ace.cosine_scale=10.0 lr=0.01",
+        53.7,
+    ),
+    "DER++, augmented": (
+        ", derpp+augment derpp.alpha=0.25 derpp.beta=1.0 derpp.capacity=1000 lr=0.01",
+        53.2,
+    ),
+    "all classes at once": (" control=joint, sequential lr=0.01", 60.8),
+}
+
+
+def _cells(group: Group, published: Published) -> list[str]:
+    """Return our mean with its standard deviation over the seeds, and the published figure."""
+    values = [100 * each["final_accuracy"] for each in aggregate.scores(group)]
+    digits = 1 if published.deviation is None else 2
+    ours = f"{fmean(values):.{digits}f} ± {stdev(values):.{digits}f}"
+    return [f"**{ours}**" if published.is_missed_by(fmean(values)) else ours, str(published)]
+
+
+def split_mnist(groups: Groups) -> Rows:
+    """Return the table of Hsu and others beside ours, header first."""
+    kinds = ("task", "domain", "class")
+    rows = [["method", *(f"{kind}: {side}" for kind in kinds for side in ("ours", "paper"))]]
+    for method, (labels, figures) in _HSU.items():
+        rows.append([method])
+        for scenario, label, figure in zip(_MNIST, labels, figures, strict=True):
+            rows[-1] += _cells(groups[scenario + label], Published(*figure))
+    return rows
+
+
+def one_pass(groups: Groups) -> Rows:
+    """Return the table of Caccia and others beside ours, header first."""
+    rows = [["method", "ours", "published", "seeds"]]
+    for method, (label, figure) in _CACCIA.items():
+        group = groups[_CIFAR + label]
+        rows.append([method, *_cells(group, Published(figure)), str(len(group.runs))])
+    return rows
