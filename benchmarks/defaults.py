@@ -54,7 +54,7 @@ _PATH = (
 )
 _SPLIT = (
     _IMAGES | {"tasks": 2, "train_size": 2_000, "epochs": 1},
-    _IMAGES | {"tasks": 5, "train_size": 3_000, "epochs": 4, "validation_size": 50},
+    _IMAGES | {"tasks": 5, "train_size": 3_000, "epochs": 4, "validation_size": 500},
 )
 SHORTENED: dict[str, Sequence[Options]] = {  # the options of the short and the longer run
     "Mastery-Color-Small-v1": _mastery("magenta,blue", 20, (0.8, 0.95)),

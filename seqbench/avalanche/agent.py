@@ -215,7 +215,7 @@ class StrategyAgent:
         raise InputError(f"{self._name} reads an experience before it is trained on. {_ADVICE}")
 
     def _keep_buffers(self) -> None:
-        """Keep the images that Avalanche's buffers point to, since the buffers hold only indices."""
+        """Keep the images that Avalanche's buffers point to, since those hold only indices."""
         for store in self._stores:
             store.touched = {}
         for owner in (self.strategy, *self.strategy.plugins):
