@@ -34,7 +34,10 @@ def test_a_stored_record_opens_whole_and_has_its_stored_score(name):
     assert contains(
         record.model_dump(), json.loads((HERE / name / "record.json").read_text()) | {"format": 3}
     )
-    assert contains(seqbench.score(record), json.loads((HERE / name / "score.json").read_text()))
+    score = json.loads((HERE / name / "score.json").read_text())
+    if record.family == "short-stream":  # whose matrix was in the record, but not in the score
+        assert score.pop("accuracy_matrix") is None
+    assert contains(seqbench.score(record), score)
 
 
 def test_a_stored_checkpoint_is_resumed(tmp_path, caplog):
