@@ -19,6 +19,7 @@ from torch.testing import assert_close
 
 from seqbench_baselines import networks
 from seqbench_baselines.networks.architecture import PLAIN, Architecture, CRelu
+from seqbench_baselines.networks.fast import conv
 from seqbench_baselines.networks.fast.conv import FastConv2d
 from seqbench_baselines.networks.fast.direct import Direct
 from seqbench_baselines.networks.fast.winograd import Winograd
@@ -39,6 +40,8 @@ OURS = [
     (7, 32, 8, 8, 38, 3, 2, 1),
     (50, 76, 4, 4, 64, 3, 1, 1),
     (7, 32, 8, 8, 64, 1, 2, 0),
+    (3, 40, 16, 16, 80, 3, 2, 1),
+    (4, 80, 8, 8, 80, 3, 1, 1),
 ]
 
 
@@ -48,6 +51,16 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def kernel_at_every_shape(request, monkeypatch):
+    """Test the kernels also at the shapes that this processor leaves to torch."""
+    if "left_to_torch" not in request.node.name:
+        monkeypatch.setattr(conv, "_beats_torch", lambda *_: True)
+    conv._plan.cache_clear()
+    yield
+    conv._plan.cache_clear()
 
 
 @st.composite
@@ -80,7 +93,7 @@ def make(shape=(3, 5, 9, 7, 11, 4, 2, 1), kind=FastConv2d, **options):
 
 
 def used_kernel(output):
-    return output.grad_fn.name() == "_ConvolutionBackward"
+    return output.grad_fn.name() == "ConvolutionBackward"
 
 
 def results(layer, x, grad=None):

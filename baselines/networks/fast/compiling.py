@@ -12,10 +12,11 @@ _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent
 
 
 def kernel(*constants: int, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Name the constants that a closure is compiled for, so that each has a file of its own.
+    """Return a decorator that compiles a function with numba and keeps the result on disk.
 
-    numba numbers a function's variants without a lock: processes that compile at once could swap
-    them.
+    Give the constants that a closure is compiled for, so that each variant has a file of its own.
+    numba numbers a function's variants without a lock, so processes that compile at the same time
+    could otherwise swap them.
     """
 
     def compiled(function: Callable[..., Any]) -> Any:

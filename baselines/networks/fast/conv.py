@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from seqbench_baselines.networks.fast import fallback
 from seqbench_baselines.networks.fast.direct import Direct
+from seqbench_baselines.networks.fast.simd import LANES
 from seqbench_baselines.networks.fast.winograd import Winograd
 
-_MOST_WEIGHTS = 50_000  # beyond about this many, torch's own convolution is as fast
 _NO_BIAS = np.zeros(0, np.float32)
 
 
@@ -27,11 +27,12 @@ class FastConv2d(nn.Conv2d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the convolution of the images [N, C, H, W]."""
         if self.padding_mode != "zeros":
             return super().forward(input)
         weight, bias = self.weight, self.bias  # a parametrisation runs each time one is read
         if plan := self._choose_kernel(input, weight, bias):
-            return _Convolution.apply(input, weight, bias, plan, self.stride, self.padding)
+            return Convolution.apply(input, weight, bias, plan, self.stride, self.padding)
         return F.conv2d(input, weight, bias, self.stride, self.padding, self.dilation, self.groups)
 
     def _choose_kernel(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Direct | None:
@@ -60,12 +61,27 @@ def _plan(image: torch.Size, weight: torch.Size, stride: Any, padding: Any) -> D
         and height + 2 * padding[0] >= k_height
         and width + 2 * padding[1] >= k_width
     )
-    if not (is_valid and weight.numel() <= _MOST_WEIGHTS):
+    if not is_valid:
         return None
     shapes = (height, width, c_in), (c_out, k_height, k_width, c_in)
-    if Winograd.suits(*shapes, stride, padding):
-        return Winograd(*shapes)
-    return Direct(*shapes, stride, padding)
+    is_winograd = Winograd.suits(*shapes, stride, padding)
+    if not _beats_torch(image, weight, stride, is_winograd):
+        return None
+    return Winograd(*shapes) if is_winograd else Direct(*shapes, stride, padding)
+
+
+def _beats_torch(image: torch.Size, weight: torch.Size, stride: Any, is_winograd: bool) -> bool:
+    """Return whether our kernel is the faster one, by what `benchmarks.kernels` has measured."""
+    if LANES < 16:
+        return weight.numel() <= 50_000
+    # With AVX-512, torch's own convolution is nearer to the processor's limit.
+    (channels, height, width), n_filters = image, weight[0]
+    if not is_winograd:
+        if stride == (1, 1) and channels >= 16:
+            return False
+        if n_filters <= 16 and height * width > 512 * stride[0] * stride[1]:
+            return False
+    return weight.numel() <= 120_000
 
 
 def _has_channels_last(tensor: Tensor) -> bool:
@@ -82,9 +98,12 @@ def _tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array.transpose(0, 3, 1, 2))
 
 
-class _Convolution(torch.autograd.Function):
+class Convolution(torch.autograd.Function):
+    """Runs a kernel under autograd: `apply(x, weight, bias, kernel, stride, padding)`."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+        """Return the kernel's output, with the channels last."""
         ctx.plan, ctx.stride, ctx.padding = settings
         ctx.save_for_backward(x, weight)
         biases = _NO_BIAS if bias is None else bias.numpy(force=True)
@@ -92,6 +111,7 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients from the kernel, or from torch if they are differentiated again."""
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = needed = ctx.needs_input_grad[:3]
         if not fallback.may_run_backward(grad, x, weight):

@@ -1,4 +1,4 @@
-"""float32 and bfloat16 arrays in one kernel. NumPy has no bfloat16, so it is held as int16."""
+"""Lets one kernel work on float32 and bfloat16. NumPy has no bfloat16, so it is held as int16."""
 
 from typing import Any
 
@@ -13,13 +13,14 @@ _BITS = ir.IntType(32)
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
+    """Return a NumPy view of the tensor, in which bfloat16 appears as int16."""
     plain = tensor.detach()
     return (plain.view(torch.int16) if plain.dtype == torch.bfloat16 else plain).numpy()
 
 
 @intrinsic
 def read(_: Any, stored: Any) -> Any:
-    """An element of such an array, as float32."""
+    """Return an element of an array from `as_array` as a float32."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         if stored == types.float32:
@@ -31,7 +32,7 @@ def read(_: Any, stored: Any) -> Any:
 
 @intrinsic
 def stored_as(_: Any, array: Any, value: Any) -> Any:
-    """A float32 as an element of this array, rounded to the nearest."""
+    """Return a float32 rounded to the nearest value that this array can hold."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         if array.dtype == types.float32:

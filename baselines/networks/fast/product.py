@@ -1,5 +1,6 @@
 """A float32 matrix product for numba, whose factors and result lie anywhere in flat arrays."""
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -9,8 +10,10 @@ from numba.extending import intrinsic, register_jitable
 
 from seqbench_baselines.networks.fast.simd import FUSE, LANES, repeated
 
-# A tile of sums stays in registers: 12 of AVX2's 16, 24 of NEON's 32, and 8 of AVX-512's 32.
-_ROWS, _COLUMNS = 8 if LANES == 16 else 6, 16
+# A tile of sums stays in registers. Each of its rows has one vector of 16 columns, which takes 12
+# of AVX2's 16 registers and 24 of NEON's 32. AVX-512 has room for three vectors in each row.
+_COLUMNS = 16
+_ROWS, _MOST_VECTORS = (8, 3) if LANES == 16 else (6, 1)
 _VECTOR = ir.VectorType(ir.FloatType(), _COLUMNS)
 _LANE_NUMBERS = ir.VectorType(cgutils.int32_t, _COLUMNS)(list(range(_COLUMNS)))
 
@@ -32,12 +35,22 @@ def multiply(
     assert (len(steps) - 1) * width + reach <= len(b) and c_rows[len(rows) - 1] + reach <= len(c)
     assert len(bias) == 0 or reach <= len(bias)
     # The last columns come first, because a tile that is too wide writes into the next row.
-    for j in range(reach - _COLUMNS, -1, -_COLUMNS):
+    left = reach // _COLUMNS
+    while left:
+        vectors = math.ceil(left / math.ceil(left / _MOST_VECTORS))  # as equal as they can be
+        left -= vectors
+        j = left * _COLUMNS
         for i in range(0, len(rows), _ROWS):
-            _tile(a, rows, steps, b, width, c, c_rows, bias, i, j)  # type: ignore[call-arg]
+            # numba needs the number of vectors as a constant.
+            if vectors == 1:
+                _tile(a, rows, steps, b, width, c, c_rows, bias, i, j, 1)  # type: ignore[call-arg]
+            elif vectors == 2:
+                _tile(a, rows, steps, b, width, c, c_rows, bias, i, j, 2)  # type: ignore[call-arg]
+            else:
+                _tile(a, rows, steps, b, width, c, c_rows, bias, i, j, 3)  # type: ignore[call-arg]
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def _tile(
     _: Any,
     a: Any,
@@ -50,20 +63,22 @@ def _tile(
     bias: Any,
     i: Any,
     j: Any,
+    vectors: Any,
 ) -> Any:
     """Do the work of `multiply` for the tile that begins at row i and column j."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         a, rows, steps, b, width, c, c_rows, bias, i, j = (
             context.make_array(kind)(context, builder, arg) if kind != types.intp else arg
-            for kind, arg in zip(signature.args, args, strict=True)
+            for kind, arg in zip(signature.args[:-1], args[:-1], strict=True)
         )
+        columns = [builder.add(j, j.type(n * _COLUMNS)) for n in range(vectors.literal_value)]
 
         def item(pointer: Any, at: Any) -> Any:
             return builder.load(builder.gep(pointer, [at]))
 
-        def vector_at(array: Any, at: Any) -> Any:
-            pointer = builder.gep(builder.gep(array.data, [j]), [at])
+        def vector_at(array: Any, at: Any, column: Any) -> Any:
+            pointer = builder.gep(builder.gep(array.data, [column]), [at])
             return builder.bitcast(pointer, _VECTOR.as_pointer())
 
         # A row past the last repeats the tile's first row, and is not stored.
@@ -73,24 +88,33 @@ def _tile(
             builder.gep(a.data, [item(rows.data, builder.select(is_row, n, i))])
             for n, is_row in zip(numbers, exists, strict=True)
         ]
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_ROWS)]
+        sums = [
+            [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in columns] for _ in starts
+        ]
         with cgutils.for_range(builder, steps.nitems) as loop:
-            step = item(steps.data, loop.index)
-            right = builder.load(vector_at(b, builder.mul(loop.index, width)), align=4)
-            for start, total in zip(starts, sums, strict=True):
+            step, b_row = item(steps.data, loop.index), builder.mul(loop.index, width)
+            rights = [builder.load(vector_at(b, b_row, column), align=4) for column in columns]
+            for start, totals in zip(starts, sums, strict=True):
                 left = repeated(builder, item(start, step), _COLUMNS)
-                term = builder.fmul(left, right, flags=FUSE)
-                builder.store(builder.fadd(builder.load(total), term, flags=FUSE), total)
+                for right, total in zip(rights, totals, strict=True):
+                    term = builder.fmul(left, right, flags=FUSE)
+                    builder.store(builder.fadd(builder.load(total), term, flags=FUSE), total)
 
-        n_columns = builder.trunc(builder.sub(width, j), cgutils.int32_t)
-        is_column = builder.icmp_signed("<", _LANE_NUMBERS, repeated(builder, n_columns, _COLUMNS))
+        def lanes_within_width(column: Any) -> Any:
+            count = builder.trunc(builder.sub(width, column), cgutils.int32_t)
+            return builder.icmp_signed("<", _LANE_NUMBERS, repeated(builder, count, _COLUMNS))
+
+        masks = [*map(lanes_within_width, columns)]
         has_bias = cgutils.is_not_null(builder, bias.nitems)
-        for n, is_row, total in zip(numbers, exists, sums, strict=True):
+        for n, is_row, totals in zip(numbers, exists, sums, strict=True):
             with builder.if_then(is_row, likely=True):
-                target = vector_at(c, item(c_rows.data, n))
-                before = builder.select(has_bias, vector_at(bias, i.type(0)), target)
-                added = builder.select(is_column, builder.load(total), _VECTOR(None))
-                builder.store(builder.fadd(builder.load(before, align=4), added), target, align=4)
+                c_row = item(c_rows.data, n)
+                for column, mask, total in zip(columns, masks, totals, strict=True):
+                    target = vector_at(c, c_row, column)
+                    before = builder.select(has_bias, vector_at(bias, i.type(0), column), target)
+                    added = builder.select(mask, builder.load(total), _VECTOR(None))
+                    result = builder.fadd(builder.load(before, align=4), added)
+                    builder.store(result, target, align=4)
 
     size = types.intp
-    return types.void(a, rows, steps, b, size, c, c_rows, bias, size, size), build
+    return types.void(a, rows, steps, b, size, c, c_rows, bias, size, size, vectors), build

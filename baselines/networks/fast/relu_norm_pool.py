@@ -147,7 +147,7 @@ def _by_torch(x: Tensor, weight: Tensor, offset: Tensor, sign: Tensor) -> tuple[
 def conv_relu_norm_pool(
     x: Tensor, weight: Tensor, offset: Tensor, norm: nn.BatchNorm2d, tap: nn.Module
 ) -> Tensor:
-    """`max_pool2d(norm(relu(conv2d(x, weight, padding=1) + offset)), 2)`.
+    """Return `max_pool2d(norm(relu(conv2d(x, weight, padding=1) + offset)), 2)`.
 
     The offset is [C], or [N, C] for one per image. `tap` is shown the pooled activations.
     """

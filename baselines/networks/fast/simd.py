@@ -16,7 +16,10 @@ FUSE = ("contract",)  # lets a multiply and an add fuse, and allows no other cha
 
 
 class Vector(types.Type):
-    """Several parts of a register each. LLVM would break one vector of 24 lanes into scalars."""
+    """The numba type of a vector of floats, which is held in parts of one register each.
+
+    Without the parts, LLVM would break a vector of 24 lanes into single floats.
+    """
 
     def __init__(self, width: int) -> None:
         self.lanes = {start: min(LANES, width - start) for start in range(0, width, LANES)}
@@ -47,7 +50,7 @@ def _pointers(context: Any, builder: Any, kind: Any, array: Any, at: Any, of: An
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, at: Any, width: Any) -> Any:
-    """`width` floats from the flat position `at`. `width` is a constant that 8 divides."""
+    """Return `width` floats from the flat position `at`. `width` is a constant multiple of 8."""
     vector = Vector(width.literal_value)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -59,6 +62,8 @@ def load(_: Any, array: Any, at: Any, width: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write the vector to the array at the flat position `at`."""
+
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         pointers = _pointers(context, builder, array, args[0], args[1], vector)
         for part, pointer in zip(cgutils.unpack_tuple(builder, args[2]), pointers, strict=True):
@@ -69,7 +74,7 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_scaled(_: Any, total: Any, scale: Any, vector: Any) -> Any:
-    """total + scale * vector"""
+    """Return `total + scale * vector`."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         totals, parts = (cgutils.unpack_tuple(builder, arg) for arg in args[::2])

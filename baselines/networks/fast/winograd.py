@@ -51,6 +51,7 @@ class Winograd(Direct):
         )
 
     def forward(self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        """Return the output. An empty bias stands for none."""
         if len(bias):
             return super().forward(x, weight, bias)
         filters = weight.transpose(1, 2, 3, 0).ravel()
@@ -60,6 +61,7 @@ class Winograd(Direct):
         return out
 
     def input_gradient(self, weight: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """Return the gradient of the images, given that of the output."""
         mirrored = weight[:, ::-1, ::-1].transpose(1, 2, 0, 3).ravel()
         d_x = _convolve(grad.ravel(), mirrored, len(grad), self._back).reshape(-1, *self._image)
         if (spoilt := _are_spoilt(d_x)).any():
@@ -67,6 +69,7 @@ class Winograd(Direct):
         return d_x
 
     def weight_gradients(self, x: np.ndarray, grad: np.ndarray, with_bias: bool) -> Any:
+        """Return the gradients of the weight and, if asked for, of the bias."""
         if not with_bias:
             d_filters = _filter_gradient(x.ravel(), grad.ravel(), len(x), self._forth)
             if np.isfinite(d_filters).all():
