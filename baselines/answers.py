@@ -84,12 +84,15 @@ class SharedForwardPass:
     )
 
     def __init__(self, network: Network, acting: Mapping[str, list[Mechanism]]) -> None:
-        """Call this before the mechanisms' `setup`."""
+        """Note the network's layers. Call this before the mechanisms' `setup`."""
         self._network, self._layers = network, self._layers_of(network)
         self._is_forbidden = any(acting[hook] for hook in self._HOOKS_THAT_FORBID_IT)
 
     def is_possible(self) -> bool:
-        """A mechanism may have added a layer, a hook or a method that acts only in training."""
+        """Return whether training would now compute exactly what answering does.
+
+        A mechanism may have added a layer, a hook or a method that acts only in training.
+        """
         if self._is_forbidden or self._network.has_modes:
             return False
         return self._layers_of(self._network) == self._layers and not any(
@@ -111,6 +114,7 @@ class AdaptedNetworks:
     answer: Callable[[Network, Tensor, Tensor], Tensor]
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the logits [N, T, classes] of each image for each of the tasks [T]."""
         networks = (self.by_task.get(task, self.unadapted) for task in tasks.tolist())
         pairs = zip(networks, tasks[:, None], strict=True)
         return torch.cat([self.answer(each, images, task) for each, task in pairs], 1)

@@ -151,14 +151,19 @@ class Learner:
         return self._context.steps
 
     def autocast(self) -> AbstractContextManager[Any]:
+        """Return a context in which the network computes in the learner's precision."""
         if self.precision == "bf16":
             return torch.autocast(self.spec.device.type, torch.bfloat16)
         return nullcontext()
+
+    def _numeric_settings(self) -> AbstractContextManager[None]:
+        return backend.numeric_settings(self.spec.device, self.precision)
 
     # Training.
 
     @torch.no_grad()
     def begin_stage(self, stage: Stage) -> None:
+        """Prepare the optimiser, the learning rate, the network and the mechanisms for a stage."""
         self._answered = None
         if self._restarts and self.steps:
             self._initial_state.restore()
@@ -178,13 +183,15 @@ class Learner:
                     other.begin_stage(stage)
 
     def learn(self, batch: Batch) -> None:
+        """Take a step on the batch, or on the batches that mechanisms choose in its place."""
         self.schedule.advance(len(batch))
-        with backend.steady(self.spec.device, self.precision), self.observing():
+        with self._numeric_settings(), self.observing():
             self._train_on([batch], self._acting["choose_batches"])
 
     def before_check(self) -> None:
+        """Train on batches that were held back, and bring batch norm's statistics up to date."""
         self._answered = None
-        with backend.steady(self.spec.device, self.precision):
+        with self._numeric_settings():
             for number, each in enumerate(self.mechanisms):
                 later = self.mechanisms[number + 1 :]
                 choosers = [m for m in later if overrides(m, "choose_batches")]
@@ -250,6 +257,7 @@ class Learner:
             self._frozen_at_first[:] = [w for w in self._frozen_at_first if not w.requires_grad]
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
+        """Let the mechanisms look at the stage's training examples again."""
         self._answered = None
         with self.observing(for_statistics=False):
             for each in self._acting["end_stage"]:
@@ -280,17 +288,17 @@ class Learner:
     # Answering.
 
     def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the logits [N, T, classes] of each image for each of the tasks [T]."""
         self._answered = None
         return self.answer(self._evaluated(), images, tasks)
 
     def predict_before_learning(self, images: Tensor, tasks: Tensor) -> Tensor:
         """Answer the batch that `learn` gets next, and keep the forward pass if it serves both."""
-        if type(self) is not Learner or not self._shared_pass.is_possible():
+        if type(self) is not Learner or len(tasks) != 1 or not self._shared_pass.is_possible():
             return self.predict(images, tasks)
-        with backend.steady(self.spec.device, self.precision), torch.enable_grad(), self.autocast():
-            logits = self.network.every_task(images, tasks)
-            self._answered = logits[:, 0]
-        return logits.detach().clone()
+        with self._numeric_settings(), torch.enable_grad(), self.autocast():
+            self._answered = logits = self.network(images, tasks.repeat(len(images)))
+        return logits.detach().unsqueeze(1).clone()
 
     @torch.no_grad()
     def _evaluated(self) -> Network:
@@ -301,7 +309,7 @@ class Learner:
 
     def answer(self, network: nn.Module, images: Tensor, tasks: Tensor) -> Tensor:
         """Return any network's logits [N, T, classes], in evaluation mode and this precision."""
-        with backend.steady(self.spec.device, self.precision), self.autocast():
+        with self._numeric_settings(), self.autocast():
             return answer(network, images, tasks)
 
     def __getattr__(self, name: str) -> Any:
@@ -312,13 +320,14 @@ class Learner:
 
     def _adapted(self, support: Batch) -> AdaptedNetworks:
         network, mechanism = self._evaluated(), self._acting["adapted_networks"][-1]
-        with backend.steady(self.spec.device, self.precision), self.autocast(), evaluating(network):
+        with self._numeric_settings(), self.autocast(), evaluating(network):
             return AdaptedNetworks(
                 mechanism.adapted_networks(network, support), network, self.answer
             )
 
     def diagnostics(self, images: Tensor) -> dict[str, float]:
-        with backend.steady(self.spec.device, self.precision):
+        """Return numbers that describe the network's weights and its activity on these images."""
+        with self._numeric_settings():
             return diagnose(self.network, images)
 
     def info(self) -> dict[str, Any]:
@@ -350,6 +359,7 @@ class Learner:
         return made
 
     def state_dict(self) -> dict[str, Any]:
+        """Return everything that is needed to resume the run, including the mechanisms' state."""
         weights = self.network.state_dict()
         described = Description(self._start, weights, self.spec.device)
         return {
@@ -363,7 +373,10 @@ class Learner:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Raises `seqbench.CannotResume` if the run would not go on exactly as it would have."""
+        """Restore what `state_dict` returned.
+
+        Raises `seqbench.CannotResume` if the run would not go on exactly as it would have.
+        """
         self._answered = None
         if "objects" not in state:
             state = restore_earlier_learner(self, state)

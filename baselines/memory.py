@@ -32,8 +32,9 @@ class Memory:
         """Offer the batch's trials. The n-th trial is kept with probability capacity / n.
 
         Args:
+            batch: the trials to offer.
             random: decides which trials are kept, such as `self.random(self.steps)`.
-            extras: further tensors to store, such as `logits=...`, with a row for each trial.
+            **extras: further tensors to store, such as `logits=...`, with a row for each trial.
         """
         pixels = (batch.images.detach() * 255).round().clamp(0, 255).byte()
         new = dict(zip(_BATCH_FIELDS, (pixels, batch.tasks, batch.labels, batch.ids), strict=True))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ _RESETS = ("reset_parameters", "_reset_parameters")
 class NetworkMaker:
     """Makes networks whose weights depend only on the seed and a key of whole numbers.
 
+    On CUDA, the built-in networks after the first are drawn by the GPU's own generator.
+
     Args:
         kind: a built-in network's name, or the user's module or function.
     """
@@ -31,6 +33,7 @@ class NetworkMaker:
         self._initial: Network | Exception | None = None
 
     def random(self, *key: int) -> np.random.Generator:
+        """Return a generator that depends only on the seed and the key."""
         return np.random.default_rng([self._seed, len(key), *key])
 
     def begin(self, mechanisms: Sequence[Mechanism]) -> Network:
@@ -45,19 +48,21 @@ class NetworkMaker:
         return self._network
 
     def note_initial_network(self) -> None:
-        """Call this once the mechanisms have been set up, since they may change the network."""
+        """Keep a copy of the network. Call this after the mechanisms' `setup` has changed it."""
         try:
             self._initial = copy.deepcopy(self._network)
         except (TypeError, RuntimeError) as error:  # which matters only if the copy is asked for
             self._initial = error
 
     def initial(self) -> Network:
+        """Return a new copy of the network as the run began."""
         if isinstance(self._initial, Exception):
             raise InputError(f"initial_network() cannot copy the network: {self._initial}")
         return copy.deepcopy(self._network if self._initial is None else self._initial)
 
     @torch.no_grad()
     def fresh(self, *key: int) -> Network:
+        """Return a network like the learner's, with new weights that follow from the key."""
         if is_ours(self._kind):
             return self._built(*key)
         # The user's function may load pretrained weights, so its layers are drawn anew instead.
@@ -71,7 +76,10 @@ class NetworkMaker:
         return made.to(self._spec.device)
 
     def _built(self, *key: int) -> Network:
-        with self._seeded(*key):
+        # The first network has no key, and is drawn on the CPU so that it is the same everywhere.
+        # Some methods want another every few steps, for which a GPU should not wait on the CPU.
+        draws_on_gpu = bool(key) and self._spec.device.type == "cuda"
+        with self._seeded(*key), self._on_gpu(*key) if draws_on_gpu else nullcontext():
             made = build(self._kind, self._spec, self._form).to(self._spec.device)
         # `weight.view(-1)`, which torch's own pruning calls, fails on a channels-last weight. The
         # images' layout still makes the convolutions run channels-last.
@@ -82,8 +90,23 @@ class NetworkMaker:
     @contextmanager
     def _seeded(self, *key: int) -> Iterator[None]:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self.random(*key).integers(2**62)))
+            torch.default_generator.manual_seed(self._torch_seed(*key))
             yield
+
+    @contextmanager
+    def _on_gpu(self, *key: int) -> Iterator[None]:
+        """Make new tensors on the run's GPU, with its generator seeded and afterwards restored."""
+        device = self._spec.device
+        before = torch.cuda.get_rng_state(device)
+        try:
+            with torch.cuda.device(device), device:
+                torch.cuda.manual_seed(self._torch_seed(*key))
+                yield
+        finally:
+            torch.cuda.set_rng_state(before, device)
+
+    def _torch_seed(self, *key: int) -> int:
+        return int(self.random(*key).integers(2**62))
 
 
 def _draw_anew(layer: Any) -> None:

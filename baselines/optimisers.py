@@ -26,6 +26,10 @@ def choose_optimiser(
     """Return the optimiser that a mechanism brings, or else the one that the settings name.
 
     Args:
+        mechanisms: the learner's mechanisms, of which one may bring an optimiser.
+        weights: the parameters to train.
+        settings: the optimiser's name, its learning rate and its weight decay.
+        momentum: SGD's momentum or Adam's β1, or None if the user has not set it.
         is_named: whether the user has named an optimiser.
     """
     if not weights:
@@ -157,6 +161,7 @@ class CountingAdam(Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        """Update every weight that has a gradient."""
         for group in self.param_groups:
             lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
             for weight in (each for each in group["params"] if each.grad is not None):

@@ -33,6 +33,7 @@ class Schedule:
         self._n_trials: int | None = None
 
     def begin_stage(self, stage: Stage) -> None:
+        """Set the learning rates for the start of a stage."""
         self._stage_lr = self._last_lr if stage.is_last else self._earlier_lr
         self._n_trials, self._trials_done = stage.n_trials, 0
         self.advance(0)
@@ -63,6 +64,7 @@ class Schedule:
         return own
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the schedule's position, and the groups that mechanisms have taken over."""
         groups = range(len(self._optimiser.param_groups))
         return {
             "peak_lr": self._stage_lr,
@@ -72,7 +74,7 @@ class Schedule:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Call this after the optimiser has been restored."""
+        """Restore what `state_dict` returned. Call this after restoring the optimiser."""
         self._stage_lr, self._n_trials = state["peak_lr"], state["n_trials"]
         self._trials_done = state["trials_done"]
         self._own_groups()  # gives the groups that were added later their peaks

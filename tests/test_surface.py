@@ -84,5 +84,5 @@ def test_the_reference_is_that_of_the_docstrings():
     generator = runpy.run_path(str(Path(__file__).parents[1] / "docs/reference.py"))
     text = generator["PAGE"].read_text("utf-8")
     assert generator["page"]() == text, "Run `python docs/reference.py`."
-    assert "- `period=100`: Steps between two looks." in text
+    assert "- `period=100`: The number of steps between two searches" in text
     assert "`redo`: recycles" in text

@@ -13,12 +13,15 @@ from seqbench_baselines.ranges import Count, Share
 
 
 class ContinualBackprop(Mechanism):
+    """Replaces a small share of the units in every step, choosing those of least utility."""
+
     decay: Share = 0.99
-    """Of the running utility: a unit's mean absolute output times that of its outgoing weights."""
+    """The decay of a unit's running utility, which is its mean absolute output times its mean
+    absolute outgoing weight."""
     rate: Share = 1e-4
     """The share of mature units replaced per step."""
     maturity: Count = 100
-    """Steps for which a new unit is safe."""
+    """The number of steps for which a new unit cannot be replaced."""
     utility_type: Literal["adaptable_contribution"] | None = None
     """Kumar and others (2023) measure the output from its running mean, and divide the utility by
     the unit's mean absolute incoming weight."""
@@ -29,6 +32,8 @@ class ContinualBackprop(Mechanism):
     resets_step_counts = True
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Start each unit's utility, mean output and age at zero."""
+
         def zeros(dtype: torch.dtype = torch.float32) -> list[Tensor]:
             return [
                 torch.zeros(len(u), dtype=dtype, device=self.spec.device) for u in network.units
@@ -39,12 +44,14 @@ class ContinualBackprop(Mechanism):
         self.owed = [0.0 for _ in network.units]  # fractions of a replacement add up
 
     def see_units(self, layer: int, outputs: Tensor) -> None:
+        """Update the running mean of each unit's output, and note how active the unit is."""
         mean = self.mean_output[layer].lerp_(outputs.mean(0), 1 - self.decay)
         if self.utility_type:
             outputs = outputs - mean / (1 - self.decay ** (self.age[layer] + 1))
         self.activity[layer] = outputs.abs().mean(0)
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Update the utilities, and replace the least useful mature units when some are due."""
         for i, units in enumerate(network.units):
             contribution = self.activity[i] * units.outgoing_size()
             if self.utility_type:

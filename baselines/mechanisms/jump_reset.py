@@ -1,4 +1,4 @@
-"""`jump-reset`: takes a jump in the loss for a new task, and then starts its outputs afresh."""
+"""`jump-reset`: treats a jump in the loss as a new task, and then resets the last layer."""
 
 import math
 from typing import Annotated, Literal
@@ -11,18 +11,21 @@ from seqbench_baselines.ranges import Count, Share
 
 
 class JumpReset(Mechanism):
+    """Resets the last layer, or the whole network, when the training loss jumps."""
+
     ratio: Annotated[float, Field(gt=1)] = 1.5
     """A jump is a loss above this many times its running mean, and above that of guessing."""
     decay: Share = 0.9
-    """Of the running mean."""
+    """The decay of the loss's running mean."""
     patience: Count = 10
-    """Steps after a reset in which no jump counts."""
+    """The number of steps after a reset in which no jump counts."""
     part: Literal["head", "network"] = "head"
     """The head is set to zero. With network, the rest also gets its initial weights."""
 
     counts = ("resets",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Find the last layer, and refuse a scenario in which no label ever changes."""
         self.head = network.find_head()
         self.usual, self.last_reset = math.log(self.spec.n_classes), 0
         if self.spec.same_labels:
@@ -38,6 +41,7 @@ class JumpReset(Mechanism):
             )
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Compare the step's loss with its running mean, and reset if it has jumped."""
         if self.loss is None:  # another mechanism has computed the gradient without a loss
             return
         loss, guessing = float(self.loss), math.log(self.spec.n_classes)

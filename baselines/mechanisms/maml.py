@@ -21,6 +21,8 @@ _TRIALS_PER_TASK = 20
 
 
 class Maml(Mechanism):
+    """Trains the weights so that one SGD step on a task's examples does well on that task."""
+
     inner_lr: NonNegative | None = 5e-4
     """The learning rate of the inner step, or None for that of the reference learner.
 
@@ -36,10 +38,8 @@ class Maml(Mechanism):
 
     counts = ("inner steps",)
 
-    def architecture(self) -> dict[str, Any]:
-        return {"fused": False} if self.second_order else {}
-
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Choose the inner learning rate, and give the task code a learning rate of its own."""
         reference = self.spec.reference or Reference()
         self.step = reference.lr if self.inner_lr is None else self.inner_lr
         self.pending: list[Batch] = []
@@ -53,14 +53,17 @@ class Maml(Mechanism):
             raise InputError(f"{network.network_name} has no task code. Drop code_lr.")
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
+        """Note the number of tasks, which sets the default size of an episode."""
         self.n_tasks = len(stage.tasks)
 
     def choose_batches(self, batch: Batch) -> list[Batch]:
+        """Gather batches, and return them as one once they fill an episode."""
         self.pending.append(batch)
         enough = self.episode or _TRIALS_PER_TASK * self.n_tasks
         return self.remaining_batches() if sum(map(len, self.pending)) >= enough else []
 
     def remaining_batches(self) -> list[Batch]:
+        """Return the gathered batches as one, even if they do not fill an episode."""
         pending, self.pending = self.pending, []
         return [Batch.join(pending)] if pending else []
 
@@ -91,6 +94,7 @@ class Maml(Mechanism):
             weight.grad = total
 
     def adapted_networks(self, network: Network, support: Batch) -> dict[int, Network]:
+        """Return a copy of the network for each task, after one inner step on its support."""
         adapted = {}
         for task, rows in _rows_by_task(support).items():
             adapted[task] = copy.deepcopy(network)
@@ -99,7 +103,10 @@ class Maml(Mechanism):
 
 
 def _support_gradient(network: Network, support: Batch, **options: Any) -> tuple[Tensor, ...]:
-    """Batch norm's running statistics stay as they were, as in the mastery paper's code."""
+    """Return the gradient of the loss on the support.
+
+    Batch norm's running statistics stay as they were, as in the mastery paper's code.
+    """
     buffers = {name: values.clone() for name, values in network.named_buffers()}
     logits = torch.func.functional_call(network, buffers, (support.images, support.tasks))
     loss = F.cross_entropy(logits, support.labels)

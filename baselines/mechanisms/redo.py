@@ -10,24 +10,29 @@ _BEHIND_BATCH_NORM = 0.9
 
 
 class Redo(Mechanism):
+    """Periodically gives new weights to the units that are far less active than their layer."""
+
     threshold: NonNegative = 0.1
     """A unit is dormant if its mean absolute output is at most this share of its layer's mean."""
     batch_norm_threshold: NonNegative | None = None
     """The same behind batch norm, which keeps all units near their layer's mean. By default it is
     0.9, or `threshold` if that is higher."""
     period: Count = 100
-    """Steps between two looks."""
+    """The number of steps between two searches for dormant units."""
 
     counts = ("units replaced",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Start with no activity noted."""
         self.activity: dict[int, Tensor] = {}
 
     def see_units(self, layer: int, outputs: Tensor) -> None:
+        """Note each unit's mean absolute output in the last step of a period."""
         if (self.steps + 1) % self.period == 0:
             self.activity[layer] = outputs.abs().mean(0)
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Replace the dormant units at the end of a period."""
         fresh = None
         for layer, activity in sorted(self.activity.items()):
             relative = activity / activity.mean().clamp_min(1e-12)

@@ -17,7 +17,10 @@ _LEAST, _MOST = 100, 20_000  # examples that a threshold may be
 
 
 class Snr(Mechanism):
+    """Gives new weights to a unit that has not fired for longer than its own threshold."""
+
     percentile: Share = 0.95
+    """The quantile of a unit's recent silences to which its threshold shrinks."""
     threshold: Count = 1_000
     """Examples without firing after which a unit is reset, until it has its own threshold."""
     period: Count = 1_000
@@ -26,6 +29,7 @@ class Snr(Mechanism):
     counts = ("units replaced",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Start each unit's counts, and refuse a network in which every unit always fires."""
         self.silent = [np.zeros(len(units), np.int64) for units in network.units]
         self.thresholds = [np.full(len(units), self.threshold) for units in network.units]
         self.gaps: list[list[list[int]]] = [[[] for _ in each] for each in self.silent]
@@ -38,13 +42,16 @@ class Snr(Mechanism):
             )
 
     def change_batch(self, batch: Batch) -> Batch:
+        """Note how many images the batch has, and return it unchanged."""
         self.n_examples = len(batch.distinct_images)
         return batch
 
     def see_units(self, layer: int, outputs: Tensor) -> None:
+        """Note which units have fired on this batch."""
         self.fired[layer] |= (outputs.amax(0) > 0).cpu().numpy()
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Reset the units that have been silent too long, and periodically update thresholds."""
         fresh = None
         for i, (silent, fired) in enumerate(zip(self.silent, self.fired, strict=True)):
             for unit in np.flatnonzero(fired & (silent > 0)):

@@ -12,11 +12,12 @@ from seqbench import InputError
 
 
 class CRelu(nn.Module):
-    """ReLU(x) and ReLU(−x) side by side."""
+    """An activation that returns ReLU(x) and ReLU(−x) side by side."""
 
     has_modes = False
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return twice as many units or channels as `x` has."""
         return torch.cat([x, -x], 1).relu()
 
 
@@ -74,9 +75,11 @@ class Architecture:
         return factor
 
     def narrowed(self, units: int) -> int:
+        """Return how many units a layer has in place of this many in the plain network."""
         return max(1, round(units * self.width))
 
     def outputs(self, units: int) -> int:
+        """Return how many outputs a layer of this many units has after its activation."""
         return self.outputs_per_unit * units
 
     def make_activation(self, keep_width: bool = False) -> nn.Module:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from seqbench import Spec, Stage, copy_module
 from seqbench_baselines.networks.fast import backend
@@ -44,15 +45,18 @@ class Network(nn.Module):
             setattr(cls, name, observed(vars(cls)[name]))
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
-        """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
+        """Return the logits [N, classes] for the tasks [N].
+
+        There may be fewer images than tasks. Each image then serves equally many in a row.
+        """
         raise NotImplementedError
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
-        """Logits [N, T, classes] for all tasks [T]."""
+        """Return the logits [N, T, classes] of each image for each of the tasks [T]."""
         raise NotImplementedError
 
     def begin_stage(self, stage: Stage) -> list[Tensor]:
-        """Make ready for the stage's tasks, and give the weights that now serve another task."""
+        """Prepare for the stage's tasks, and return the weights that now serve another task."""
         return []
 
     def swapped_weights(self) -> list[Tensor]:
@@ -63,10 +67,11 @@ class Network(nn.Module):
         return []
 
     def find_head(self) -> nn.Module:
-        """The last layer."""
+        """Return the last layer."""
         raise NotImplementedError
 
     def find_units(self) -> list[Units]:
+        """Return the layers whose units can be replaced. `units` keeps the result."""
         raise NotImplementedError
 
     @cached_property
@@ -75,14 +80,14 @@ class Network(nn.Module):
         return self.find_units()
 
     def features(self, images: Tensor) -> Tensor:
-        """What goes into the head, for the first task."""
+        """Return the input of the last layer, for the first task."""
         seen: list[Tensor] = []
         with self.find_head().register_forward_pre_hook(lambda _, given: seen.append(given[0])):
             self(images, torch.zeros(len(images), dtype=torch.int64, device=images.device))
         return seen[-1]
 
     def weights(self, with_norms: bool = True) -> list[Tensor]:
-        """The parameters that are trained."""
+        """Return the parameters that are trained, with or without those of norm layers."""
         left_out = [] if with_norms else self._layers_of(NORMS)
         norms = {id(weight) for module in left_out for weight in module.parameters()}
         return [w for w in self.parameters() if w.requires_grad and id(w) not in norms]
@@ -101,7 +106,7 @@ class Network(nn.Module):
         ]
 
     def matrices(self) -> list[Any]:
-        """The linear and convolutional layers that are trained."""
+        """Return the linear and convolutional layers that are trained."""
         return [layer for layer in self._layers_of((nn.Linear, nn.Conv2d)) if _is_trained(layer)]
 
     def _layers_of(self, kinds: tuple[type, ...]) -> list[nn.Module]:
@@ -118,6 +123,10 @@ class Network(nn.Module):
 
 
 def _is_trained(layer: nn.Module) -> bool:
+    # The usual case is tested first, since mechanisms ask for `matrices()` in every step.
+    weight = None if parametrize.is_parametrized(layer) else getattr(layer, "weight", None)
+    if isinstance(weight, nn.Parameter) and weight.requires_grad:
+        return True
     # `layer.weight` cannot say so where pruning or a parametrisation computes it.
     return any(each.requires_grad for name, each in layer.named_parameters() if "weight" in name)
 
@@ -128,7 +137,7 @@ def _unwrapped(name: str) -> str:
 
 
 class Standardised(Network):
-    """One of ours, which standardises its images."""
+    """A built-in network, which standardises its images with the data's mean and deviation."""
 
     mean: Tensor
     std: Tensor
@@ -140,12 +149,13 @@ class Standardised(Network):
         self.register_buffer("std", torch.tensor(spec.std)[:, None, None], persistent=False)
 
     def standardise(self, images: Tensor) -> Tensor:
+        """Return the standardised images, in the memory layout that is fastest on their device."""
         layout = backend.memory_format(images.device)
         return ((images - self.mean) / self.std).contiguous(memory_format=layout)
 
 
 class MultiHead(Standardised):
-    """Its last layer has outputs for every task."""
+    """A network whose last layer has separate outputs for every task."""
 
     head: nn.Linear
 
@@ -154,13 +164,16 @@ class MultiHead(Standardised):
         self.n_tasks, self.n_classes = spec.n_tasks, spec.n_classes
 
     def add_head(self, n_features: int) -> None:
+        """Make the last layer, with biases of zero."""
         self.head = nn.Linear(n_features, self.n_tasks * self.n_classes)
         nn.init.zeros_(self.head.bias)
 
     def find_head(self) -> nn.Module:
+        """Return the last layer."""
         return self.head
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the logits [N, classes], each from the outputs of its own task."""
         logits = self.head(self.features(images))
         if self.n_tasks == 1 and len(tasks) == len(images):
             return logits
@@ -168,5 +181,6 @@ class MultiHead(Standardised):
         return logits.view(len(images), -1, self.n_classes).gather(1, chosen).flatten(0, 1)
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the logits [N, T, classes] of each image for each of the tasks [T]."""
         logits = self.head(self.features(images)).view(len(images), -1, self.n_classes)
         return logits if self.n_tasks == len(tasks) == 1 else logits[:, tasks]

@@ -18,6 +18,8 @@ from seqbench_baselines.networks.units import Units
 
 @dataclass(frozen=True)
 class Layout:
+    """The sizes and settings of one form of the mastery network."""
+
     filters: tuple[int, ...]
     hidden: tuple[int, ...]
     code: float = 1.0  # the height of the one in the task's one-hot code
@@ -34,7 +36,7 @@ _SHRINK = 16  # the four blocks halve each side
 
 
 def mastery_name(spec: Spec) -> str:
-    """The id's own, or else the one of its size."""
+    """Return the name of the scenario's own mastery network, or else of the one for its size."""
     reference = spec.reference
     if reference and reference.network in MASTERY_LAYOUTS:
         return reference.network
@@ -42,7 +44,7 @@ def mastery_name(spec: Spec) -> str:
 
 
 class ReferenceNetwork(Standardised):
-    """The network of the mastery paper, or a small form of it: the id's own, or that of its size.
+    """The network of the mastery paper, or the small form of it that the scenario uses.
 
     Args:
         modulate: the convolution, 1 to 4, to which a linear map of the task's code is added.
@@ -118,6 +120,7 @@ class ReferenceNetwork(Standardised):
         self.dropout = nn.Dropout(form.dropout) if form.dropout else nn.Identity()
 
     def find_head(self) -> nn.Module:
+        """Return the last layer, or raise `InputError` if each task has its own."""
         if self.heads is not None:
             raise InputError(
                 "multi-head has a last layer for each task, so it cannot be combined with a "
@@ -126,6 +129,7 @@ class ReferenceNetwork(Standardised):
         return self.output
 
     def joined_matrices(self) -> list[list[Any]]:
+        """Return `matrices()` in groups, with the first hidden layer's two parts in one group."""
         groups = super().joined_matrices()
         if self.heads is None and [self.from_features] in groups and [self.from_code] in groups:
             groups.remove([self.from_code])
@@ -133,6 +137,7 @@ class ReferenceNetwork(Standardised):
         return groups
 
     def hidden_matrices(self) -> list[Any]:
+        """Return `matrices()` without the heads, and without the layers that read a task's code."""
         others = [self.modulation] if self.modulate else []
         if self.heads is None:
             others += [self.from_code, self.output]
@@ -141,6 +146,7 @@ class ReferenceNetwork(Standardised):
         return [layer for layer in self.matrices() if layer not in others]
 
     def find_units(self) -> list[Units]:
+        """Return the convolutions and hidden layers whose units can be replaced."""
         blocks = [block for block in self.blocks if isinstance(block, Block)]
         readers: list[nn.Module] = [block.conv for block in blocks[1:]]
         if self.heads is None:  # otherwise every task's head reads the last block
@@ -158,9 +164,10 @@ class ReferenceNetwork(Standardised):
         return found
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
-        """Logits [N, classes] for tasks [N], where each of the images has equally many in a row.
+        """Return the logits [N, classes] for the tasks [N].
 
-        What precedes the task's entry runs once per image.
+        There may be fewer images than tasks. Each image then serves equally many in a row, and the
+        layers before the task's code enters run only once for it.
         """
 
         def per_trial(x: Tensor) -> Tensor:
@@ -178,7 +185,10 @@ class ReferenceNetwork(Standardised):
         return logits[torch.cat([*rows.values()]).argsort()]
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
-        """Logits [N, T, classes] for all tasks [T]. What precedes the task's entry runs once."""
+        """Return the logits [N, T, classes] of each image for each of the tasks [T].
+
+        The layers before the task's code enters run only once.
+        """
         codes, x = self.codes[tasks], self.standardise(images)
         blocks = [block for block in self.blocks if isinstance(block, Block)]
         shared = self.modulate - 1 if self.modulate else len(blocks)

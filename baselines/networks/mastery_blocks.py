@@ -1,6 +1,5 @@
 """The convolutional blocks of the mastery network."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,7 +14,7 @@ def _is_stock(module: nn.Module, kind: type) -> bool:
 
 
 class Block(nn.Module):
-    """Convolution, activation, batch norm. `shift` [N, C] is added before the activation."""
+    """A convolution, followed by an activation and batch norm."""
 
     def __init__(self, conv: nn.Conv2d, activation: nn.Module) -> None:
         super().__init__()
@@ -39,31 +38,33 @@ class Block(nn.Module):
         return norm(x)
 
     def forward(self, x: Tensor, shift: Tensor | None, fused: bool) -> Tensor:
+        """Return the block's output. `shift` [N, C] is added before the activation."""
         z = self.linear(x, fused)
         return self.finish(z if shift is None else z + shift[:, :, None, None])
 
 
 class SmallBlock(Block):
-    """Convolution, pool, activation, batch norm."""
+    """A convolution, followed by a max pool, an activation and batch norm."""
 
     def linear(self, x: Tensor, fused: bool) -> Tensor:
-        # The fused kernel has one thread, and loses to the library's on more than two.
-        is_faster = not torch.is_autocast_enabled("cpu") and torch.get_num_threads() <= 2
-        if fused and is_faster and _is_stock(self.conv, nn.Conv2d) and self.conv.bias is not None:
+        """Return the pooled convolution, from our fused kernel where that can be used."""
+        if fused and _is_stock(self.conv, nn.Conv2d) and self.conv.bias is not None:
             return conv_pool(x, self.conv.weight, self.conv.bias)
         return F.max_pool2d(self.conv(x), 2)
 
 
 class PaperBlock(Block):
-    """Convolution, activation, batch norm, pool."""
+    """A convolution, followed by an activation, batch norm and a max pool."""
 
     def finish(self, z: Tensor) -> Tensor:
+        """Return the result of the activation, batch norm and the pool."""
         active = self.activation(z)
         if is_hooked(self.tap):
             self.tap(F.max_pool2d(active.detach(), 2))
         return F.max_pool2d(self._normalise(active), 2)
 
     def forward(self, x: Tensor, shift: Tensor | None, fused: bool) -> Tensor:
+        """Return the block's output, from our fused kernel where that can be used."""
         conv, norm = self.conv, self.norm
         parts = (conv, self.activation, norm), (nn.Conv2d, nn.ReLU, nn.BatchNorm2d)
         fits = fused and all(map(_is_stock, *parts)) and norm.training and norm.track_running_stats

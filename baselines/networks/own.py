@@ -34,19 +34,23 @@ def own_network(spec: Spec, given: Any) -> Network:
 
 
 class Own(Network):
+    """Wraps the user's own module, so that the learner and its mechanisms can use it."""
+
     def __init__(self, spec: Spec, module: Any) -> None:
         super().__init__()
         self.own, self._spec = TaskNetwork(module, spec), spec
         self.network_name = self.own.network_name
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the module's logits [N, classes] for the tasks [N]."""
         return self.own(images, tasks)
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the module's logits [N, T, classes] of each image for each of the tasks [T]."""
         return self.own.every_task(images, tasks)
 
     def find_head(self) -> nn.Module:
-        """The layer that runs last, if it has an output for each answer."""
+        """Return the layer that runs last, which must have an output for each answer."""
         ran: list[Any] = []
         layers = (m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         hooks = [m.register_forward_hook(lambda layer, *_: ran.append(layer)) for m in layers]
@@ -66,7 +70,10 @@ class Own(Network):
         return ran[-1]
 
     def find_units(self) -> list[Units]:
-        """Wherever a layer feeds just one other, through an activation and nothing that mixes."""
+        """Return each layer that feeds just one other through an activation.
+
+        Nothing between the two layers may mix the units.
+        """
         module, advice = self.own.module, "Make it a seqbench_baselines.Network with find_units()."
         try:
             nodes = fx.Tracer().trace(module).nodes
@@ -97,7 +104,10 @@ def _attribute(module: Any, target: str) -> Any:
 
 
 def _is_layer(module: Any) -> bool:
-    """A weight that pruning or a parametrisation computes cannot be written to."""
+    """Return whether this is a linear or convolutional layer whose weight can be written to.
+
+    A weight that pruning or a parametrisation computes cannot.
+    """
     fits = isinstance(module, nn.Linear) or (isinstance(module, nn.Conv2d) and module.groups == 1)
     return fits and "weight" in dict(module.named_parameters(recurse=False))
 

@@ -17,12 +17,16 @@ from torch.optim import Optimizer
 
 @dataclass(eq=False)
 class Units:
-    """Args:
-    incoming: the layers that have a row of weights for each unit.
-    outgoing: the layer that reads them. It may have several inputs for a unit, as after a flatten.
-    norm: the units' normalisation, if any.
-    tap: the module whose input is their activation, if that is normalised before `outgoing`.
-    interleaved: a unit's inputs of `outgoing` lie a layer's width apart, and not side by side.
+    """The units of one layer, with the modules that feed and read them.
+
+    Args:
+        incoming: the layers that have a row of weights for each unit.
+        outgoing: the layer that reads them. It may have several inputs for a unit, as after a
+            flatten.
+        norm: the units' normalisation, if any.
+        tap: the module whose input is their activation, if that is normalised before `outgoing`.
+        interleaved: whether a unit's inputs of `outgoing` lie a layer's width apart, and not side
+            by side.
     """
 
     incoming: list[Any]
@@ -41,13 +45,13 @@ class Units:
         return is_batch_norm and self.norm.training and self.tap is None
 
     def _by_unit(self, inputs: Tensor) -> Tensor:
-        """[..., inputs] as [..., units, inputs of each]."""
+        """Reshape [..., inputs] to [..., units, inputs of each unit]."""
         if self.interleaved:
             return inputs.unflatten(-1, (-1, len(self))).transpose(-1, -2)
         return inputs.unflatten(-1, (len(self), -1))
 
     def outputs(self, tapped: Tensor) -> Tensor:
-        """The tap's input as [values, units]."""
+        """Return the input of the module that reads the units, reshaped to [values, units]."""
         is_map = tapped.ndim == 4 and not isinstance(self.incoming[0], nn.Linear)
         if tapped.shape[1:] == (len(self),):
             return tapped.float()
@@ -57,7 +61,7 @@ class Units:
         return values.reshape(-1, len(self)).float()
 
     def outgoing_size(self) -> Tensor:
-        """Each unit's mean absolute outgoing weight."""
+        """Return each unit's mean absolute outgoing weight."""
         sizes = self.outgoing.weight.detach().abs()
         sizes = sizes.mean([0, *range(2, sizes.ndim)])
         return sizes if sizes.shape[0] == len(self) else self._by_unit(sizes).mean(-1)
@@ -72,7 +76,7 @@ class Units:
 
     @torch.no_grad()
     def fold_into_bias(self, chosen: Tensor, mean_outputs: Tensor) -> None:
-        """Keep what these units add to the next layer on average, if it has a bias."""
+        """Add these units' mean contribution to the next layer's bias, if it has one."""
         if self.outgoing.bias is not None:
             means = self.norm.bias[chosen] if self.tap else mean_outputs
             weights = self.outgoing.weight[:, self._columns(chosen)]  # [out, chosen, each, ...]
@@ -104,7 +108,7 @@ def _forget(optimiser: Optimizer, weight: Tensor, at: tuple[Tensor | slice, ...]
 
 @contextmanager
 def watching(layers: Sequence[Units], see: Callable[[int, Tensor], None]) -> Iterator[None]:
-    """Calls `see(layer, outputs [values, units])` whenever one of the layers has run."""
+    """Call `see(layer, outputs [values, units])` whenever one of the layers has run."""
 
     def hook(number: int, _: nn.Module, given: tuple[Tensor, ...]) -> None:
         see(number, layers[number].outputs(given[0].detach()))

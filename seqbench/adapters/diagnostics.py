@@ -29,7 +29,7 @@ class _Watch(TorchFunctionMode):
         self._in_activation = False
 
     def enter_activation(self, *_: object) -> None:
-        """A module that is marked `is_activation` counts by its output, whatever it computes."""
+        """Stop watching inside a module marked `is_activation`, since only its output counts."""
         self._in_activation = True
 
     def leave_activation(self, _: nn.Module, __: object, output: Tensor) -> None:
@@ -67,7 +67,10 @@ class _Watch(TorchFunctionMode):
 
 
 def effective_rank(features: Tensor) -> float:
-    """The exponential of the entropy of the normalised singular values. NaN if all are zero."""
+    """Return the exponential of the entropy of the normalised singular values.
+
+    The result is NaN if the features are all zero or not finite.
+    """
     if not features.isfinite().all():
         return float("nan")
     values = torch.linalg.svdvals(features.cpu().double())
@@ -76,12 +79,14 @@ def effective_rank(features: Tensor) -> float:
 
 @torch.no_grad()
 def diagnose(network: nn.Module, images: Tensor, tasks: Tensor | None = None) -> dict[str, float]:
-    """What an agent's `diagnostics(images)` may return. docs/baselines.md defines the numbers.
+    """Return numbers that describe a network's weights and its activity on these images.
+
+    An agent's `diagnostics(images)` may return them. docs/baselines.md defines each number.
 
     Args:
+        network: any module. It runs once in evaluation mode, and is left as it was.
+        images: its input, as [N, C, H, W].
         tasks: one for each image, if `forward` takes them. By default task 0.
-
-    The network runs once in evaluation mode, and is left as it was.
     """
     if not (isinstance(network, nn.Module) and isinstance(images, Tensor)):
         raise InputError("diagnose takes a torch.nn.Module, and a tensor of images.")

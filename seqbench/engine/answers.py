@@ -13,7 +13,10 @@ from seqbench.records.observations import TEMPERATURES
 def checked_logits(
     answer: Any, shape: tuple[int, ...], asked: NDArray[np.bool_] | slice = slice(None)
 ) -> NDArray[np.float32]:
-    """A copy of the answer as an array [images, tasks, classes], finite wherever it was asked."""
+    """Return a copy of the answer as an array [images, tasks, classes].
+
+    Raises `InputError` if it has another shape, or is not finite wherever it was asked for.
+    """
     try:
         if isinstance(answer, torch.Tensor):
             logits = answer.float().numpy(force=True).copy()
@@ -37,8 +40,23 @@ def checked_logits(
     return logits
 
 
+def held_logits(answer: Any, shape: tuple[int, ...]) -> torch.Tensor | NDArray[np.float32]:
+    """Return a copy of the answer, without waiting for a GPU that is still computing it.
+
+    The result is either a checked array, or a tensor that `read_logits` has yet to check.
+    """
+    if isinstance(answer, torch.Tensor) and not answer.is_cpu and answer.shape == shape:
+        return answer.detach().clone()
+    return checked_logits(answer, shape)
+
+
+def read_logits(held: torch.Tensor | NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return what `held_logits` gave as a checked array. This waits for a GPU."""
+    return held if isinstance(held, np.ndarray) else checked_logits(held, tuple(held.shape))
+
+
 def looks_like_probabilities(logits: NDArray[np.float32]) -> bool:
-    """Whether answers [..., classes] are the output of a softmax or a sigmoid, or one-hot.
+    """Return whether answers [..., classes] look like a softmax, a sigmoid or a one-hot code.
 
     Their loss would be wrong. Answers that favour no class are the same either way.
     """
@@ -57,7 +75,7 @@ PROBABILITIES = (
 def mark(
     logits: NDArray[np.float32], labels: NDArray[np.integer], with_auc: bool
 ) -> tuple[int, float, float | None]:
-    """The right answers, summed loss and AUC of logits [N, classes] against labels [N].
+    """Return the number of right answers, the summed loss and the AUC of logits [N, classes].
 
     A tie goes to the lower class.
     """
@@ -69,14 +87,14 @@ def mark(
 
 
 def scaled_losses(logits: NDArray[np.float32], labels: NDArray[np.integer]) -> list[float]:
-    """The summed loss at each of the temperatures."""
+    """Return the summed loss with the logits divided by each of the temperatures."""
     if np.abs(logits).max() > np.finfo(np.float32).max * min(TEMPERATURES):
         logits = logits.astype(np.float64)  # dividing by a low temperature would overflow
     return [round(mark(logits / each, labels, with_auc=False)[1], 2) for each in TEMPERATURES]
 
 
 def _auc(margins: NDArray[np.float64], present: NDArray[np.bool_]) -> float | None:
-    """The chance that a positive outranks a negative, ties counting half."""
+    """Return the chance that a positive example outranks a negative one. Ties count half."""
     positives, negatives = margins[present], np.sort(margins[~present])
     if not (len(positives) and len(negatives)):
         return None

@@ -13,7 +13,10 @@ from seqbench.errors import InputError
 
 
 class BatchMaker:
-    """Keeps the images as bytes: mapped on the CPU, copied once to any other device."""
+    """Makes batches from a scenario's images, which it keeps as bytes.
+
+    On the CPU the bytes are mapped from their file. To any other device they are copied once.
+    """
 
     def __init__(self, scenario: Scenario, device: torch.device) -> None:
         self.data, self._device, facts = scenario.data, device, scenario.loaded_facts
@@ -61,9 +64,10 @@ class BatchMaker:
         split: str = "train",
         together: int = 1,
     ) -> Iterator[Batch]:
-        """All indices go to the device first, so that no batch waits for the host.
+        """Yield a batch for each part of the trials.
 
-        The images of `together` neighbouring batches are made at once.
+        All indices go to the device first, so that no batch waits for the host. The images of
+        `together` neighbouring batches are made at once.
         """
         labels = trials.labelled(self.data.splits[split].labels)
         # Support images are numbered after the training images, never as one of them.
@@ -85,10 +89,12 @@ class BatchMaker:
                 yield Batch(own.clone(), *part.flatten(1).clone().unbind())
 
     def batch(self, trials: Trials, transform: Transform | None, split: str = "train") -> Batch:
+        """Return all the trials as one batch."""
         return next(self.batches(trials, [slice(None)], transform, split))
 
     def images(
         self, split: str, ids: Ints, transform: Transform | None = None, draws: Ints | None = None
     ) -> Tensor:
+        """Return these images of a split as floats in 0..1, after the transformation."""
         on_device = None if draws is None else self._put(draws)
         return self._images(split, self._put(ids), transform, on_device)

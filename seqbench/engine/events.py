@@ -12,6 +12,8 @@ from seqbench.records.observations import StageLog
 
 @dataclass
 class BeginStage:
+    """A stage begins."""
+
     stage: Stage
 
 
@@ -21,13 +23,18 @@ class Restart:
 
 @dataclass
 class EndStage:
+    """A stage has ended, and the agent may look at its training examples again."""
+
     stage: Stage
     shown: Shown
 
 
 @dataclass
 class Train:
+    """The agent learns from this batch."""
+
     batch: Batch
+    run_waits_next: bool = False  # the run will then read the latest online answers from the device
 
 
 class BeforeCheck:
@@ -56,7 +63,7 @@ class Adapt:
 
 
 class Unadapt:
-    pass
+    """From now on, answers come from the agent itself again."""
 
 
 class BeginProbe:
@@ -64,7 +71,7 @@ class BeginProbe:
 
 
 class EndProbe:
-    pass
+    """From now on, every event is for the agent itself again."""
 
 
 @dataclass
@@ -77,7 +84,7 @@ class Diagnose:
 
 @dataclass
 class Checked:
-    """A check has been added to the stage's log."""
+    """A validation has been added to the stage's log."""
 
     stage: Stage
     log: StageLog
@@ -85,7 +92,7 @@ class Checked:
 
 @dataclass
 class Pause:
-    """A moment from which the run can be resumed."""
+    """The run can be resumed from this moment."""
 
     stage_ended: bool
 

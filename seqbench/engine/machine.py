@@ -1,5 +1,6 @@
 """The state machine that plays a plan for every adapter, and writes the observations."""
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from itertools import chain
@@ -10,7 +11,13 @@ import torch
 
 from seqbench.agent import Stage
 from seqbench.engine import events as on
-from seqbench.engine.answers import PROBABILITIES, checked_logits, looks_like_probabilities, mark
+from seqbench.engine.answers import (
+    PROBABILITIES,
+    held_logits,
+    looks_like_probabilities,
+    mark,
+    read_logits,
+)
 from seqbench.engine.batches import BatchMaker
 from seqbench.engine.plan import (
     DIAGNOSTIC_IMAGES,
@@ -20,7 +27,7 @@ from seqbench.engine.plan import (
     batch_slices,
     described,
     spans,
-    told,
+    stage_seen_by_agent,
 )
 from seqbench.engine.scenario import Scenario, checked_seed
 from seqbench.engine.scoring import pooled, score_columns
@@ -33,11 +40,13 @@ from seqbench.records.record import Status
 T = TypeVar("T")
 Playing = Generator[on.Event, None, T]
 
-_IMAGES_AT_ONCE = 128  # of an online run
+# An online run makes this many images at once. A GPU is waited for after each such block, so it
+# gets more where they fit into this many values (32 MB).
+_IMAGES_AT_ONCE, _VALUES_AT_ONCE_ON_GPU = 128, 2**23
 
 
 class Run:
-    """One seed of a scenario.
+    """Plays one seed of a scenario as a sequence of events.
 
     At a `Pause` its whole state is `observations` and `batches_done`. Set them before calling
     `events`, and it goes on from there.
@@ -61,11 +70,12 @@ class Run:
 
     @property
     def status(self) -> Status:
-        """Once the events have run out."""
+        """Whether the run is complete or reached a limit. Read it after the last event."""
         logs = self.observations.stages
         return "complete" if self.plan.outcome(len(logs), logs[-1].checks) == "done" else "censored"
 
     def events(self) -> Iterator[on.Event]:
+        """Yield the run's events in order, and add what they show to `observations`."""
         logs = self.observations.stages
         if self.observations.before is None:
             self.observations.before = yield from self._score("test", self._tests)
@@ -88,7 +98,7 @@ class Run:
         if self.plan.restarts and stage.number > 1:
             yield on.Restart()
         if stage.number == span[0]:
-            yield on.BeginStage(told(self.plan, span))
+            yield on.BeginStage(stage_seen_by_agent(self.plan, span))
 
     def _epoch(self, stage: Stage, log: StageLog) -> Playing[None]:
         epoch, transform = len(log.checks) + 1, self.plan.transform(stage.number)
@@ -119,8 +129,11 @@ class Run:
     def _answer_and_train(
         self, stage: Stage, trials: Trials, parts: list[slice], earlier: int
     ) -> Playing[None]:
-        """A few batches are made and marked together, since they are so small that calls count."""
-        together, online = max(1, _IMAGES_AT_ONCE // self._batch_size), self.observations.online
+        """Play an online epoch in blocks of batches, whose images are made and marked together."""
+        at_once = _IMAGES_AT_ONCE
+        if self.spec.device.type != "cpu":
+            at_once = max(at_once, _VALUES_AT_ONCE_ON_GPU // math.prod(self.spec.image_shape))
+        together, online = max(1, at_once // self._batch_size), self.observations.online
         transform = self.plan.transform(stage.number)
         batches = self._batches.batches(trials, parts, transform, "train", together)
         labels = trials.labelled(self.scenario.data.splits["train"].labels)[:, 0]
@@ -131,16 +144,15 @@ class Run:
                 images, tasks = batch.distinct_images.clone(), batch.tasks[:1].clone()
                 ask = on.Ask(images, tasks, "train", batch=batch)
                 yield ask
-                logits = checked_logits(
-                    ask.logits, (part.stop - part.start, 1, self.spec.n_classes)
-                )
+                held = held_logits(ask.logits, (part.stop - part.start, 1, self.spec.n_classes))
                 segment = self.plan.segment(stage.number, earlier + part.start)
-                answers[segment].append((logits[:, 0], labels[part]))
-                yield on.Train(batch)
+                answers[segment].append((held, labels[part]))
+                yield on.Train(batch, run_waits_next=part is block[-1])
             for segment, pairs in answers.items():
                 if segment < 1 or segment - len(online.trials) not in (0, 1):
                     raise InputError(f"The plan's segments must count up from 1, not to {segment}.")
-                logits, right = map(np.concatenate, zip(*pairs, strict=True))
+                logits = np.concatenate([read_logits(held) for held, _ in pairs])[:, 0]
+                right = np.concatenate([own for _, own in pairs])
                 online.add(segment, len(right), *mark(logits, right, with_auc=False)[:2])
             self.batches_done += len(block)
             yield on.Pause(stage_ended=False)
@@ -154,7 +166,7 @@ class Run:
         if stage.number == span[-1]:
             logs = {number: self.observations.stages[number - 1] for number in span}
             shown = Shown(self.plan, self._batches, logs, self._batch_size)
-            yield on.EndStage(told(self.plan, span), shown)
+            yield on.EndStage(stage_seen_by_agent(self.plan, span), shown)
             shown.close()
         support = self.plan.support(stage.tasks, "test", stage.number)
         own = self.plan.tests_after(stage.number)

@@ -55,26 +55,28 @@ class Trials:
             object.__setattr__(self, name, np.ascontiguousarray(values, np.int64))
 
     def take(self, rows: Ints | slice) -> "Trials":
+        """Return the trials of the images that an index or a slice selects."""
         parts: Any = (None if each is None else each[rows] for each in vars(self).values())
         return Trials(*parts)
 
     def singles(self, positions: Ints) -> "Trials":
-        """The trials at these positions of all M times K, each with an image of its own."""
+        """Return the trials at these positions among all M × K, each with its own image."""
         rows, columns = np.divmod(positions, self.tasks.shape[1])
         labels = None if self.labels is None else self.labels[rows, columns, None]
         return replace(self.take(rows), tasks=self.tasks[rows, columns, None], labels=labels)
 
     def labelled(self, split_labels: NDArray[np.integer]) -> NDArray[np.integer]:
-        """[M, K], the label of each trial."""
+        """Return the label of each trial, as [M, K]."""
         return split_labels[self.ids[:, None], self.tasks] if self.labels is None else self.labels
 
     def added_to(self, spent: list[int] | None, tasks: list[int]) -> list[int]:
-        """Each task's count of trials, once these have been shown."""
+        """Return each task's count of trials: those already `spent`, plus these."""
         counts = np.bincount(self.tasks.ravel(), minlength=max(tasks) + 1)[tasks]
         return (counts + (spent or 0)).tolist()
 
     @staticmethod
     def join(parts: list["Trials"]) -> "Trials":
+        """Return the trials of all the parts, in order."""
         fields = zip(*(vars(part).values() for part in parts), strict=True)
         given = ([each for each in field if each is not None] for field in fields)
         joined: Any = (np.concatenate(each) if each else None for each in given)
@@ -83,13 +85,13 @@ class Trials:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """What one figure of a check or test scores: a task, on some images, under a transformation.
+    """What one figure of a validation or test scores: a task, its images and their transformation.
 
     Args:
-        rows: of the split. By default all.
-        draws: for the transformation, a row for each image of the whole split.
+        rows: the images of the split to score. By default all.
+        draws: whole numbers for the transformation, with a row for each image of the whole split.
         stage: the stage whose data these are, where the task alone does not say so.
-        labels: in place of the split's, one for each of its images.
+        labels: the labels to use in place of the split's, one for each of its images.
     """
 
     task: int = 0
@@ -101,10 +103,12 @@ class Column:
 
 
 def described(columns: Sequence[Column]) -> list[ColumnInfo]:
+    """Return what a record says about each of the columns."""
     return [ColumnInfo(task=int(column.task), stage=column.stage) for column in columns]
 
 
 def column_rows(column: Column, n_images: int, split: str) -> Ints:
+    """Return the rows of the split that a column scores, or raise `InputError`."""
     if column.rows is None:
         return np.arange(n_images)
     rows = np.asarray(column.rows)
@@ -120,7 +124,7 @@ def column_rows(column: Column, n_images: int, split: str) -> Ints:
 
 
 def apportion(total: int, weights: Sequence[Fraction | int]) -> list[int]:
-    """Whole shares of `total` by largest remainder, with ties going to the earlier."""
+    """Divide `total` into whole shares by largest remainder. A tie goes to the earlier share."""
     quotas = [Fraction(total * weight, sum(weights)) for weight in weights]
     shares = [math.floor(quota) for quota in quotas]
     by_remainder = sorted(range(len(quotas)), key=lambda i: shares[i] - quotas[i])
@@ -130,17 +134,18 @@ def apportion(total: int, weights: Sequence[Fraction | int]) -> list[int]:
 
 
 def batch_slices(n: int, batch_size: int) -> list[slice]:
-    """The fewest batches that hold n images, as equal as can be, so that none is a tiny rest."""
-    count = -(-n // batch_size)
+    """Divide n images into the fewest batches possible, with sizes as equal as possible."""
+    count = math.ceil(n / batch_size)
     size, larger = divmod(n, count)
     return [slice(*ends) for ends in pairwise(i * size + min(i, larger) for i in range(count + 1))]
 
 
 class Plan(ABC):
-    """Stages and epochs count from 1. Every method is a pure function of its arguments.
+    """The rules of one run: its stages, the trials of each epoch, and what is scored.
 
-    A plan sets `stages` and has `epoch`. Each epoch ends with a check on the validation split,
-    and each stage with a test.
+    Stages and epochs count from 1. Every method is a pure function of its arguments. A plan must
+    set `stages` and define `epoch`. Each epoch ends with a check, which scores the validation
+    split, and each stage ends with a test.
     """
 
     stages: Sequence[Stage]
@@ -159,7 +164,7 @@ class Plan(ABC):
 
     @abstractmethod
     def epoch(self, stage: int, epoch: int) -> Trials:
-        """The trials of one epoch, in their order."""
+        """Return the trials of one epoch, in their order."""
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -167,22 +172,23 @@ class Plan(ABC):
         return tuple(dict.fromkeys(int(task) for stage in self.stages for task in stage.tasks))
 
     def most_epochs(self, stage: int) -> int:
+        """Return the largest number of epochs that the stage may have."""
         return 1
 
     def outcome(self, stage: int, checks: list[Check]) -> Outcome:
-        """What follows these checks of the stage."""
+        """Return whether the stage continues after these checks, is done, or has hit its limit."""
         return "done" if len(checks) >= self.most_epochs(stage) else "continue"
 
     def transform(self, stage: int) -> Transform | None:
-        """What the stage does to its images."""
+        """Return the function that the stage applies to its images, or None."""
         return None
 
     def checked(self, stage: int) -> tuple[int, ...]:
-        """The tasks of the stage's checks, which include those that it trains."""
+        """Return the tasks that the stage validates, which include those that it trains."""
         return tuple(map(int, self.stages[stage - 1].tasks))
 
     def column(self, split: str, stage: int, task: int) -> Column:
-        """How a task of a stage is scored on "validation" or "test"."""
+        """Return how a task of a stage is scored on the split "validation" or "test"."""
         return Column(task, transform=self.transform(stage))
 
     def check_parts(self, split: str, stage: int, task: int) -> list[Column]:
@@ -193,13 +199,13 @@ class Plan(ABC):
         return [self.column(split, stage, task)]
 
     def added(self, stage: int) -> tuple[int, ...]:
-        """The tasks that the stage before did not train, or all if none is new."""
+        """Return the stage's tasks that the previous stage did not train, or all if none is new."""
         own = self.stages[stage - 1].tasks
         earlier = self.stages[stage - 2].tasks if stage > 1 else ()
         return tuple(int(task) for task in [t for t in own if t not in earlier] or own)
 
     def tests(self) -> list[Column]:
-        """The columns of every test. By default one for each task that each stage adds."""
+        """Return the columns of every test. By default each task that a stage adds has one."""
         return [
             replace(self.column("test", stage.number, task), stage=stage.number)
             for stage in self.stages
@@ -207,20 +213,23 @@ class Plan(ABC):
         ]
 
     def tests_after(self, stage: int) -> list[Column] | None:
-        """The columns of the test that ends the stage, where they are not those of `tests`."""
+        """Return the columns of the test that ends the stage, or None for those of `tests`."""
         return None
 
     def segment(self, stage: int, trial: int) -> int:
-        """Under which number, from 1, the online answers to the batch at this trial are counted."""
+        """Return the number, from 1, under which the online answers at this trial are counted."""
         return stage
 
     def diagnosed(self, stage: int) -> Trials | None:
-        """The training images that diagnostics get. By default clean validation images."""
+        """Return the training images for diagnostics, or None for clean validation images."""
         return None
 
     def dataset(self, stage: int, n_images: int) -> Trials:
-        """The stage as a Dataset: its first epochs, until they show as many images as the split."""
-        needed = min(-(-n_images // len(self.epoch(stage, 1).ids)), self.most_epochs(stage))
+        """Return the trials of the stage's `Dataset`.
+
+        These are its first epochs, until they show as many images as the training split has.
+        """
+        needed = min(math.ceil(n_images / len(self.epoch(stage, 1).ids)), self.most_epochs(stage))
         return Trials.join([self.epoch(stage, epoch + 1) for epoch in range(needed)])
 
     def classes_by_stage(self) -> list[list[int]] | None:
@@ -228,27 +237,28 @@ class Plan(ABC):
         return None
 
     def tests_at_checks(self, stage: int) -> bool:
-        """Whether the stage's checks also score their columns on the test split."""
+        """Return whether each validation of the stage also scores the test split."""
         return False
 
     def probe(self, stage: int) -> list[Trials]:
-        """The steps of the forgetting probe that opens the stage."""
+        """Return the training steps of the forgetting probe that opens the stage."""
         return []
 
     def support(self, tasks: tuple[int, ...], *moment: int | str) -> Trials | None:
-        """Trials from the support split for the agent to adapt to, if the run is meta-tested."""
+        """Return trials of the support split for the agent to adapt to, if it is meta-tested."""
         return None
 
 
 def spans(plan: Plan) -> list[range]:
-    """For each stage that the agent is told of, the numbers of the plan's stages within it."""
+    """Return, for each stage that the agent is told of, the plan's stage numbers within it."""
     n = len(plan.stages)
     if plan.announced or plan.restarts:
         return [range(number, number + 1) for number in range(1, n + 1)]
     return [range(1, n + 1)]
 
 
-def told(plan: Plan, span: range) -> Stage:
+def stage_seen_by_agent(plan: Plan, span: range) -> Stage:
+    """Return the one stage that the agent is told of while the plan's stages in `span` run."""
     stage = plan.stages[span[0] - 1]
     if plan.announced and not plan.restarts:
         return stage

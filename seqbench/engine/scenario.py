@@ -21,7 +21,9 @@ _LEAST_CHUNK = 50
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """Made by `make`. It holds no state of a run, so it serves any number of them.
+    """A scenario id with its options, as `make` returns it.
+
+    It holds no state of a run, so it can serve any number of runs.
 
     `id`, `options` and `settings` are public, and for a family's plan `rules` and `data`.
     """
@@ -31,10 +33,12 @@ class Scenario:
 
     @property
     def id(self) -> str:
+        """The scenario's id, without its options."""
         return self.registration.id
 
     @property
     def family(self) -> Family:
+        """The family that makes the scenario's plans and scores."""
         return self.registration.family
 
     @property
@@ -71,13 +75,14 @@ class Scenario:
         return {name: getattr(self.rules, name) for name in self.rules.model_fields_set}
 
     def shrunk(self) -> "Scenario":
-        """Cut to a few batches, as far as the family knows how."""
+        """Return the scenario cut down to a few batches, as far as its family knows how."""
         fields = self.registration.options.model_fields
         smaller = {key: value for key, value in self.family.shrunk.items() if key in fields}
         return configured(self.registration, self._given() | smaller) if smaller else self
 
     @cached_property
     def data(self) -> Data:
+        """The images and labels, which are loaded or rendered on first use."""
         data = self.registration.source.load(self.rules)
         if not isinstance(data, Data):
             raise InputError(
@@ -87,25 +92,26 @@ class Scenario:
 
     @cached_property
     def source_facts(self) -> DataFacts:
-        """Without the pixels, where the source can tell so."""
+        """The facts of the source's data. The pixels are loaded only if the source needs them."""
         describe = self.registration.source.describe
         return describe(self.rules) if describe else self.data.facts
 
     @cached_property
     def facts(self) -> DataFacts:
-        """As the agent and the record know the data."""
+        """The facts of the data, with the tasks and classes that the agent and the record see."""
         return self.family.relabelled(self.source_facts, self.rules)
 
     @cached_property
     def loaded_facts(self) -> DataFacts:
-        """The same, for a caller that needs the pixels anyway."""
+        """The same as `facts`, but read from the loaded data."""
         return self.family.relabelled(self.data.facts, self.rules)
 
     def labels(self, split: str) -> NDArray[np.integer]:
-        """[N, tasks]"""
+        """Return the labels of a split, as [images, tasks]."""
         return self.data.splits[split].labels
 
     def plan(self, seed: int) -> Plan:
+        """Return the plan of this seed's run."""
         plan = self.family.plan(self, checked_seed(seed))
         stages = getattr(plan, "stages", None) if isinstance(plan, Plan) else None
         if not stages:
@@ -120,12 +126,14 @@ class Scenario:
 
 
 def checked_seed(seed: object) -> int:
+    """Return the seed as an `int`, or raise `InputError` if it is not a valid seed."""
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
         raise InputError(f"The seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
     return int(seed)
 
 
 def configured(registration: Registration, options: Mapping[str, Any]) -> Scenario:
+    """Return the registered scenario with these options, or raise `InputError` for a bad one."""
     fields = registration.options.model_fields
     given = {**registration.defaults, **options}
     for name in given:

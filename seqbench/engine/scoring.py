@@ -23,10 +23,11 @@ def score_columns(
     watch: Callable[[np.ndarray], None] | None = None,
     with_temperatures: bool = False,
 ) -> Generator[Ask, None, Tally]:
-    """Columns under one transformation share their questions.
+    """Yield the questions that the columns need, and return the tally of the answers.
 
-    Every task is then asked about all their images, so that a question shows nothing of a label.
-    `watch` is given the logits of each set of questions.
+    Columns with the same transformation share their questions. Every task is then asked about all
+    their images, so that a question shows nothing of a label. `watch` is given the logits of each
+    set of questions.
     """
     if not columns:
         return Tally(n=0, correct=[], loss=[])

@@ -15,14 +15,16 @@ _EPOCHS_KEPT = 256  # for an agent that takes one trial at a time
 
 
 class Shown:
-    """Iterating gives the stage's batches again, in their order. The record counts every trial
-    that is looked at. It can be used only during `end_stage`: keep the batches, not this object.
+    """The training examples of a stage, for the agent to look at again in `end_stage`.
+
+    Iterating gives the stage's batches in their order. The record counts every trial that is looked
+    at. This object works only during `end_stage`, so keep the batches that you need.
     """
 
     def __init__(
         self, plan: Plan, batches: BatchMaker, logs: dict[int, StageLog], batch_size: int
     ) -> None:
-        """`logs` has the plan's stages that the agent knows as one, by their numbers."""
+        """Offer the stages in `logs`, by their numbers, which the agent knows as one stage."""
         self._plan, self._batches, self._logs = plan, batches, logs
         self._batch_size, self._open = batch_size, True
         self._transform, self._log = plan.transform(max(logs)), logs[max(logs)]
@@ -30,6 +32,7 @@ class Shown:
 
     @property
     def n_trials(self) -> int:
+        """The number of trials that the stage showed."""
         return int(self._starts[-1])
 
     def __iter__(self) -> Iterator[Batch]:
@@ -40,7 +43,7 @@ class Shown:
                 yield self._counted(batch)
 
     def take(self, positions: Sequence[int] | Ints) -> Batch:
-        """The trials at these positions, from 0 to `n_trials` - 1, in the order first shown."""
+        """Return the trials at these positions, which count from 0 in the order first shown."""
         at = np.asarray(positions, np.int64).reshape(-1)
         if not len(at) or at.min() < 0 or at.max() >= self.n_trials:
             raise InputError(f"`shown.take` needs positions from 0 to {self.n_trials - 1}.")
@@ -53,6 +56,7 @@ class Shown:
         return self._counted(self._batches.batch(trials, self._transform))
 
     def close(self) -> None:
+        """Refuse any further use. The run calls this when `end_stage` has returned."""
         self._open = False
 
     @cached_property

@@ -17,7 +17,10 @@ def _count(kind: str) -> int:
 
 
 def _fault(device: torch.device) -> str | None:
-    """A GPU is counted even if its driver is too old, or this PyTorch has no kernels for it."""
+    """Return why the device cannot compute, or None if it can.
+
+    PyTorch counts a GPU even if its driver is too old, or if it has no kernels for it.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             (torch.ones(1, device=device) + 1).item()
@@ -27,6 +30,7 @@ def _fault(device: torch.device) -> str | None:
 
 
 def find_device(name: str | torch.device) -> torch.device:
+    """Return the device of this name. "auto" is the first GPU that works, or else the CPU."""
     kinds = ("cuda", "mps")
     if str(name) == "auto":
         for device in (torch.device(kind, 0) for kind in kinds if _count(kind)):
@@ -45,13 +49,14 @@ def find_device(name: str | torch.device) -> torch.device:
 
 
 def require_working(device: torch.device) -> torch.device:
+    """Return the device, or raise `InputError` if PyTorch cannot compute on it."""
     if device.type != "cpu" and (fault := _fault(device)):
         raise InputError(f"PyTorch cannot use {device} ({fault}). Update its driver, or use cpu.")
     return device
 
 
 def wait_for(device: torch.device) -> None:
-    """Until the work that is queued on it is done."""
+    """Wait until the work that is queued on the device is done."""
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     elif device.type == "mps":
@@ -60,7 +65,7 @@ def wait_for(device: torch.device) -> None:
 
 @contextmanager
 def repeatable(device: torch.device) -> Iterator[None]:
-    """cuDNN's deterministic algorithms, for every agent. Its other settings stay the user's."""
+    """Make cuDNN use deterministic algorithms, and leave its other settings as they are."""
     cudnn = torch.backends.cudnn
     before = cudnn.benchmark, cudnn.deterministic
     if device.type == "cuda":

@@ -17,7 +17,7 @@ from seqbench.runner.state import count_bytes, has_state
 
 
 def require_methods(scenario: Scenario, agent: Any, name: str) -> None:
-    """Of an agent, or of its class."""
+    """Raise `InputError` if an agent, or its class, lacks a method that the scenario needs."""
     if scenario.asks_to_adapt and not hasattr(agent, "adapted"):
         raise InputError(
             f"meta_test needs an agent with adapted(support), and {name} has none. "
@@ -44,15 +44,17 @@ class Driver:
         require_methods(run.scenario, self.agent, maker.name)
 
     def twin(self) -> Any:
-        """A new agent, exactly as the run's own began."""
+        """Return a new agent, exactly as the run's own agent began."""
         with self.generators.shielded():
             self.generators.seed(self._run.seed)
             return self._maker(self._run.spec, self._run.seed)
 
     def use(self, agent: Any) -> None:
+        """Send all further events to this agent."""
         self.agent = self._learner = self._predictor = agent
 
     def handle(self, event: on.Event) -> None:
+        """Call the agent's method for this event, and add the time that it takes to `seconds`."""
         started = time.perf_counter()
         match event:
             case on.Train(batch):
@@ -61,6 +63,8 @@ class Driver:
                 answers_first = hasattr(type(self._predictor), "predict_before_learning")
                 name = "predict_before_learning" if answers_first else "predict"
                 event.logits = getattr(self._predictor, name)(images, tasks)
+                self._clock(started)
+                return
             case on.Ask(images, tasks):
                 with self.generators.shielded():
                     started = time.perf_counter()
@@ -98,7 +102,7 @@ class Driver:
                         self.state_bytes.append(count_bytes(self.agent.state_dict()))
                     if hasattr(self.agent, "diagnostics"):
                         event.numbers = _numbers(self.agent.diagnostics(images))
-        self._clock(started, wait=not isinstance(event, on.Train))
+        self._clock(started, wait=not isinstance(event, on.Train) or event.run_waits_next)
 
     def catch_up(self) -> None:
         """Count the training that is still queued on a GPU, before anything else waits for it."""

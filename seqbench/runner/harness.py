@@ -1,5 +1,6 @@
 """Running an agent through a scenario, with checkpoints."""
 
+import math
 import os
 import threading
 import time
@@ -58,16 +59,18 @@ def run(
     """Run an agent through a scenario.
 
     Args:
-        scenario: from `make`, or an id.
+        scenario: what `make` returned, or a scenario id.
         agent: a class or function of `(spec, seed)`, a registered name, "package.module:Class" or
             "path/to/file.py:Class". Mechanisms combine as "replay+my.py:Clip", or in a list.
+        seed: decides the order of the tasks and trials, and seeds the agent.
         agent_options: further keyword arguments of the agent.
         device: "cpu", "cuda", "mps" or "auto".
         out: a folder for checkpoints and the record. The same call resumes an unfinished run
             there, or returns the finished one's record.
         progress: show the stage and each task's accuracy on standard error.
-        threads: of torch, which change the rounding. By default 1 at Small size, as in a study;
-            at Paper size, or if OMP_NUM_THREADS is set, as many as torch has.
+        threads: the number of torch's threads, which changes the rounding. By default it is 1 at
+            Small size, as in a study. At Paper size, or if OMP_NUM_THREADS is set, it is as many
+            as torch has.
         callbacks: functions that get an `Update` after each check and each stage.
 
     The caller's global random generators and number of threads are left as they were.
@@ -188,7 +191,7 @@ class _Session:
 
     def play(self, callbacks: list[Callback]) -> Record:
         driver, logs = self._driver, self._machine.observations.stages
-        every = -(-len(self._machine.plan.stages) // _CHECKPOINTS_AT_STAGES)
+        every = math.ceil(len(self._machine.plan.stages) / _CHECKPOINTS_AT_STAGES)
         updates = Updates(self._machine)
         for event in self._machine.events():
             if isinstance(event, on.Pause):

@@ -23,7 +23,7 @@ _DEFAULTS: dict[str, Any] = {"": None} | {
 
 
 def has_state(agent: Any) -> bool:
-    """Of an agent, or of its class."""
+    """Return whether an agent, or its class, can save and load its whole state."""
     kind = agent if isinstance(agent, type) else type(agent)
     # A module's inherited `state_dict` leaves out the optimiser, and would resume wrongly.
     if getattr(kind, "state_dict", None) is nn.Module.state_dict:
@@ -37,12 +37,12 @@ def _modules(agent: Any) -> list[nn.Module]:
 
 
 def count_parameters(agent: Any) -> int | None:
-    """Of the torch modules that the agent is or holds as attributes."""
+    """Return the number of parameters in the modules that the agent is or has as attributes."""
     return sum({id(p): p.numel() for m in _modules(agent) for p in m.parameters()}.values()) or None
 
 
 def network_name(agent: Any) -> str | None:
-    """The `network_name` of a module that the agent holds, else the class of its largest."""
+    """Return the `network_name` of one of the agent's modules, or else the largest one's class."""
     modules = sorted(_modules(agent), key=lambda m: -sum(p.numel() for p in m.parameters()))
     names = (getattr(part, "network_name", None) for m in modules for part in m.modules())
     plain = [type(module).__name__ for module in modules[:1]]
@@ -50,7 +50,7 @@ def network_name(agent: Any) -> str | None:
 
 
 def moved_like(state: Any, model: Any) -> Any:
-    """With each tensor on the device of its counterpart in a new agent's state, if it has one."""
+    """Return the state with each tensor on the device of its counterpart in `model`, if any."""
     if isinstance(state, Tensor) and isinstance(model, Tensor):
         return state.to(model.device)
     if isinstance(state, dict) and isinstance(model, dict):
@@ -61,6 +61,7 @@ def moved_like(state: Any, model: Any) -> Any:
 
 
 def leaves(state: Any) -> Iterator[Any]:
+    """Yield every value in a state that is not itself a container."""
     if isinstance(state, Mapping | list | tuple | deque | set):
         for part in state.values() if isinstance(state, Mapping) else state:
             yield from leaves(part)
@@ -69,6 +70,8 @@ def leaves(state: Any) -> Iterator[Any]:
 
 
 def count_bytes(state: Any) -> int:
+    """Return the size of a state in bytes."""
+
     def size(leaf: Any) -> int:
         if isinstance(leaf, Tensor | np.ndarray | np.generic):
             return leaf.nbytes
@@ -78,7 +81,7 @@ def count_bytes(state: Any) -> int:
 
 
 def pack(state: Any, place: str = "state_dict()") -> Any:
-    """The state in the types that `torch.load(weights_only=True)` accepts."""
+    """Return the state in the types that `torch.load(weights_only=True)` accepts."""
     if isinstance(state, Tensor) or type(state) in _PLAIN:
         return state
     if isinstance(state, np.ndarray | np.generic) and state.dtype.kind in "biufc":
@@ -109,6 +112,7 @@ def pack(state: Any, place: str = "state_dict()") -> Any:
 
 
 def unpack(state: Any) -> Any:
+    """Return the state that `pack` was given."""
     if isinstance(state, dict) and state.get(_TAG) == "numpy":
         flat = state["raw"].numpy().view(state["dtype"]) if len(state["raw"]) else []
         array = np.array(flat, state["dtype"])

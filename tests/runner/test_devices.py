@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -19,13 +20,18 @@ import seqbench
 import seqbench_baselines
 from seqbench import InputError
 from seqbench.data.transforms import blur
+from seqbench.engine import events as on
 from seqbench.runner import driver, harness
 from seqbench.runner.state import leaves
 from tests.tiny import (
     MASTERY,
+    NOVEL,
     PATH,
+    PERMUTED,
     RETENTION,
     ROOT,
+    SPLIT,
+    Means,
     Noisy,
     batch,
     flags,
@@ -38,24 +44,56 @@ from tests.tiny import (
 CUDNN = torch.backends.cudnn
 
 
+READS = {"item", "tolist", "numpy", "cpu", "__bool__", "__int__", "__float__", "__index__"}
+READS |= {"__array__", "equal", "allclose", "nonzero", "unique", "masked_select", "bincount"}
+
+
+def would_wait(function, args, kwargs):
+    """Return whether a call would make the host wait for a real GPU."""
+    name, given = function.__name__, [*leaves([args, kwargs])]
+    if name in ("to", "tensor", "as_tensor"):  # an upload
+        return any(isinstance(x, torch.device) for x in given) and not kwargs.get("non_blocking")
+    if name in ("__getitem__", "__setitem__"):  # with a mask, or with indices on the host
+        indices = args[1] if isinstance(args[1], tuple) else [args[1]]
+        return any(
+            isinstance(x, list | np.ndarray) or (torch.is_tensor(x) and x.dtype == torch.bool)
+            for x in indices
+        )
+    return name in READS
+
+
 class Gpu(TorchFunctionMode):
     """Makes "cuda" and "mps" names of the CPU. Its queued work passes on a clock of its own."""
 
     fault, queued, clock = None, 0, 0
+    log = None  # if it is a list, tensors deny being on the CPU, and each wait is noted in it
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.device:
+            return function(*args, **kwargs or {})
+        if self.log is not None:
+            if function == torch.Tensor.is_cpu.__get__:
+                return False
+            if would_wait(function, args, kwargs or {}):
+                self.log.append(function.__name__)
+
         def on_cpu(value):
             if not (isinstance(value, torch.device) and value.type in ("cuda", "mps")):
                 return value
             if self.fault:
                 raise RuntimeError(self.fault)
-            self.wait()  # as a copy from the host does
+            self.catch_up()  # as a copy from the host does
             return torch.device("cpu")
 
         args, kwargs = tree_map(on_cpu, (args, kwargs or {}))
         return function(*args, **kwargs)
 
     def wait(self, *_):
+        if self.log is not None:
+            self.log.append("synchronize")
+        self.catch_up()
+
+    def catch_up(self):
         self.clock, self.queued = self.clock + self.queued, 0
 
 
@@ -311,6 +349,93 @@ def test_queued_work_is_the_agents_time(gpu, tmp_path, monkeypatch, device):
     gpu.clock = 0
     monkeypatch.setattr(harness, "CHECKPOINT_SECONDS", 0)
     assert seqbench.run(tiny(), Queueing, device=device, out=tmp_path).seconds.agent == gpu.clock
+
+
+def waits_within_steps(gpu, monkeypatch, scenario, agent):
+    """Return the waits from the start of each epoch's first step to the end of its last."""
+    handle, gpu.log = driver.Driver.handle, []
+
+    def noting(self, event):
+        if isinstance(event, on.Train) or (isinstance(event, on.Ask) and event.split == "train"):
+            gpu.log.append("<")
+            # The harness waits once after the last step, to count its time.
+            handle(self, replace(event, run_waits_next=False) if type(event) is on.Train else event)
+            gpu.log.append(">")
+        else:
+            gpu.log.append("|")
+            handle(self, event)
+
+    monkeypatch.setattr(driver.Driver, "handle", noting)
+    seqbench.run(scenario, agent, device="cuda")
+    epochs = re.findall(r"<[^|]*>", " ".join(gpu.log))
+    assert epochs and all(each.count("<") >= 3 for each in epochs)
+    return set(re.findall(r"\w+", " ".join(epochs)))
+
+
+@pytest.mark.parametrize("agent", ["sequential", "replay"])
+@pytest.mark.parametrize("scenario", [NOVEL, PERMUTED, SPLIT, RETENTION])
+def test_no_step_waits_for_the_gpu(gpu, monkeypatch, scenario, agent):
+    options = {"stages": 2} if scenario == RETENTION else {"tasks": 2, "epochs": 1}
+    assert not waits_within_steps(gpu, monkeypatch, tiny(scenario, **options), agent)
+
+
+def test_a_step_that_reads_its_loss_is_seen_to_wait(gpu, monkeypatch):
+    assert waits_within_steps(gpu, monkeypatch, tiny(PERMUTED), "jump-reset") == {"__float__"}
+
+
+def test_answers_that_stay_on_the_gpu_are_marked_as_on_the_cpu(gpu):
+    class Reusing(Means):
+        logits = torch.zeros(20, 1, 10)
+
+        def predict(self, images, tasks):
+            fresh = torch.from_numpy(super().predict(images, tasks)).float()
+            return self.logits.copy_(fresh) if fresh.shape == self.logits.shape else fresh
+
+    on_cpu = seqbench.run(tiny(NOVEL), Means)
+    gpu.log = []
+    assert seqbench.run(tiny(NOVEL), Reusing, device="cuda").observations == on_cpu.observations
+
+
+def test_an_answer_on_the_gpu_that_is_not_finite_is_refused(gpu):
+    class Diverging(Means):
+        def predict(self, images, tasks):
+            return torch.full((len(images), 1, 10), torch.nan if len(images) == 20 else 0)
+
+    gpu.log = []
+    with pytest.raises(InputError, match="not finite"):
+        seqbench.run(tiny(NOVEL), Diverging, device="cuda")
+
+
+def test_the_queued_work_of_a_stream_is_the_agents_time(gpu, monkeypatch):
+    class Queueing(Noisy):
+        def noise(self):
+            gpu.queued += 1
+            return 0
+
+    monkeypatch.setattr(driver, "time", SimpleNamespace(perf_counter=lambda: gpu.clock))
+    monkeypatch.setattr("seqbench.engine.machine._VALUES_AT_ONCE_ON_GPU", 0)  # several blocks
+    record = seqbench.run(tiny(NOVEL, tasks=2, trials=300), Queueing, device="cuda")
+    assert record.seconds.agent == gpu.clock > 0
+
+
+def test_fresh_weights_are_drawn_on_the_gpu_from_their_key(gpu, monkeypatch):
+    calls, devices = [], set()
+    monkeypatch.setattr(torch.cuda, "manual_seed", calls.append)
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *_: calls.append("restored"))
+
+    class Noting(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.empty:  # as a layer makes its weights
+                devices.add(str(kwargs.get("device")))
+            return function(*args, **kwargs or {})
+
+    [mechanism] = with_mechanism(torch.device("cuda")).mechanisms
+    assert not calls  # the first network is the same on every device
+    with Noting():
+        for key in (1, 2, 1):
+            mechanism.fresh_network(key)
+    assert devices == {"cuda"}
+    assert calls[0] == calls[4] != calls[2] and calls[1::2] == ["restored"] * 3
 
 
 @pytest.mark.parametrize(("device", "seeded"), [("cpu", []), ("cuda", ["manual_seed"])])

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,12 +17,12 @@ def has_native_bf16(device: torch.device) -> bool:
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
-    """Channels last is faster, but on MPS some releases of PyTorch then get batch norm wrong."""
+    """Return channels last, which is faster, except on MPS, where batch norm can then be wrong."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 @contextmanager
-def steady(device: torch.device, precision: str) -> Iterator[None]:
+def numeric_settings(device: torch.device, precision: str) -> Iterator[None]:
     """Compute fp32 in full precision and flush denormal numbers, then restore the user's settings.
 
     Weight decay drives unused weights to denormals, which would slow every later stage on the CPU.
@@ -54,12 +55,19 @@ def _use_full_precision(device: torch.device) -> list[tuple[Any, str, Any]]:
             if owner.allow_tf32:
                 owner.allow_tf32 = False
                 changed.append((owner, "allow_tf32", True))
-    if not hasattr(backends, "fp32_precision"):
-        return changed
-    on_gpu = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul
-    on_cpu = backends.mkldnn.conv, backends.mkldnn.matmul
-    for owner in on_gpu if device.type == "cuda" else on_cpu:
+    for owner in _precision_settings(device.type):
         if (before := owner.fp32_precision) not in ("none", "ieee"):
             owner.fp32_precision = "ieee"
             changed.append((owner, "fp32_precision", before))
     return changed
+
+
+@cache
+def _precision_settings(device_type: str) -> tuple[Any, ...]:
+    """Return the objects that have an `fp32_precision` for this kind of device."""
+    backends: Any = torch.backends
+    if not hasattr(backends, "fp32_precision"):
+        return ()
+    if device_type == "cuda":
+        return backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul
+    return backends.mkldnn.conv, backends.mkldnn.matmul
