@@ -17,7 +17,7 @@ from seqbench.reports.tables import censoring, change_cell, marks, notices, with
 
 
 class Comparison(list[dict[str, Any]]):
-    """A dict for each pair of methods. It prints as tables, and shows as tables in a notebook."""
+    """A list with a dict for each pair of methods. It prints, and shows in notebooks, as tables."""
 
     def __init__(self, matched: Sequence[Pair] = ()) -> None:
         super().__init__(describe(*pair) for pair in matched)
@@ -50,11 +50,12 @@ def compare(a: Runs, b: Runs, *, every_pair: bool = False) -> Comparison:
 
 
 def as_text(matched: Sequence[Pair], metrics: Sequence[str] = ()) -> str:
+    """Return the tables that compare these pairs, as plain text."""
     return "\n\n\n".join(table.text() for table in _tables(matched, metrics))
 
 
 def _tables(matched: Sequence[Pair], metrics: Sequence[str]) -> list[Table]:
-    """A lone pair has a row for each metric, and many against one have a row for each pair."""
+    """Return the tables. A lone pair has a row for each metric, and many pairs a row each."""
     groups = [*dict.fromkeys(group for pair in matched for group in pair)]
     named = dict(zip(groups, naming.presented(groups), strict=True))
     counts = Counter(group for pair in matched for group in pair)
@@ -66,7 +67,7 @@ def _tables(matched: Sequence[Pair], metrics: Sequence[str]) -> list[Table]:
     tables = []
     for (side, one), block in blocks.items():
         measures = [aggregate.find_measure(one, key) for key in metrics]
-        if block[1:]:
+        if len(block) > 1:
             tables += [_many(block, side, each) for each in measures or [aggregate.headline(one)]]
         else:
             tables.append(_pair(*block[0], measures))
@@ -74,7 +75,7 @@ def _tables(matched: Sequence[Pair], metrics: Sequence[str]) -> list[Table]:
 
 
 def _verdict(change: Interval | None, measure: Measure) -> str:
-    """Of B, where the interval excludes no change."""
+    """Return whether B is "better" or "worse", or "" if the interval includes no change."""
     if not change or change.low is None or change.high is None:
         return ""
     side = (change.low > measure.geometric) - (change.high < measure.geometric)
@@ -104,7 +105,7 @@ def _pair(a: Group, b: Group, asked: Sequence[Measure]) -> Table:
 
 
 def _many(block: list[Pair], side: int, measure: Measure) -> Table:
-    """The group on this side is the same in every pair."""
+    """Return a table of the pairs that all have the same group on this side."""
     one = block[0][side]
 
     def rank(pair: Pair) -> tuple[float, ...]:

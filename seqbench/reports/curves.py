@@ -1,5 +1,6 @@
 """The figure of one run's learning curves."""
 
+import math
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _MOST_NAMED = 30  # tasks in the legend
 
 @rc_context({"text.parse_math": False})  # users' names stay text
 def save_curves(record: Record, path: Path) -> None:
+    """Write a PNG file with the learning curves of one run."""
     figure = family_of(record).run_figure(record) or _learning_curves(record)
     heading = title(record) + (" (censored)" if record.is_censored else "")
     figure.suptitle(textwrap.fill(heading, int(11 * figure.get_figwidth())))
@@ -38,7 +40,7 @@ def _learning_curves(record: Record) -> Figure:
         _over_trials(right, record, "mean_loss", colors)
     if len(record.data.tasks) > 1 and len(colors) <= _MOST_NAMED:
         names = [printable(record.data.tasks[task])[:24] for task in colors]
-        columns = -(-len(names) // 15)
+        columns = math.ceil(len(names) / 15)
         where: Any = "outside right center"
         figure.legend(left.lines[: len(names)], names, loc=where, ncols=columns, frameon=False)
     for axes in (left, right):
@@ -47,7 +49,7 @@ def _learning_curves(record: Record) -> Figure:
 
 
 def _colors(record: Record) -> dict[int, Any]:
-    """Of each task that was checked. Tasks that are all colours are drawn in their own."""
+    """Return a colour for each validated task. Tasks that are all colours get their own."""
     tasks = [*dict.fromkeys(task for stage in record.observations.stages for task in stage.tasks)]
     names = [record.data.tasks[task] for task in tasks]
     if set(names) <= COLORS.keys():  # darkened, to show on white

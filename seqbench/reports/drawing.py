@@ -1,5 +1,6 @@
 """What the figures across runs share."""
 
+import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,17 +63,18 @@ class Plot:
     draw: Callable[[], Figure]
 
     def rendered(self, *formats: str) -> list[bytes]:
+        """Draw the figure once, and return the bytes of its file in each format, such as "pdf"."""
         return rendering.rendered(self.draw, formats)
 
 
 class Label(str):
-    """A line's name, which brings `legend` what was left out of it because all lines share it."""
+    """A line's name, with the text that was left out of it because all lines share it."""
 
     shared = ""
 
 
 def by_scenario(groups: Sequence[Group]) -> Iterator[tuple[str, list[Group]]]:
-    """The groups that share a figure, with its subject: those of one id, as many as fit."""
+    """Yield each scenario id with its groups, in parts that are small enough for one figure."""
     for scenario in dict.fromkeys(group.first.scenario for group in groups):
         own = [group for group in groups if group.first.scenario == scenario]
         for start in range(0, len(own), _MOST_LINES):
@@ -80,13 +82,14 @@ def by_scenario(groups: Sequence[Group]) -> Iterator[tuple[str, list[Group]]]:
 
 
 def panels(title: str, rows: int, columns: int, width: float = 7.0) -> tuple[Figure, Any]:
+    """Return a new figure with this title, and its grid of axes."""
     figure = Figure(figsize=(width, 0.4 + 2.5 * rows), layout="constrained")
     figure.suptitle(textwrap.fill(title, int(width * 12)))
     return figure, figure.subplots(rows, columns)
 
 
 def keyed_panels(title: str, rows: int) -> tuple[Figure, Any]:
-    """Two columns, each with room for the key of `shades`, for plain numbers on the axes.
+    """Return a new figure and its two columns of axes, each with room for the key of `shades`.
 
     The margins are fixed, because fitting them to the labels takes as long as all the drawing.
     """
@@ -105,17 +108,18 @@ def keyed_panels(title: str, rows: int) -> tuple[Figure, Any]:
 
 
 def counted(records: Sequence[Record]) -> str:
+    """Return a phrase with the number of runs, and of those that did not finish."""
     censored = sum(record.status == "censored" for record in records)
-    runs = f"{len(records)} runs" if records[1:] else "1 run"
+    runs = f"{len(records)} runs" if len(records) > 1 else "1 run"
     return f"{runs}, {censored} censored" if censored else runs
 
 
 def labels(groups: Sequence[Group]) -> list[str]:
-    """For the lines of one id's groups. Each shows only what differs among them."""
+    """Return a label for each of one scenario's groups, with only what differs among them."""
     counts = [counted(list(group.runs.values())) for group in groups]
     found = [*map(Label, methods(groups))]
     shared = naming.told_apart(groups)[1]
-    if len(set(counts)) == 1 and groups[1:]:
+    if len(set(counts)) == 1 and len(groups) > 1:
         shared = f"Each method has {counts[0]}. {shared}".strip()
     else:
         found = [Label(f"{label} ({count})") for label, count in zip(found, counts, strict=True)]
@@ -149,19 +153,19 @@ def _heighten(figure: Figure, inches: float) -> None:
 
 
 def line_style(n: int) -> Style:
-    """Of the line with this number, from 0. Any two differ also in black and white."""
+    """Return the style of the line with this number. Styles differ in black and white too."""
     looks: Style = {"color": _COLORS, "linestyle": _DASHES, "marker": _MARKERS}
     return {name: choices[n % len(choices)] for name, choices in looks.items()}
 
 
 def _line_number(axes: Axes, name: str) -> int:
-    """A name keeps its number in every panel of the figure."""
+    """Return the number of the line with this name, which is the same in every panel."""
     named = (line.get_gid() for each in axes.figure.axes for line in each.get_lines())
     return [*dict.fromkeys([*filter(None, named), name])].index(name)
 
 
 def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **style: Any) -> None:
-    """The mean of runs [run, x] with ±1 SEM around it, and a note in the figure that says so.
+    """Draw the mean of the runs [run, x] with a band of ±1 standard error, and add a note on it.
 
     NaN is a run that has no value there. With a `marker`, a point that lacks such a run is drawn
     open. A line that `gid` names gets its own colour, dashes and marker, and a place in `legend`.
@@ -194,7 +198,7 @@ def band(axes: Axes, x: ArrayLike, runs: Floats, geometric: bool = False, **styl
 
 
 def mark(axes: Axes, where: NDArray[np.bool_], meaning: str) -> None:
-    """Crosses on those points of the line that was drawn last, with their meaning as a key."""
+    """Draw crosses on these points of the latest line, and a key that gives their meaning."""
     if where.any():
         x, y = np.asarray(axes.lines[-1].get_xydata())[where].T
         axes.scatter(x, y, 38, "black", marker="x", linewidths=0.7, zorder=4)
@@ -202,13 +206,13 @@ def mark(axes: Axes, where: NDArray[np.bool_], meaning: str) -> None:
 
 
 def carried(curves: Sequence[Sequence[float]]) -> Floats:
-    """[run, step]. A run that ended sooner keeps its last value, so that it is not dropped."""
+    """Return the curves as [run, step]. A run that ended sooner keeps its last value."""
     longest = max(map(len, curves))
     return np.array([np.pad(np.array(c, float), (0, longest - len(c)), "edge") for c in curves])
 
 
 def shades(figure: Figure, axes: Any, colormap: str, n: int, label: str) -> list[Style]:
-    """Styles for 1 to n, and their key to the right of the axes, or of a column of them."""
+    """Return styles for the numbers 1 to n, and draw their key to the right of the axes."""
     colors = matplotlib.colormaps[colormap](np.linspace(0.15, 0.9, n))  # neither black nor pale
     styles: list[Style] = [
         {"color": tuple(color), "marker": line_style(i)["marker"], "markersize": 3.5}
@@ -220,7 +224,7 @@ def shades(figure: Figure, axes: Any, colormap: str, n: int, label: str) -> list
         TransformedBbox(Bbox.union([top.get_position(), bottom.get_position()]), figure.transFigure)
     )
     place: Any = {"transform": top.transAxes if top is bottom else span, "clip_on": False}
-    for i in range(0, n, -(-n // 12)):
+    for i in range(0, n, math.ceil(n / 12)):
         height = (i + 0.5) / n
         symbol: Style = styles[i] | {"markersize": 6}
         figure.add_artist(Line2D([1.06], [height], **symbol, **place))
@@ -230,7 +234,7 @@ def shades(figure: Figure, axes: Any, colormap: str, n: int, label: str) -> list
 
 
 def log_axis(axis: Axis) -> None:
-    """Call it once the lines are drawn."""
+    """Give the axis a log scale with readable ticks. Call this once the lines are drawn."""
     if not np.isfinite(ends := axis.get_data_interval()).all() or ends[1] <= 0:
         return
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
@@ -246,19 +250,19 @@ def log_axis(axis: Axis) -> None:
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """Below the panels, which keep their size. The figure's note becomes its heading."""
+    """Add a legend below the panels, which keep their size. The figure's note is its heading."""
     named: dict[Any, Line2D] = {line.get_gid(): line for line in axes.lines if line.get_gid()}
     if not named:
         return
     room, handle = int(15 * figure.get_figwidth()), 10  # characters
     names = [textwrap.fill(name, room - handle) for name in named]
-    rows = -(-len(names) // max(1, room // (handle + max(map(len, names)))))
+    rows = math.ceil(len(names) / max(1, room // (handle + max(map(len, names)))))
     said = figure.get_supxlabel()
     if said:
         figure.supxlabel("").set_in_layout(False)
         _heighten(figure, -0.13 * len(said.splitlines()))
     where: Any = "outside lower center"
-    columns = -(-len(names) // rows)
+    columns = math.ceil(len(names) / rows)
     figure.legend([*named.values()], names, loc=where, ncols=columns, handlelength=3.6)
     _heighten(figure, 0.1 + 0.17 * (rows + sum(name.count("\n") for name in names)))
     for sentence in (said.replace("\n", " "), *(getattr(name, "shared", "") for name in named)):

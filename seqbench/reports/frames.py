@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
+import io
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,9 +27,10 @@ Row = dict[str, Any]
 
 
 def frame(runs: Runs, rows: str = "runs") -> pd.DataFrame:
-    """A table of records, or of the runs in packs and below folders.
+    """Return a pandas frame of records, or of the runs in packs and below folders.
 
     Args:
+        runs: a record, a pack, a folder with runs below it, or a list of those.
         rows: "runs" has a row for each run, "stages" for each task of each stage, and "checks"
             for each task at each check. Validation figures stand beside the test figures.
     """
@@ -46,21 +47,31 @@ def _rows(records: list[Record], level: str) -> Iterator[Row]:
 
 
 def write_csv(records: list[Record], level: str, path: Path) -> None:
-    """A run at a time: all checks at once would take several times the memory of the records."""
-    rows: Iterable[Row] = _rows(records, level)
-    if level == "checks":  # whose columns are the same for every run
-        columns = [*next(_rows(records, level), {})]
-    else:
-        rows = list(rows)
-        columns = [*dict.fromkeys(chain.from_iterable(rows))]
+    """Write the rows that `frame` gives at this level to a CSV file."""
+    own_rows: Iterable[Iterable[Row]] = map(LEVELS[level], records)
+    if level == "checks":  # all at once would take several times the memory of the records
+        examples: Iterable[Row] = islice(chain.from_iterable(map(_checks, records)), 1)
+    else:  # the columns differ between runs
+        own_rows = [[*rows] for rows in own_rows]
+        examples = chain.from_iterable(own_rows)
+    key_columns = [*_key(records[0])] if records else []
+    columns = [c for c in dict.fromkeys(chain.from_iterable(examples)) if c not in key_columns]
     safe = cache(in_csv)  # the same few names fill every row
+
+    def cells(row: Row, names: list[str]) -> list[Any]:
+        return [safe(each) if isinstance(each, str) else each for each in map(row.get, names)]
+
     with atomic_write(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-        writer.writerow(map(in_csv, columns))
-        writer.writerows(
-            [safe(each) if isinstance(each, str) else each for each in map(row.get, columns)]
-            for row in rows
-        )
+        file.write(_as_csv([[*map(in_csv, key_columns + columns)]]))
+        for record, rows in zip(records, own_rows, strict=True):
+            key = cells(_key(record), key_columns)
+            file.write(_as_csv(key + cells(row, columns) for row in rows))
+
+
+def _as_csv(rows: Iterable[list[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
 
 
 def _key(record: Record) -> Row:
@@ -95,7 +106,7 @@ def _runs(record: Record) -> Iterator[Row]:
 
 def _task(record: Record, stage: int, position: int) -> Row:
     task = record.observations.stages[stage].tasks[position]
-    feature = record.data.tasks[task] if record.data.tasks[1:] else None
+    feature = record.data.tasks[task] if len(record.data.tasks) > 1 else None
     return {"stage": stage + 1, "position": position + 1, "task": task, "feature": feature}
 
 

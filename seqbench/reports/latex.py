@@ -20,7 +20,7 @@ Cell = list[str]  # its lines
 
 
 def document(tables: Iterable[Table]) -> str:
-    """To be read with `\\input`."""
+    """Return the tables as the text of a file that LaTeX can read with its `input` command."""
     parts = (
         _PART % (in_latex(table.title + (", continued" if n else "")), in_latex(table.note), part)
         for table in tables
@@ -30,7 +30,7 @@ def document(tables: Iterable[Table]) -> str:
 
 
 def tabulars(table: Table) -> Iterator[str]:
-    """Each has the header and the columns of text."""
+    """Yield the table in parts that each fit a page. Each repeats the header and the labels."""
     header = [textwrap.wrap(text, _HEADING) or [""] for text in table.header]
     rows = [[_lines(text, i < table.left) for i, text in enumerate(row)] for row in table.rows]
     widths = [
@@ -60,7 +60,7 @@ def _lines(text: str, is_text: bool) -> Cell:
 
 
 def _runs(sizes: Sequence[int], room: int) -> list[list[int]]:
-    """The indices, in runs whose sizes fit the room."""
+    """Return the indices of the sizes, divided into consecutive parts that each fit the room."""
     runs: list[list[int]] = [[]]
     for index, size in enumerate(sizes):
         if runs[-1] and sum(sizes[i] for i in runs[-1]) + size > room:
@@ -75,7 +75,7 @@ def _cell(lines: Cell, side: str, anchor: str, bold: bool = False, is_number: bo
         set_lines = [re.sub(r"(?<![\w-])-(?=\d)", "$-$", line) for line in set_lines]
     if bold:
         set_lines[0] = rf"\textbf{{{set_lines[0]}}}"
-    if not set_lines[1:]:
+    if len(set_lines) == 1:
         return set_lines[0]
     stacked = r"\\".join(set_lines)
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{stacked}\end{{tabular}}"

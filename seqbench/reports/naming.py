@@ -27,11 +27,12 @@ def _without_digests(text: str) -> str:
 
 
 def words(options: Mapping[str, object]) -> tuple[str, ...]:
+    """Return each option as a printable "name=value", without digests."""
     return tuple(_without_digests(printable(f"{k}={v}")) for k, v in sorted(options.items()))
 
 
 def _short_names(groups: Sequence[Group]) -> dict[str, str]:
-    """Of replay+my_method.py:Clip it is replay+Clip, unless another agent would be called so."""
+    """Shorten names such as replay+my_method.py:Clip to replay+Clip, unless two would be equal."""
     short = {
         name: re.sub(r"[^+:]+:(\w+\.(<locals>\.)?)*(?=\w)", "", name)
         for name in (group.first.agent.name for group in groups)
@@ -41,7 +42,7 @@ def _short_names(groups: Sequence[Group]) -> dict[str, str]:
 
 
 def _telling_settings(group: Group, groups: Sequence[Group]) -> dict[str, object]:
-    """Those in which other versions of this agent differ, as when a default has changed."""
+    """Return the settings in which versions of this agent differ, as after a changed default."""
     own = group.first.agent
     versions = [
         other.settings
@@ -67,7 +68,7 @@ def _is_digest(value: object) -> bool:
 
 
 def _letters(labels: Sequence[Hashable], exact: Sequence[str], word: str) -> list[tuple[str, ...]]:
-    """For each label, a word that tells it from equal ones which stand for something else."""
+    """Return for each label a word that tells it from equal labels with another meaning."""
     meanings = defaultdict(set)
     for label, meaning in zip(labels, exact, strict=True):
         meanings[label].add(meaning)
@@ -80,7 +81,7 @@ def _letters(labels: Sequence[Hashable], exact: Sequence[str], word: str) -> lis
 
 
 def namings(groups: Sequence[Group]) -> list[Naming]:
-    """Those that `presented` gave the groups, or else the shortest that tell them apart."""
+    """Return the names that `presented` gave the groups, or the shortest that tell them apart."""
     if len(given := [group.naming for group in groups if group.naming]) == len(groups):
         return given
     short = _short_names(groups)
@@ -100,7 +101,7 @@ def namings(groups: Sequence[Group]) -> list[Naming]:
 
 
 def presented(groups: Sequence[Group], methods: Methods = None, names: Names = None) -> list[Group]:
-    """The groups of the chosen methods in their order, each with its `naming`."""
+    """Return the groups of the chosen methods in their order, each with its `naming` set."""
     named = [
         group if group.naming is naming else replace(group, naming=naming)
         for group, naming in zip(groups, namings(groups), strict=True)
@@ -129,24 +130,28 @@ def _naming(group: Group) -> Naming:
 
 
 def place(group: Group) -> int:
-    """In the order of methods. All have the same unless the reader chose one."""
+    """Return the group's position among the methods, or 0 if the reader chose no order."""
     return (group.naming and group.naming.place) or 0
 
 
 def method(group: Group) -> str:
+    """Return the printed name of the group's method, with its options."""
     naming = _naming(group)
     return " ".join([naming.agent, *naming.options])
 
 
 def scenario(group: Group) -> str:
+    """Return the printed name of the group's scenario, with its options."""
     return " ".join([printable(group.first.scenario), *_naming(group).conditions])
 
 
 def title(group: Group) -> str:
+    """Return the printed names of the group's scenario and method."""
     return f"{scenario(group)}, {method(group)}"
 
 
 def network(group: Group, among: Sequence[Group]) -> str:
+    """Return a name for the group's network that tells it from the other groups' networks."""
     exact = [each.network or "an unknown network" for each in (group, *among)]
     short = [*map(_without_digests, exact)]
     return " ".join([short[0], *_letters(short, exact, "layers")[0]])
@@ -161,7 +166,7 @@ def _labels(group: Group) -> tuple[str, ...]:
 
 
 def _selected(groups: Sequence[Group], key: object) -> list[Group]:
-    """Those with this label, or else all of the agent with this name."""
+    """Return the groups with this label, or else all groups of the agent with this name."""
     for spellings in (_labels, _agent_names):
         if isinstance(key, str) and (found := [g for g in groups if key in spellings(g)]):
             return found
@@ -203,7 +208,7 @@ def _renamed(groups: Sequence[Group], chosen: Sequence[Group], names: Names) -> 
 
 
 def parse_names(pairs: Iterable[str], groups: Sequence[Group]) -> dict[str, str]:
-    """From METHOD=NAME, where either side may hold an equals sign."""
+    """Return the names given as METHOD=NAME, where either side may hold an equals sign."""
     known = {key for group in presented(groups) for key in (*_labels(group), *_agent_names(group))}
     names = {}
     for pair in pairs:
@@ -216,9 +221,10 @@ def parse_names(pairs: Iterable[str], groups: Sequence[Group]) -> dict[str, str]
 
 
 def told_apart(groups: Sequence[Group]) -> tuple[list[str], str]:
-    """A label for each group with only what differs among them, and the options that all share."""
+    """Return a label for each group with only what differs, and a sentence on what all share."""
     every = namings(groups)
-    options = [w for w in every[0].options if every[1:] and all(w in n.options for n in every)]
+    in_all = [w for w in every[0].options if all(w in n.options for n in every)]
+    options = in_all if len(every) > 1 else []
     conditions = [w for w in every[0].conditions if all(w in n.conditions for n in every)]
     labels = [
         " ".join(
@@ -267,7 +273,7 @@ def method_rows(groups: Sequence[Group]) -> list[tuple[str, str]]:
 
 
 def keys(groups: Sequence[Group]) -> list[str]:
-    """Sentences that say which runs each lettered variant stands for."""
+    """Return sentences that say which runs each lettered variant stands for."""
     found = []
     for group, naming in zip(groups, namings(groups), strict=True):
         if naming.options and naming.options[-1].startswith("(variant"):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def html(tables: Iterable[Table]) -> str:
+    """Return the tables as HTML for a notebook."""
     from seqbench.reports.pages import render
 
     return render("reports/notebook.html", tables=tables)
@@ -32,7 +33,7 @@ def _record_repr(record: Record) -> str:
 
 
 def _scenario_html(scenario: Scenario) -> str:
-    """It loads no data."""
+    """Return a table of the scenario's options, without loading its data."""
     fields, changed = type(scenario.rules).model_fields, scenario.options
     rows = [
         [name, printable(str(value)), " ".join((fields[name].description or "").split())]
@@ -52,7 +53,10 @@ def _scenario_repr(scenario: Scenario) -> str:
 
 
 def add_displays(scenario_class: type[Scenario]) -> None:
-    """The classes get these methods from here, because their packages may not import reports."""
+    """Give records and scenarios the methods that show them in a notebook.
+
+    The classes cannot define these themselves, because their packages may not import this one.
+    """
     for kind, as_text, as_html in (
         (Record, _record_repr, _record_html),
         (scenario_class, _scenario_repr, _scenario_html),

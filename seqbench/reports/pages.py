@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def render(template: str, **values: Any) -> str:
+    """Return the package's template of this name, filled with the values."""
     environment = Environment(
         loader=PackageLoader("seqbench", "."),
         autoescape=True,

@@ -18,12 +18,13 @@ _CAPTION = (
 
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
+    """Yield a figure of the test accuracy for each scenario."""
     for subject, own in by_scenario(groups):
         yield Plot("accuracy", subject, _CAPTION, partial(accuracy, own))
 
 
 def _by_stage(record: Record, n_stages: int) -> np.ndarray:
-    """[2, stage]: the mean over the stage's own columns, and over those of all stages so far."""
+    """Return the accuracy [2, stage] on the stage's own columns, and on those of all so far."""
     seen, so_far, values = record.observations, set[int](), np.full((2, n_stages), np.nan)
     for k, (stage, test) in enumerate(zip(seen.stages, record.tests, strict=False)):
         own = {n for task in stage.tasks if (n := seen.column(k + 1, task)) is not None}
@@ -34,6 +35,7 @@ def _by_stage(record: Record, n_stages: int) -> np.ndarray:
 
 
 def accuracy(groups: list[Group]) -> Figure:
+    """Draw each method's test accuracy after each stage, on that stage and on all so far."""
     figure, grid = panels(groups[0].first.scenario, 1, 2)
     for group, label in zip(groups, labels(groups), strict=True):
         n = max(len(record.observations.stages) for record in group.runs.values())

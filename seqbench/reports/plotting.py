@@ -21,7 +21,7 @@ def plot(
     names: Names = None,
     subject: str | None = None,
 ) -> Figure:
-    """A figure of `seqbench report`, as a matplotlib figure to show, change or save.
+    """Return a figure of `seqbench report` as a matplotlib figure to show, change or save.
 
     Args:
         runs: a record, a pack, a folder with runs below it, or a list of those.
@@ -56,13 +56,13 @@ def _the_one(fitting: list[Plot], subject: str | None) -> Plot:
             raise unknown("subject", subject, (each.subject for each in fitting))
         fitting = exact or partly
     subjects = [*dict.fromkeys(each.subject for each in fitting)]
-    if subjects[1:]:
+    if len(subjects) > 1:
         listed = ", ".join(map(repr, subjects[:_MOST_LISTED]))
-        more = " and more" if subjects[_MOST_LISTED:] else ""
+        more = " and more" if len(subjects) > _MOST_LISTED else ""
         raise InputError(
             f"These runs give {len(subjects)} such figures. Choose one with `subject`: "
             f"{listed}{more}."
         )
-    if fitting[1:]:
+    if len(fitting) > 1:
         log.warning("Not all methods fit one figure, so some are left out. Choose with `methods`.")
     return fitting[0]

@@ -1,4 +1,4 @@
-"""Figures in our style, and as the bytes of files at the least cost, since a report has many."""
+"""Drawing figures in our style, and turning them into the bytes of files at the least cost."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ _COMMON = [*range(32, 127), *map(ord, "±×−")]
 
 
 class _PrintFigure(Figure):
-    """It keeps our style wherever it is saved, and shows in a notebook without pyplot."""
+    """A figure that keeps our style when it is saved, and shows in a notebook without pyplot."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         if matplotlib.rcParams["savefig.dpi"] == "figure":
@@ -51,6 +51,7 @@ class _PrintFigure(Figure):
 
 
 def drawn(draw: Callable[[], Figure]) -> Figure:
+    """Call `draw` in our style, and return a figure that keeps the style when it is saved."""
     with matplotlib.rc_context(_STYLE):
         figure = draw()
         if type(figure) is Figure:  # any family's, however it was made
@@ -62,6 +63,7 @@ def drawn(draw: Callable[[], Figure]) -> Figure:
 
 
 def rendered(draw: Callable[[], Figure], formats: Sequence[str]) -> list[bytes]:
+    """Call `draw` in our style, and return the bytes of the figure's file in each format."""
     with matplotlib.rc_context(_STYLE | _font()):
         figure = draw()
         figure.set_dpi(_DPI)
@@ -87,8 +89,11 @@ def _saved(figure: Figure, kind: str) -> bytes:
 
 
 def _font() -> dict[str, list[str]]:
-    """Each PDF cuts its glyphs out of the font, which from a whole one takes longer than drawing.
-    So the default font is cut down once, and rarer characters fall back on the whole."""
+    """Return the matplotlib settings that use a cut-down copy of the default font.
+
+    Each PDF cuts its glyphs out of the font, which is slow with the whole font. So the font is cut
+    down once, and rarer characters fall back on the whole.
+    """
     if FontProperties().get_name() != _FONT:
         return {}
     _register_cut_font()
@@ -97,7 +102,7 @@ def _font() -> dict[str, list[str]]:
 
 @cache
 def _register_cut_font() -> TemporaryDirectory[str]:
-    """The font's folder, which lasts as long as the cache holds it."""
+    """Write the cut-down font, and return its folder, which lasts while the cache holds it."""
     from fontTools import subset
 
     folder = TemporaryDirectory(ignore_cleanup_errors=True)
@@ -110,8 +115,13 @@ def _register_cut_font() -> TemporaryDirectory[str]:
         cutter.subset(font)
         font.save(cut)
     fontManager.ttflist += [
-        replace(each, name=_CUT_FONT, fname=cut if each.fname == whole else each.fname)
+        # `findfont` resolves symbolic links, and the list of fonts does not.
+        replace(each, name=_CUT_FONT, fname=cut if _is_same(each.fname, whole) else each.fname)
         for each in fontManager.ttflist
         if each.name == _FONT
     ]
     return folder
+
+
+def _is_same(path: str, other: str) -> bool:
+    return Path(path).resolve() == Path(other).resolve()

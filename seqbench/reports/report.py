@@ -18,6 +18,7 @@ from seqbench.reports.table import Table
 
 
 def plots_by_family(groups: list[Group]) -> list[list[Plot]]:
+    """Return a list for each family, with the figures that it offers of these groups."""
     groups, found = naming.presented(groups), []
     for name in tables.families(groups):
         own = [group for group in groups if group.first.family == name]
@@ -27,10 +28,12 @@ def plots_by_family(groups: list[Group]) -> list[list[Plot]]:
 
 
 def plots(groups: list[Group]) -> list[Plot]:
+    """Return every figure that these groups allow, without drawing any."""
     return [each for own in plots_by_family(groups) for each in own]
 
 
 def all_tables(groups: list[Group], bold: bool = False) -> list[Table]:
+    """Return every table of a report. With `bold`, the best means are set in bold."""
     every = tables.methods_by_scenarios(groups, bold)
     kinds = (tables.validation, tables.activity, tables.diagnostics)
     for scenario in dict.fromkeys(group.first.scenario for group in groups):
@@ -40,8 +43,11 @@ def all_tables(groups: list[Group], bold: bool = False) -> list[Table]:
 
 
 def _collecting(found: list[Plot]) -> Iterator[Plot]:
-    """Frees each figure before the next. Figures are cycles, and with many records in memory Python
-    seldom looks for those. Freezing the records keeps each look short."""
+    """Yield the plots, and free each one's figure before the next is drawn.
+
+    Figures are reference cycles, and with many records in memory Python seldom looks for those.
+    Freezing the records keeps each search short.
+    """
     gc.freeze()
     try:
         for plot in found:
@@ -52,6 +58,7 @@ def _collecting(found: list[Plot]) -> Iterator[Plot]:
 
 
 def write_report(groups: list[Group], out: Path, bold: bool = False) -> Path:
+    """Write the CSV files, tables, figures and page into `out`, and return the page's path."""
     groups = naming.presented(groups)
     records = [record for group in groups for record in group.runs.values()]
     for level in LEVELS:

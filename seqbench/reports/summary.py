@@ -15,15 +15,18 @@ from seqbench.text import aligned, cell, labelled, printable
 
 
 def title(record: Record) -> str:
+    """Return a line that names the run's scenario, agent and seed."""
     agent = labelled(record.agent.name, record.agent.options)
     return f"{labelled(record.scenario, record.options)}, {agent}, seed {record.seed}"
 
 
 def summary(record: Record) -> str:
+    """Return the run's scores as plain text."""
     return as_table(record).text()
 
 
 def as_table(record: Record) -> Table:
+    """Return the run's scores as a table, with notes on its status and its methods' activity."""
     scores = score(record)
     rows, notes = family_of(record).summary(record, scores) or _plain(record, scores)
     total = f"{scores['total_trials']:,} trials in {record.seconds.total:,.0f} s"
@@ -41,6 +44,7 @@ def as_table(record: Record) -> Table:
 
 
 def across_seeds(group: Group) -> str:
+    """Return as plain text each seed's main metric, and the mean of every metric."""
     family, headline = aggregate.family(group), aggregate.headline(group)
     seeds = [
         [str(each["seed"]), each["status"], cell(each[headline.key], headline.form)]

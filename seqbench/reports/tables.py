@@ -22,6 +22,7 @@ _BOLD = "Bold is the best mean under the same scenario options, whether or not i
 
 
 def with_interval(interval: Interval | None, form: str) -> str:
+    """Return a mean and its interval in this number format, or a dash if there is none."""
     if interval is None:
         return "-"
     ends = "" if interval.low is None else f" ({interval.low:{form}} to {interval.high:{form}})"
@@ -29,6 +30,7 @@ def with_interval(interval: Interval | None, form: str) -> str:
 
 
 def censoring(group: Group) -> str:
+    """Return a phrase that says how many runs did not finish, and how far the runs got."""
     stages = aggregate.stages_completed(group)
     return f"{group.censored} of {len(group.runs)} censored, {stages:.3g} stages completed"
 
@@ -38,29 +40,35 @@ def _cell(group: Group, measure: Measure) -> str:
 
 
 def headline_cell(group: Group) -> str:
+    """Return the main metric's mean, interval and number of runs, or how many did not finish."""
     if group.censored:
         return censoring(group)
     return f"{_cell(group, aggregate.headline(group))}, n = {len(group.runs)}"
 
 
 def mixes_networks(groups: Sequence[Group]) -> bool:
+    """Return whether the groups were run on different networks."""
     return len({group.network for group in groups} - {None}) > 1
 
 
 def marks(group: Group, among: Sequence[Group]) -> str:
-    """What a reader must know before putting a difference down to the method."""
+    """Return a remark in brackets if the group has another network or a method that did nothing.
+
+    A reader must know this before putting a difference down to the method.
+    """
     found = [f"on {naming.network(group, among)}"] if mixes_networks(among) else []
     found += [f"{name} did nothing" for name in group.idle]
     return printable(f" [{'; '.join(found)}]") if found else ""
 
 
 def methods(groups: Sequence[Group]) -> list[str]:
-    """The labels of one id's groups. A scenario's options count as part of the method."""
+    """Return the labels of one scenario's groups. Its options count as part of the method."""
     labels, _ = naming.told_apart(groups)
     return [label + marks(group, groups) for group, label in zip(groups, labels, strict=True)]
 
 
 def notices(groups: Sequence[Group]) -> list[str]:
+    """Return the sentences that a reader of these groups' results must see, each once."""
     found = (each for group in groups for each in (group.notice, absence(group.first)))
     return [*dict.fromkeys(filter(None, found)), *naming.keys(groups)]
 
@@ -74,18 +82,18 @@ def _of(scenario_id: str, groups: list[Group]) -> list[Group]:
 
 
 def _ranked(scenario_id: str, groups: list[Group]) -> list[Group]:
-    """In the chosen order, or else the best first."""
+    """Return the scenario's groups in the chosen order, or else with the best first."""
     return sorted(_of(scenario_id, groups), key=lambda g: (naming.place(g), aggregate.rank_key(g)))
 
 
 def _best(groups: Sequence[Group], measure: Measure) -> list[Group]:
-    """Among the methods under each set of rules. Means that print alike are tied."""
+    """Return the best groups under each set of scenario options. Means that print alike tie."""
     rivals = defaultdict(list)
     for group in groups:
         if not aggregate.is_control(group.first):
             rivals[group.scenario].append(group)
     best = []
-    for field in (each for each in rivals.values() if each[1:]):
+    for field in (each for each in rivals.values() if len(each) > 1):
         means = {g: found.mean for g in field if (found := aggregate.estimate(g, measure))}
         top = min(means.values(), key=lambda mean: measure.sign * mean, default=0)
         best += [g for g in means if format(means[g], measure.form) == format(top, measure.form)]
@@ -93,7 +101,7 @@ def _best(groups: Sequence[Group], measure: Measure) -> list[Group]:
 
 
 def families(groups: list[Group]) -> list[str]:
-    """Their names, in the order in which they were registered."""
+    """Return the names of the groups' families, in the order in which they were registered."""
     found = [group.first.family for group in groups]
     known = [each.family.name for each in registrations().values()]
     return [name for name in dict.fromkeys(known + found) if name in found]
@@ -130,7 +138,7 @@ def methods_by_scenarios(groups: list[Group], bold: bool = False) -> list[Table]
 
 
 def details(scenario_id: str, groups: list[Group], bold: bool = False) -> Table:
-    """Every metric of one id's groups."""
+    """Return a table of the metrics of one scenario's groups."""
     own = _ranked(scenario_id, groups)
     family = aggregate.family(own[0])
     measures, caveats = family.measures[:_MOST_MEASURES], [*map(family.caveats, own)]
@@ -161,7 +169,7 @@ def details(scenario_id: str, groups: list[Group], bold: bool = False) -> Table:
 
 
 def validation(scenario_id: str, groups: list[Group]) -> Table | None:
-    """Each measure that has a counterpart on the validation split, beside it."""
+    """Return a table with validation results beside test results, or None if there are none."""
     own = _ranked(scenario_id, groups)
     family = aggregate.family(own[0])
     measures = [m for m in family.measures if m.key in family.validation(own[0].first)]
@@ -178,12 +186,14 @@ def validation(scenario_id: str, groups: list[Group]) -> Table | None:
 
 
 def change_cell(change: Interval | None, measure: Measure) -> str:
+    """Return a ratio or a signed difference, with its interval."""
     if change and measure.geometric:
         return f"× {with_interval(change, '.3f')}"
     return with_interval(change, f"+{measure.form}")
 
 
 def activity(scenario_id: str, groups: list[Group]) -> Table | None:
+    """Return a table of how much each method acted, or None if none counted anything."""
     rows, own = [], _of(scenario_id, groups)
     for group, label in zip(own, naming.told_apart(own)[0], strict=True):
         amounts = defaultdict(list)
@@ -198,6 +208,7 @@ def activity(scenario_id: str, groups: list[Group]) -> Table | None:
 
 
 def diagnostics(scenario_id: str, groups: list[Group]) -> Table | None:
+    """Return a table of the agents' diagnostics after the last stage, or None if they have none."""
     own = {
         group: [record.observations.stages[-1].diagnostics or {} for record in group.runs.values()]
         for group in groups

@@ -1,8 +1,10 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import font_manager
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from PIL import Image
@@ -11,7 +13,7 @@ import seqbench
 from seqbench.families.mastery import figures as mastery
 from seqbench.families.paths import figures as paths
 from seqbench.records.groups import grouped
-from seqbench.reports import report, tables
+from seqbench.reports import rendering, report, tables
 from seqbench.reports.drawing import band
 from tests.tiny import MASTERY, PATH, RETENTION, SIMULTANEOUS, Noisy, oracle, tiny
 
@@ -171,6 +173,15 @@ def test_every_kind_of_figure_can_be_drawn():
     assert any("Color+Shape" in plot.subject for plot in plots)
     for plot in {(plot.kind, "stalled" in plot.subject): plot for plot in plots}.values():
         assert plot.rendered("png")[0].startswith(b"\x89PNG")
+
+
+def test_figures_use_the_cut_down_font_also_in_an_environment_of_links(tmp_path, monkeypatch):
+    whole = str(font_manager.findfont("DejaVu Sans"))
+    (link := tmp_path / "link.ttf").symlink_to(whole)
+    listed = [font_manager.FontEntry(str(link), name="DejaVu Sans")]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", listed)
+    with rendering._register_cut_font.__wrapped__():
+        assert Path(listed[-1].fname).stat().st_size < link.stat().st_size / 10
 
 
 def test_a_report_keeps_users_text_as_text(cli, tmp_path):

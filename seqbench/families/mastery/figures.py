@@ -61,6 +61,7 @@ _FORGETTING = (
 
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
+    """Yield every figure that the mastery runs among these groups allow."""
     own = [group for group in groups if group.first.family == "mastery"]
     for subject, part in by_scenario(own):
         lines = {label: [g] for label, g in zip(drawing.labels(part), part, strict=True)}
@@ -76,7 +77,11 @@ def plots(groups: list[Group]) -> Iterator[Plot]:
 
 
 def pools(groups: list[Group]) -> dict[str, list[Group]]:
-    """Each group alone, after all dimensions together where a method was run on several."""
+    """Return, by title, the sets of groups that are drawn together.
+
+    A method that was run on several dimensions first has a set with all of them. Then each group
+    has a set of its own.
+    """
     by_method, groups = defaultdict(list), naming.presented(groups)
     for group in groups:
         known = registrations().get(group.first.scenario)
@@ -92,6 +97,7 @@ def pools(groups: list[Group]) -> dict[str, list[Group]]:
 
 
 def records(pool: list[Group]) -> list[Record]:
+    """Return the records of all the groups."""
     return [record for group in pool for record in group.runs.values()]
 
 
@@ -110,7 +116,7 @@ def _plain(group: Group, groups: list[Group]) -> Group | None:
 
 
 def cube(pool: list[Group], key: str) -> Floats:
-    """[run, stage, position] of a table of the score. NaN beyond a run's completed stages."""
+    """Return a table of the scores as [run, stage, position], with NaN for unfinished stages."""
     scores = [each for group in pool for each in aggregate.scores(group)]
     n = n_stages(pool[0].first)
     values = np.full((len(scores), n, n), np.nan)
@@ -121,12 +127,12 @@ def cube(pool: list[Group], key: str) -> Floats:
 
 
 def _mostly(pool: list[Group], flag: str) -> NDArray[np.bool_]:
-    """[stage, position]: whether most of the runs that got there have the flag."""
+    """Return whether most of the runs that got there have the flag, as [stage, position]."""
     return (np.ma.masked_invalid(cube(pool, flag)).mean(0) > 0.5).filled(False)
 
 
 def newest(lines: dict[str, list[Group]]) -> Figure:
-    """A line for each pool of groups, by its name."""
+    """Draw the trials needed for each stage's newest task, with a line for each set of groups."""
     every = [group for pool in lines.values() for group in pool]
     named = {
         f"{name}{marks(pool[0], every)} ({counted(records(pool))})": pool
@@ -155,12 +161,14 @@ def _newest(title: str, lines: dict[str, list[Group]]) -> Figure:
 
 
 def trends(name: str, pool: list[Group]) -> Figure:
+    """Draw the trials to criterion and the fixed-budget accuracy, by stage and by times trained."""
     tables = [cube(pool, key) for key in ("trials_to_criterion", "fixed_budget_accuracy")]
     labels = "trials to criterion", "accuracy after the fixed budget"
     return _four_panels(f"{name} ({counted(records(pool))})", tables, labels, [pool])[0]
 
 
 def difference(name: str, paired: list[tuple[Group, Group]]) -> Figure:
+    """Draw the measures of `trends` relative to plain sequential training, paired by seed."""
     plain, own = (
         [pair[i].only(pair[0].runs.keys() & pair[1].runs) for pair in paired] for i in (0, 1)
     )
@@ -205,7 +213,7 @@ def _four_panels(
 
 
 def curve(axes: Axes, runs: list[Record], stage: int, position: int, style: Style) -> None:
-    """The task's mean validation accuracy against its own trials in that stage."""
+    """Draw a task's mean validation accuracy against its own trials in that stage."""
     logs = [r.observations.stages[stage] for r in runs if len(r.observations.stages) > stage]
     if logs:
         trials = max(([check.trials[position] for check in log.checks] for log in logs), key=len)
@@ -214,6 +222,7 @@ def curve(axes: Axes, runs: list[Record], stage: int, position: int, style: Styl
 
 
 def learning(name: str, pool: list[Group]) -> Figure:
+    """Draw the learning curves of each task when it is new, and of the first task in each stage."""
     runs, n = records(pool), n_stages(pool[0].first)
     figure, (left, right) = keyed_panels(f"{name} ({counted(runs)})", 1)
     by_position = shades(figure, left, BY_POSITION, n, "position in the order")
@@ -231,6 +240,7 @@ def learning(name: str, pool: list[Group]) -> Figure:
 
 
 def forgetting(name: str, pool: list[Group]) -> Figure:
+    """Draw the first task's accuracy during each probe, and each task's rate of forgetting."""
     runs, rates = records(pool), cube(pool, "forgetting_rate")
     figure, (left, right) = keyed_panels(f"{name} ({counted(runs)})", 1)
     n = rates.shape[1] - 1

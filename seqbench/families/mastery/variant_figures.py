@@ -42,11 +42,13 @@ _RETENTION = "Test accuracy after each stage. Bands are ±1 SEM over runs."
 
 
 def retention_plots(groups: list[Group]) -> Iterator[Plot]:
+    """Yield a figure for each retention scenario among these groups."""
     for subject, own in by_scenario([g for g in groups if g.first.family == "retention"]):
         yield Plot("retention", subject, _RETENTION, partial(retention, own))
 
 
 def simultaneous_plots(groups: list[Group]) -> Iterator[Plot]:
+    """Yield every figure that the simultaneous runs among these groups allow."""
     for subject, own in by_scenario([g for g in groups if g.first.family == "simultaneous"]):
         yield Plot("capacity", subject, _CAPACITY, partial(capacity, own))
         for group in own:
@@ -76,6 +78,7 @@ def _mean_task(axes: Axes, group: Group, measure: str, **style: str) -> None:
 
 
 def capacity(groups: list[Group]) -> Figure:
+    """Draw each method's validation loss and AUC against the trials for each task."""
     figure, grid = panels(groups[0].first.scenario, 1, 2)
     for axes, measure, name in zip(grid, ("mean_loss", "auc"), ("loss", "AUC"), strict=True):
         for group, label in zip(groups, labels(groups), strict=True):
@@ -88,6 +91,7 @@ def capacity(groups: list[Group]) -> Figure:
 
 
 def versus(sequential: Group, simultaneous: Group) -> Figure:
+    """Draw the learning curves of sequential training beside that of simultaneous training."""
     runs, n = list(sequential.runs.values()), n_stages(sequential.first)
     figure, axes = panels(f"{naming.title(sequential)} ({counted(runs)})", 1, 1, 6)
     for k, style in enumerate(
@@ -106,6 +110,7 @@ def versus(sequential: Group, simultaneous: Group) -> Figure:
 
 
 def retention(groups: list[Group]) -> Figure:
+    """Draw each method's test accuracy after each stage, on all tasks so far and on the new one."""
     figure, (left, right) = panels(groups[0].first.scenario, 1, 2)
     for group, label in zip(groups, labels(groups), strict=True):
         matrices = [each["accuracy_matrix"] for each in aggregate.scores(group)]

@@ -40,6 +40,7 @@ Columns = dict[str, Group]
 
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
+    """Yield every figure that the path runs among these groups allow."""
     own = [g for g in groups if g.first.family == "path"]
     paths = [g for g in own if not aggregate.is_control(g.first)]
     for kind, name, columns in (*_by_agent(paths or own), *_by_setting(paths), *_by_steps(paths)):
@@ -61,12 +62,12 @@ def _split(groups: list[Group], key: Callable[[Group], str]) -> dict[str, list[G
 
 
 def _ordered(groups: list[Group], key: Callable[[Group], Any]) -> list[Group]:
-    """As the reader chose, and otherwise by the key."""
+    """Return the groups in the order that the reader chose, and otherwise sorted by the key."""
     return sorted(groups, key=lambda group: (naming.place(group), key(group)))
 
 
 def _by_agent(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
-    """The methods on each scenario, after plain fine-tuning."""
+    """Yield the columns that compare the methods on each scenario, with fine-tuning first."""
     for scenario, groups in _split(paths, naming.scenario).items():
         if len(groups) > _MOST_COLUMNS and all(g.naming and g.naming.place is None for g in groups):
             # An agent's defaults stand for it, and its settings have a figure of their own.
@@ -81,7 +82,7 @@ def _by_agent(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
 
 
 def _by_setting(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
-    """Each agent's settings, beside plain fine-tuning."""
+    """Yield the columns that compare each agent's settings, beside plain fine-tuning."""
     for scenario, groups in _split(paths, naming.scenario).items():
         plain = {naming.method(group): group for group in groups if group.agent == PLAIN}
         for name, own in _split(groups, lambda group: group.first.agent.name).items():
@@ -105,10 +106,10 @@ def _sortable(value: object) -> tuple[float, str]:
 
 
 def _by_steps(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
-    """Against N, for each transformation, and for the routes through each pair of them."""
+    """Yield the columns that compare numbers of steps, and routes through two transformations."""
 
     def route(group: Group) -> tuple[str, str]:
-        """The id with both transformations, and the route through them."""
+        """Return the id with both transformations in it, and the route through them."""
         known, settings = registrations().get(group.first.scenario), group.first.settings
         first = str(getattr(known and known.family, "transformation", "")).title()
         second = str(settings.get("second") or "").title()
@@ -134,6 +135,7 @@ def _by_steps(paths: list[Group]) -> Iterator[tuple[str, str, Columns]]:
 
 
 def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
+    """Draw the runs of each column as dots on a violin, with a panel for each measure."""
     labels = [
         "\n".join(map(_folded, label.replace(" first", "\0first").split()))
         + textwrap.fill(marks(group, [*columns.values()]).strip(), 14, initial_indent="\n")
@@ -164,12 +166,15 @@ def swarms(title: str, columns: Columns, groups: list[Group]) -> Figure:
 
 
 def _folded(word: str) -> str:
-    """At its hyphens, or anywhere if it is very long."""
+    """Break a word into lines at its hyphens, or anywhere if it is very long."""
     return textwrap.fill(word, 20) if len(word) > 20 else re.sub(r"(?<=[a-z]{4})-", "-\n", word)
 
 
 def _control(group: Group, groups: list[Group]) -> Group | None:
-    """The nearest one. An option of the degraded stages need not have a control of its own."""
+    """Return the runs from scratch that are most like this group, or None.
+
+    An option of the degraded stages need not have a control of its own.
+    """
     agent = group.first.agent
 
     def same_version(other: Group) -> bool:
