@@ -45,10 +45,11 @@ Check = tuple[str, Callable[[], str]]  # its name, and what gives its result
 
 
 class Failed(Exception):
-    pass
+    """A check ran and gave the wrong result."""
 
 
 def marked_tests(marker: str, folder: Path = Path(__file__).parents[1] / "tests") -> str:
+    """Run the tests with this marker, and say how many passed. A skipped test is a failure."""
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.xml")
         command = [sys.executable, "-m", "pytest", "-q", "-m", marker, f"--junitxml={report}"]
@@ -68,7 +69,7 @@ def _run(name: str, options: dict[str, Any], device: torch.device, out: str | No
 
 
 def _run_until_killed(*arguments: Any) -> None:
-    """Dies without any clean-up, in the second batch of the second stage."""
+    """Begin a run, and kill the process in the second batch of the second stage."""
     handle, batches = Driver.handle, []
 
     def handle_or_die(driver: Driver, event: on.Event) -> None:
@@ -86,6 +87,7 @@ def _run_until_killed(*arguments: Any) -> None:
 
 
 def killed_and_resumed(name: str, options: dict[str, Any], device: torch.device) -> str:
+    """Kill a run, resume it, and require that it equals an unbroken run."""
     unbroken, said, level = _run(name, options, device, None), BufferingHandler(10**6), log.level
     with tempfile.TemporaryDirectory() as out:
         arguments = name, options, device, out
@@ -109,7 +111,7 @@ def killed_and_resumed(name: str, options: dict[str, Any], device: torch.device)
 
 
 def throughput(name: str, options: dict[str, Any], device: torch.device, precision: Any) -> str:
-    """Of training on the second stage, with the making of its batches, under a run's settings."""
+    """Measure the trials a second in the second stage, including the making of batches."""
     scenario = seqbench.make(name, **options)
     maker, plan = BatchMaker(scenario, device), scenario.plan(0)
     learner, trials = Learner(maker.spec, 0, precision=precision), plan.epoch(2, 1)
@@ -137,6 +139,7 @@ def throughput(name: str, options: dict[str, Any], device: torch.device, precisi
 
 
 def checks(device: torch.device, loads: dict[str, dict[str, Any]]) -> Iterator[Check]:
+    """Yield the checks of resuming and of speed for each scenario."""
     for name, options in loads.items():
         yield f"`{name}`, killed and resumed", partial(killed_and_resumed, name, options, device)
         for precision in ("fp32", "bf16") if has_native_bf16(device) else ("fp32",):
@@ -145,7 +148,7 @@ def checks(device: torch.device, loads: dict[str, dict[str, Any]]) -> Iterator[C
 
 
 def print_table(device: torch.device, rows: list[Check]) -> bool:
-    """Whether all passed. One failure does not cost the other results."""
+    """Run every check, even after a failure, print a table, and return whether all passed."""
     where, lines, passed = describe_platform("harness", device), [], True
     for name, check in rows:
         print(f"{name} ...", file=sys.stderr)
@@ -163,6 +166,7 @@ def print_table(device: torch.device, rows: list[Check]) -> bool:
 
 
 def main() -> None:
+    """Run all checks on the GPU, and exit with 1 if one fails."""
     if not torch.cuda.device_count():
         sys.exit("The GPU check needs an NVIDIA GPU, and PyTorch finds none on this machine.")
     try:

@@ -1,7 +1,8 @@
-"""Our side of each race. Every function returns seconds, or a share."""
+"""seqbench's side of each row of the speed benchmark. Times are the process's CPU seconds."""
 
 import tempfile
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -11,40 +12,57 @@ import seqbench
 from benchmarks import loads
 from seqbench.data.scenes.descriptions import describe_scenes
 from seqbench.data.scenes.render import Renderer
-from seqbench.engine.plan import batch_slices
 from seqbench_baselines import Learner
-from seqbench_baselines.networks.fast.backend import has_native_bf16
+
+USERS_MECHANISM = f"{Path(__file__).parents[1] / 'examples' / 'own_mechanism.py'}:Clip"
 
 
-def small_training() -> float:
-    batches, plan = loads.batches(loads.mastery()), loads.mastery().plan(0)
-    agent, started = Learner(batches.spec, 0), time.perf_counter()
-    for epoch in range(loads.SMALL_TRIALS // 2000):
-        for batch in batches.batches(plan.epoch(2, epoch + 1), batch_slices(2000, 50), None):
-            agent.learn(batch)
-    return time.perf_counter() - started
+def _whole_run(scenario: seqbench.Scenario, agent: str) -> float:
+    """Time a run with its checkpoints and its record, once the images have been rendered."""
+    _ = scenario.data
+    with tempfile.TemporaryDirectory() as out:
+        started = time.process_time()
+        seqbench.run(scenario, agent, 1000, out=out)
+        return time.process_time() - started
 
 
-def mastery_work() -> float:
-    return seqbench.run(loads.mastery(), "sequential").seconds.total
+def novel() -> float:
+    """Time a run of `Novel` with a user's mechanism."""
+    return _whole_run(loads.novel(), USERS_MECHANISM)
 
 
-def paper_training() -> float:
+def permuted() -> float:
+    """Time a run of `Permuted` with a user's mechanism."""
+    return _whole_run(loads.permuted(), USERS_MECHANISM)
+
+
+def path() -> float:
+    """Time a run of plain fine-tuning along a path."""
+    return _whole_run(loads.path(), "finetune")
+
+
+def mastery() -> float:
+    """Time a run of plain sequential training in mastery."""
+    return _whole_run(loads.mastery(), "sequential")
+
+
+def paper_step() -> float:
+    """Time one training step of the mastery paper's network."""
     spec, batch = loads.paper_batch()
-    agent, started = Learner(spec, 0), time.perf_counter()
+    agent, started = Learner(spec, 0), time.process_time()
     agent.learn(batch)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
-def path_run() -> float:
-    return seqbench.run(loads.path(), "finetune").seconds.total
-
-
-def stream_run() -> float:
-    return seqbench.run(loads.stream(), "sequential").seconds.total
+def warm_up() -> None:
+    """Import torch's optimisers and load the compiled kernels, as a process does only once."""
+    small = seqbench.make("Stream-Novel-Patterns-Small-v0", tasks=1, trials=32)
+    for network in ("convnet", "resnet-small", "mastery-small-v0", "mastery-paper"):
+        seqbench.run(small, "sequential", agent_options={"network": network})
 
 
 def harness_share() -> float:
+    """Return the share of a run's elapsed time that is spent outside the agent's methods."""
     with tempfile.TemporaryDirectory() as out:
         scenario = seqbench.make("Mastery-Color-Small-v0", stages=3)
         seconds = seqbench.run(scenario, "sequential", 1000, out=out).seconds
@@ -52,11 +70,11 @@ def harness_share() -> float:
 
 
 def gymnasium_share() -> float:
-    """All but `learn` and `predict`, so the loop that a user must write counts against us."""
+    """Return the share of an episode's time outside `learn` and `predict`, with the user's loop."""
     env = gymnasium.make("seqbench/Mastery-Color-Small-v0", stages=3)
     agent = Learner(env.get_wrapper_attr("agent_spec"), 1000)
     action, inside = np.zeros(env.action_space.shape or (), np.float32), 0.0
-    started = time.perf_counter()
+    started = time.process_time()
     seen, info = env.reset(seed=1000)
     while "record" not in info:
         images, tasks = torch.from_numpy(seen["images"]), torch.from_numpy(seen["tasks"])
@@ -66,46 +84,24 @@ def gymnasium_share() -> float:
             labels, ids = map(torch.from_numpy, (info["labels"][rows, columns], info["ids"]))
             batch, entered = (
                 seqbench.Batch(images, tasks[columns], labels, ids),
-                time.perf_counter(),
+                time.process_time(),
             )
             agent.learn(batch)
-            inside += time.perf_counter() - entered
+            inside += time.process_time() - entered
         else:
-            asked, entered = tasks[tasks >= 0], time.perf_counter()
+            asked, entered = tasks[tasks >= 0], time.process_time()
             logits = agent.predict(images, asked)
-            inside += time.perf_counter() - entered
+            inside += time.process_time() - entered
             action[:, : len(asked)] = logits.float().numpy()
             seen, *_, info = env.step(action)
-    return 1 - inside / (time.perf_counter() - started)
+    return 1 - inside / (time.process_time() - started)
 
 
 def rendering() -> float:
-    """From nothing: the descriptions and the sprites are made in this time too."""
-    started = time.perf_counter()
+    """Time the rendering of scenes at 160×120, with the making of descriptions and sprites."""
+    started = time.process_time()
     scenes = describe_scenes(loads.PICTURES, 0, "train")
     renderer = Renderer(scenes.frame, 160, 120)
     for start in range(0, len(scenes), 200):
         renderer.draw(scenes[start : start + 200])
-    return time.perf_counter() - started
-
-
-def matrix_flops(paper: bool) -> float:
-    """In the precision that the network of that size trains in."""
-    bf16 = paper and has_native_bf16(torch.device("cpu"))
-    square = torch.randn(1024, 1024).to(torch.bfloat16 if bf16 else torch.float32)
-    started = time.perf_counter()
-    for _ in range(20):
-        square @ square
-    return 20 * 2 * 1024**3 / (time.perf_counter() - started)
-
-
-def flops_per_trial(paper: bool) -> float:
-    """Of a dense forward and backward pass."""
-    from torch.utils.flop_counter import FlopCounterMode
-
-    from benchmarks.peers import PlainNetwork
-
-    images = torch.rand(2, 3, *((120, 160) if paper else (48, 64)))
-    with FlopCounterMode(display=False) as counter:
-        PlainNetwork(paper)(images, torch.tensor([0, 1])).sum().backward()
-    return counter.get_total_flops() / 2
+    return time.process_time() - started

@@ -1,4 +1,4 @@
-"""The other side of each race: the same networks and data, as they are usually written."""
+"""The peers' side of the speed benchmark: the same networks and data, as usually written."""
 
 import contextlib
 import io
@@ -40,12 +40,13 @@ class PlainNetwork(nn.Module):
         self.hidden.append(nn.Linear(widths[-1], 2))
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
+        """Return the logits of each image for its task."""
         features = self.convolutions((images - 0.5) / 0.2).flatten(1)
         return self.hidden(torch.cat([features, F.one_hot(tasks, 30)], 1))
 
 
 def _experience(dataset: Any, n: int) -> Any:
-    """The first n trials as ready float tensors, which spares Avalanche any decoding."""
+    """Return the first n trials as ready float tensors, which spares Avalanche any decoding."""
     from seqbench.avalanche.streams import experience, stream
 
     images = torch.stack([dataset.image(row) for row in range(n)])
@@ -71,36 +72,28 @@ def _naive() -> Any:
     return Naive(model=model, optimizer=optimiser, train_mb_size=50, eval_mb_size=50)
 
 
-def small_training() -> float:
-    """Stage 2 has two tasks in equal shares, so Avalanche's loader oversamples nothing."""
-    train, _ = _stage(2)
-    with contextlib.redirect_stdout(io.StringIO()):
-        strategy, started = _naive(), time.perf_counter()
-        for _ in range(loads.SMALL_TRIALS // 2000):
-            strategy.train(train)
-    return time.perf_counter() - started
-
-
-def mastery_work() -> float:
+def mastery() -> float:
+    """Time an epoch and a validation in each stage of mastery, with Avalanche's `Naive`."""
     from seqbench.avalanche import KeepProportions
 
     stages = [_stage(number) for number in range(1, 11)]
     with contextlib.redirect_stdout(io.StringIO()):
-        strategy, started = _naive(), time.perf_counter()
+        strategy, started = _naive(), time.process_time()
         strategy.plugins.insert(0, KeepProportions())
         for number, (train, _) in enumerate(stages, 1):
             strategy.train(train)
             strategy.eval([validation for _, validation in stages[:number]])
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
-def paper_training() -> float:
+def paper_step() -> float:
+    """Time one training step of the mastery paper's network, made of stock layers."""
     network, batch = PlainNetwork(paper=True), loads.paper_batch()[1]
     optimiser = torch.optim.Adam(network.parameters(), 5e-4, weight_decay=1e-4)
-    started = time.perf_counter()
+    started = time.process_time()
     F.cross_entropy(network(batch.images, batch.tasks), batch.labels).backward()
     optimiser.step()
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 class _PerImage(Dataset[tuple[Tensor, int]]):
@@ -118,7 +111,8 @@ class _PerImage(Dataset[tuple[Tensor, int]]):
         return self._transform(image), label
 
 
-def path_run() -> float:
+def path() -> float:
+    """Time a path with stock layers, and torchvision's transforms in a `DataLoader`."""
     network: Any = ResNet(loads.spec(loads.path()), form=Architecture(fused=False))
     network.to(memory_format=torch.contiguous_format)
 
@@ -133,7 +127,7 @@ def path_run() -> float:
             for images, labels in DataLoader(_PerImage(split, blurred), 64):
                 F.cross_entropy(logits(images), labels).item()
 
-    started = time.perf_counter()
+    started = time.process_time()
     score("test", True, False)
     for blurred in (True, False):
         optimiser = torch.optim.Adam(network.parameters())
@@ -147,24 +141,72 @@ def path_run() -> float:
             if not blurred:
                 score("test", False)
         score("test", True, False)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
-def stream_run() -> float:
-    """Each task permutes all its images at once, and has no test or diagnostics."""
-    train, rules = loads.stream().data.splits["train"], loads.stream().rules
-    images, labels = torch.tensor(train.pixels).flatten(1) / 127.5 - 1, torch.tensor(train.labels)
-    started, correct = time.perf_counter(), 0
-    hidden = [nn.Linear(784, 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU()]
-    network = nn.Sequential(*hidden, nn.Linear(100, 10))
-    optimiser = torch.optim.Adam(network.parameters())
-    for _ in range(rules.tasks):
-        order = torch.randperm(len(images))
-        task = images[order][:, torch.randperm(784)], labels[order, 0].long()
-        for x, y in zip(*(each.split(rules.batch_size) for each in task), strict=True):
+class _PlainLoop:
+    """Collects each stage's batches from a stream, and then times a plain loop over them.
+
+    The loop answers a batch, learns from it, and clips the weights as the user's mechanism does.
+    """
+
+    def __init__(self, spec: seqbench.Spec, network: nn.Sequential) -> None:
+        assert spec.reference
+        self.spec, self.network, self.seconds = spec, network, 0.0
+        self.optimiser = torch.optim.Adam(network.parameters(), spec.reference.lr)
+        self.weights = [weight for weight in network.parameters() if weight.ndim > 1]
+        self.bounds = [2 / weight[0].numel() ** 0.5 for weight in self.weights]
+        self.ready: list[tuple[Tensor, Tensor]] = []
+        self.correct, self.clipped = 0, torch.zeros(())
+
+    def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
+        return torch.zeros(len(images), len(tasks), self.spec.n_classes)
+
+    def learn(self, batch: seqbench.Batch) -> None:
+        self.ready.append((2 * batch.images - 1, batch.labels))
+
+    def before_check(self) -> None:
+        started = time.process_time()
+        for images, labels in self.ready:
             with torch.no_grad():
-                correct += int((network(x).argmax(1) == y).sum())
-            optimiser.zero_grad()
-            F.cross_entropy(network(x), y).backward()
-            optimiser.step()
-    return time.perf_counter() - started
+                self.correct += int((self.network(images).argmax(1) == labels).sum())
+            self.optimiser.zero_grad()
+            F.cross_entropy(self.network(images), labels).backward()
+            self.optimiser.step()
+            with torch.no_grad():
+                for weight, bound in zip(self.weights, self.bounds, strict=True):
+                    self.clipped += (weight.abs() > bound).sum()
+                    weight.clamp_(-bound, bound)
+        self.seconds += time.process_time() - started
+        self.ready = []
+
+
+def _plain_loop(scenario: seqbench.Scenario, *hidden: nn.Module, n_features: int) -> float:
+    spec = loads.spec(scenario)
+    loop = _PlainLoop(spec, nn.Sequential(*hidden, nn.Linear(n_features, spec.n_classes)))
+    torch.set_flush_denormal(True)  # as our learner does, since denormal numbers are slow
+    try:
+        seqbench.run(scenario, lambda spec, seed: loop, 1000)
+    finally:
+        torch.set_flush_denormal(False)
+    return loop.seconds
+
+
+def novel() -> float:
+    """Time a plain loop over the batches of `Novel`, with the convnet made of stock layers."""
+    layers: list[nn.Module] = []
+    for c_in, c_out in ((3, 16), (16, 16), (16, 32)):
+        layers += [nn.Conv2d(c_in, c_out, 4, 2, 1), nn.ReLU()]
+    layers += [nn.Flatten(), nn.Linear(512, 64), nn.ReLU()]
+    return _plain_loop(loads.novel(), *layers, n_features=64)
+
+
+def permuted() -> float:
+    """Time a plain loop over the batches of `Permuted`, with the same two hidden layers."""
+    layers = [nn.Flatten(), nn.Linear(784, 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU()]
+    return _plain_loop(loads.permuted(), *layers, n_features=100)
+
+
+def warm_up() -> None:
+    """Import torch's optimisers, as a process does only once."""
+    torch.optim.Adam(nn.Linear(1, 1).parameters()).step()

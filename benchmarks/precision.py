@@ -1,4 +1,4 @@
-"""Does bf16 shift trials to criterion? Runs of `sequential`, paired by seed.
+"""Measures whether bf16 changes the trials to criterion of `sequential`, paired by seed.
 
 python -m benchmarks.precision [--seeds N] [--stages K]
 """
@@ -21,7 +21,7 @@ _PRODUCTS = (_aten.convolution, _aten.convolution_backward, _aten.mm, _aten.addm
 
 
 class RoundedProducts(TorchDispatchMode):
-    """What bf16 hardware does, at fp32's speed: bf16 in, sums in fp32, bf16 out."""
+    """Emulates bf16 hardware at fp32's speed: inputs and outputs are bf16, and sums are fp32."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op.overloadpacket not in _PRODUCTS or args[0].dtype != torch.bfloat16:
@@ -31,6 +31,7 @@ class RoundedProducts(TorchDispatchMode):
 
 
 def main() -> None:
+    """Run each seed in both precisions, and print the mean ratio with its 95% interval."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--stages", type=int, default=3)

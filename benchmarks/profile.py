@@ -1,6 +1,6 @@
-"""Where our side of a race spends its time, by torch operation and kernel.
+"""Prints where seqbench spends its time in a row of the speed benchmark, by operation and kernel.
 
-python -m benchmarks.profile small_training|mastery_work|paper_training|path_run|stream_run
+python -m benchmarks.profile novel|permuted|path|mastery|paper_step
 """
 
 import sys
@@ -15,6 +15,7 @@ _MOST = 8
 
 
 def main() -> None:
+    """Profile the row that the command line names, and print its largest shares."""
     torch.set_num_threads(1)
     work = getattr(ours, sys.argv[1])
     work()  # data and compiled kernels

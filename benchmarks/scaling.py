@@ -1,4 +1,4 @@
-"""Time and memory as the work grows. Each run has a new process and one thread.
+"""Measures time and memory as the work grows. Each run has a new process and one thread.
 
 python -m benchmarks.scaling [WORD]    # only the rows whose names have the word
 """
@@ -30,7 +30,11 @@ CASES: list[tuple[str, str, dict[str, Any]]] = [
 
 
 def measure(scenario_id: str, options: dict[str, Any]) -> tuple[float, float, int, int, int]:
-    """Seconds to render and to run, trials, the peak of unmapped bytes, and those of the record."""
+    """Make one run, and return what it cost.
+
+    The result has the seconds to render, the seconds to run, the number of trials, the peak bytes
+    of memory without mapped files, and the bytes of the record.
+    """
     peaks = [0]
 
     def watch() -> None:
@@ -51,6 +55,7 @@ def measure(scenario_id: str, options: dict[str, Any]) -> tuple[float, float, in
 
 
 def main() -> None:
+    """Print a row for each case."""
     os.environ["OMP_NUM_THREADS"] = "1"
     print("| run | trials | rendering | running | memory beside mapped files | record |")
     print("| --- " * 6 + "|")
