@@ -8,7 +8,7 @@ timed in the process's CPU time.
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from statistics import median
 from typing import Any
@@ -60,7 +60,7 @@ def _milliseconds(sides: list[Pass]) -> list[float]:
     return [median(times) for times in zip(*turns, strict=True)]
 
 
-def _print_race(label: str, stock: Pass, ours: dict[str, Pass]) -> None:
+def _print_race(label: str, stock: Pass, ours: Mapping[str, Pass]) -> None:
     stock_time, *times = _milliseconds([stock, *ours.values()])
     ratios = (f"{name} {stock_time / own:.2f}" for name, own in zip(ours, times, strict=True))
     print(f"| {label} | {stock_time:.2f} ms | {', '.join(ratios)} |", flush=True)
