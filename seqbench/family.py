@@ -1,42 +1,45 @@
-"""A family of scenarios as one object. docs/extending.md shows how to write one."""
+"""The `Family` interface, which defines a kind of scenario. See docs/extending.md for a guide."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from seqbench.family_boards import BoardRules
+from seqbench.family_views import Curve, Summary, Views
 from seqbench.options import Options
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from seqbench.data.splits import DataFacts
     from seqbench.engine.plan import Plan
     from seqbench.engine.scenario import Scenario
-    from seqbench.records.groups import Group
     from seqbench.records.record import Record
-    from seqbench.reports.drawing import Plot
+
+__all__ = ["Curve", "Family", "Measure", "Scores", "Summary"]
 
 Scores = dict[str, Any]
-Summary = tuple[list[list[str]], list[str]]  # a table's rows, header first, and notes below it
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A key of the score that is one number, with a better and a worse direction.
+    """A metric that is a single number for each run, so that runs can be compared by it.
 
     Args:
-        form: its format in tables.
-        geometric: runs are averaged geometrically and compared by ratio, as trials are.
-        margin: how much worse an honest rerun may be for reasons that all its seeds share, such
-            as other images: a share of the value, and an amount.
-        at_cap_too: a censored run's value is a result like any other.
-        from_test: it is taken on the test split, so tuning uses its `Family.validation` instead.
-        bounds: The lowest and highest value that the score can take, or None if it has no range.
+        key: The metric's key in the dict that `Family.score` returns.
+        lower_is_better: Whether a lower value is a better result.
+        form: The format specification with which tables print it.
+        geometric: Whether runs are averaged with the geometric mean and compared by their ratio,
+            as counts of trials are.
+        margin: How much worse than a leaderboard entry its rerun may be, as a fraction of the value
+            and as an absolute amount. It allows for differences that affect all seeds alike, such
+            as different images.
+        at_cap_too: Whether the value is valid even if the run did not finish within its limit.
+        from_test: Whether it is measured on the test split. Tuning then uses the value from
+            `Family.validation` instead.
+        bounds: The lowest and highest value that the metric can take, or None if it has no range.
     """
 
     key: str
@@ -50,112 +53,79 @@ class Measure:
 
     @property
     def name(self) -> str:
+        """The metric's name in tables, such as "test AUC" for the key `test_auc`."""
         return self.key.replace("_", " ").replace("auc", "AUC")
 
     @property
     def sign(self) -> int:
-        """Of a change for the worse."""
+        """The number +1 if a higher value is worse, otherwise −1."""
         return 1 if self.lower_is_better else -1
 
 
-class Curve(NamedTuple):
-    """A run's course, as a board draws it: values at 1, 2, …, and what the axes are called."""
+class Family(BoardRules, Views, ABC):
+    """A kind of scenario: a training protocol with its options, its metrics and its control.
 
-    x: str
-    y: str
-    values: Sequence[float]
+    A subclass must define `name` and `plan`. Everything else has a default, including the
+    leaderboard's rules that it inherits from `BoardRules`, and the tables and figures that it
+    inherits from `Views`.
 
-
-class Family(ABC):
-    """A protocol with its options, its scores, its control and its figures.
-
-    A family needs a `name` and a `plan`, and all else has a plain default. An instance may hold
-    what tells its ids apart, for `plan`. What concerns records must depend on the record alone.
+    An instance may hold settings that distinguish its scenario ids, but only for use in `plan`.
+    A method that receives a record must depend on that record alone.
     """
 
     name: ClassVar[str]
+    """A lower-case name that no other package uses. Records store it."""
     options: type[Options] = Options
+    """The class that defines the family's options."""
     measures: ClassVar[tuple[Measure, ...]] = (Measure("final_accuracy", False),)
-    """The scores that are compared across runs. The first is the headline."""
-    by_task: ClassVar[tuple[str, ...]] = ()
-    """Scores that are tables [stage][checked task], which frames give a column each."""
+    """The metrics by which runs are compared. The first is the main metric."""
     control: ClassVar[Mapping[str, Any] | None] = None
-    """The options that turn a run into its control. The gap is the headline minus the control's."""
-    open_track: ClassVar[Mapping[str, Any] | None] = None
-    """Options that the open track of the leaderboard permits."""
+    """The options that turn a run into its control, such as training from scratch.
+
+    Tables then show the gap, which is a run's main metric minus that of its control.
+    """
     shrunk: ClassVar[Mapping[str, Any]] = {}
-    """Options that cut a run to a few batches, for `seqbench check`."""
-    caveats_note: ClassVar[str] = ""
-    """What tables say of the `caveats`."""
-    gap_name: ClassVar[str] = "gap"
-    """What tables call the difference from the control."""
-    beside: ClassVar[tuple[str, ...]] = ()
-    """The keys of measures that a board shows beside the headline."""
-    gain: ClassVar[Measure | None] = None
-    """The score in which a board sets an entry against starting afresh, if not the headline."""
-    permits_memory: bool = True
-    """Whether the standard track lets an agent store examples or labels."""
+    """The options that shorten a run to a few batches, for `seqbench check`."""
     same_labels: ClassVar[bool] = False
-    """Whether all stages show the same labelled images. Agents get it as `spec.same_labels`."""
+    """Whether all stages show the same labelled images. Agents see it as `spec.same_labels`."""
 
     @abstractmethod
     def plan(self, scenario: Scenario, seed: int) -> Plan:
-        """The rules of one run. `scenario.rules` has the options, and `scenario.data` the data."""
+        """Return the plan of one run, which says what is shown and tested at each point.
+
+        Args:
+            scenario: Its `rules` hold the values of the options, and its `data` the images.
+            seed: The run's seed. The same scenario and seed must give the same plan.
+        """
 
     def announces(self, rules: Any) -> bool:
-        """What agents are told as `spec.announced`."""
+        """Return whether agents are told when the task changes. They see it as `spec.announced`."""
         return True
 
     def relabelled(self, facts: DataFacts, rules: Any) -> DataFacts:
-        """With the names of the tasks and classes, where the plan makes its own labels."""
+        """Return `facts` with other names of tasks and classes, if the plan makes its own."""
         return facts
 
     def score(self, record: Record) -> Scores:
-        """The family's own metrics, as plain JSON values."""
+        """Return the family's metrics of a run, as a dict of JSON values.
+
+        The default has only `final_accuracy`, the mean accuracy in the run's last test.
+        """
         last = record.observations.stages[-1].test
         assert last
         return {"final_accuracy": fmean(last.accuracy)}
 
     def validation(self, record: Record) -> dict[str, float | None]:
-        """Test scores taken on the validation split instead, by the key of the test score."""
+        """Return test metrics as measured on the validation split, under the same keys."""
         return {}
 
-    def validate(self, record: Record) -> None:  # noqa: B027
-        """Raise `ValueError` if the record is one that `score` could not trust."""
+    def validate(self, record: Record) -> None:
+        """Raise `ValueError` if the record is inconsistent, so that `score` could not trust it."""
 
     def control_key(self, record: Record) -> object:
-        """What a run and its control must share, beside the data and the id's version."""
+        """Return a value that is equal for a run and its control.
+
+        The two must also have the same data and the same version of the scenario.
+        """
         others = {k: v for k, v in record.options.items() if k not in (self.control or {})}
         return record.scenario, others
-
-    def accuracy_before(self, scores: Scores) -> float | None:
-        """What a board shows of the test before training."""
-        return fmean(scores["accuracy_before"])
-
-    def summary(self, record: Record, scores: Scores) -> Summary | None:
-        """What `seqbench run` prints. None gives a plain table, and so for the figures below."""
-        return None
-
-    def caveats(self, group: Group) -> dict[str, str]:
-        """Counts that qualify the group's scores, by the heading that tables give them."""
-        return {}
-
-    def figures(self, groups: list[Group]) -> Iterable[Plot] | None:
-        """The figures of a report. `groups` has the runs of every family in it."""
-        return None
-
-    def curve(self, record: Record) -> Curve | None:
-        """What a board draws of a complete run."""
-        return None
-
-    def run_figure(self, record: Record) -> Figure | None:
-        """What `seqbench run` draws. By default the learning curves, with `panel` beside them."""
-        return None
-
-    def panel(self, axes: Axes, record: Record, colors: list[Any]) -> bool:
-        """Draw beside a run's learning curves, and say whether anything was drawn."""
-        return False
-
-    def sheet(self, scenario: Scenario) -> Figure | None:
-        """What `seqbench show` draws."""
-        return None

@@ -10,7 +10,8 @@ from seqbench.catalogue import registrations
 from seqbench_baselines import ranges
 from tests.tiny import ROOT
 
-SHARED = {"agent", "errors", "files", "memory", "notices", "options", "text", "family", "catalogue"}
+SHARED = {"agent", "errors", "files", "memory", "notices", "options", "text", "catalogue"}
+SHARED |= {"family", "family_boards", "family_views"}
 LAYERS = {  # each may import those that it names, and all that they may
     "usercode": set(),
     "data": set(),
