@@ -1,6 +1,6 @@
 """Reading a study file. docs/studies.md describes the format."""
 
-import json
+import io
 import math
 import re
 import tomllib
@@ -17,22 +17,22 @@ from seqbench.records.reading import read_bytes
 from seqbench.usercode.loading import import_registering
 
 MOST_RUNS = 100_000
-_MOST_BYTES = 2**20
+_MAX_BYTES = 2**20
 _KEYS = ("scenario", "options", "agent", "agent_options", "seeds")
 _RANGE = re.compile(r"(\d{1,10})(?:\s*(?:-|–|\.\.)\s*(\d{1,10}))?", re.ASCII)
 
-Table = dict[str, list[Any]]  # each option's values
+OptionValues = dict[str, list[Any]]  # each option's values
 Choice = tuple[str, dict[str, Any]]  # a name and its options
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Every scenario with every set of options, under every agent with every set of its own."""
+    """All combinations of some scenarios, their options, agents, their options, and seeds."""
 
     scenarios: list[str]
-    options: list[Table]
+    options: list[OptionValues]
     agents: list[str]
-    agent_options: list[Table]
+    agent_options: list[OptionValues]
     seeds: list[range]
 
     @staticmethod
@@ -43,11 +43,12 @@ class Grid:
         agent_options: dict[str, Any],
         seeds: Any,
     ) -> "Grid":
-        """Here only the seeds are an axis, and an option that is a list is one value."""
+        """Return the grid of one scenario and one agent. An option that is a list is one value."""
         own, agents = ({k: [v] for k, v in each.items()} for each in (options, agent_options))
         return Grid([scenario], [own], [agent], [agents], [*_seeds(str(seeds).strip("[]"))])
 
     def size(self) -> int:
+        """Return the number of runs."""
         sets = (
             sum(math.prod(map(len, table.values())) for table in tables)
             for tables in (self.options, self.agent_options)
@@ -55,32 +56,35 @@ class Grid:
         return len(self.scenarios) * len(self.agents) * math.prod(sets) * sum(map(len, self.seeds))
 
     def scenario_choices(self) -> Iterator[Choice]:
+        """Yield each scenario id with each combination of its options."""
         return _choices(self.scenarios, self.options)
 
     def agent_choices(self) -> Iterator[Choice]:
+        """Yield each agent with each combination of its options."""
         return _choices(self.agents, self.agent_options)
 
 
-def _choices(names: list[str], tables: list[Table]) -> Iterator[Choice]:
+def _choices(names: list[str], tables: list[OptionValues]) -> Iterator[Choice]:
     for name, table in product(names, tables):
         for values in product(*table.values()):
             yield name, dict(zip(table, values, strict=True))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    content = read_bytes(path, _MOST_BYTES)
+    """Read a TOML file that the user wrote."""
+    content = read_bytes(path, _MAX_BYTES)
     try:
-        text = content.decode(json.detect_encoding(content))
+        return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
     except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
-    try:
-        return tomllib.loads(re.sub(r"\r+\n?", "\n", text))
+        raise InputError(
+            f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML ({error!s:.200}). Correct it.") from None
 
 
 def read_study(path: Path) -> list[Grid]:
-    """This also imports the files that the study names."""
+    """Return the grids of a study file, after importing the Python files that it names."""
     study = read_toml(path)
     shared = {key: value for key, value in study.items() if key not in ("runs", "import")}
     for key in shared.keys() - _KEYS:
@@ -106,6 +110,7 @@ def read_study(path: Path) -> list[Grid]:
 
 
 def placed(error: InputError, path: Path, number: int, n_grids: int) -> InputError:
+    """Return the error with the study file, and the number of its grid, in front of the message."""
     where = f"{path}, [[runs]] number {number}" if n_grids > 1 else path
     return InputError(f"{where}: {error}")
 
@@ -143,7 +148,7 @@ def _names(value: Any, key: str) -> list[str]:
     return [name.strip() for name in names]
 
 
-def _tables(given: dict[str, Any], key: str, parts: set[str]) -> list[Table]:
+def _tables(given: dict[str, Any], key: str, parts: set[str]) -> list[OptionValues]:
     tables = _listed(given.get(key, {}), key)
     if len(tables) > math.isqrt(MOST_RUNS) or not all(isinstance(t, dict) for t in tables):
         raise InputError(
@@ -154,7 +159,7 @@ def _tables(given: dict[str, Any], key: str, parts: set[str]) -> list[Table]:
 
 
 def _dotted(table: dict[str, Any], parts: set[str]) -> dict[str, Any]:
-    """TOML reads replay.capacity = 5 as a table in a table."""
+    """Flatten the options of mechanisms, since TOML reads `replay.capacity = 5` as nested."""
     flat: dict[str, Any] = {}
     for name, value in table.items():
         is_part = name in parts and isinstance(value, dict)

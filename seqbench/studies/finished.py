@@ -1,4 +1,4 @@
-"""Which of a study's runs are already there, in folders or in packs."""
+"""Finding the runs of a study that have already finished, in folders or in packs."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -12,18 +12,24 @@ from seqbench.runner.agents import AgentMaker
 
 
 class Finished:
+    """The finished runs below an output folder."""
+
     def __init__(self, out: Path) -> None:
         self._packed: dict[tuple[str, ...], list[Stored]] = defaultdict(list)
         for run in packed_runs(out):
             self._packed[_scenario_and_seed(run.folder)].append(run)
 
     def find(self, folder: Path, scenario: Scenario, maker: AgentMaker, seed: int) -> Stored | None:
-        """The run that belongs in this folder. Another run in its place is refused."""
+        """Return the finished run that belongs in this folder, or None if there is none.
+
+        Raises:
+            InputError: If the folder holds a different run.
+        """
         packed = self._packed[_scenario_and_seed(folder)]
         own = [run for run in packed if run.folder == folder]
         if (folder / FILE_NAME).exists():
             own = [Stored(folder)]
-        # A pack may lie further down, and may have the run's folder under another name.
+        # A pack may be in a subfolder, and may store the run under another folder name.
         for run in own or (each for each in packed if _is_named_alike(each.record, maker)):
             record = run.record
             stored = AgentIdentity.of(record.agent)
@@ -35,8 +41,8 @@ class Finished:
         if own:
             where = f", in {own[0].packed.pack}," if own[0].packed else ""
             raise InputError(
-                f"{folder}{where} holds a different run, as after a change to the agent's "
-                "defaults. Delete it, or choose another --out."
+                f"{folder}{where} holds a different run, perhaps because the agent's defaults "
+                "have changed. Delete it, or choose another --out."
             )
         return None
 
@@ -55,7 +61,7 @@ def _is_named_alike(record: Record, maker: AgentMaker) -> bool:
 
 
 def _is_of(scenario: Scenario, record: Record) -> bool:
-    """The user's own data is known by its content, wherever it lies now."""
+    """Return whether the record is of this scenario. Own data is compared by content, not path."""
     stored, wanted = record.options, scenario.options
     if scenario.registration.source.kind == "own":
         stored = stored | {"data": record.data.fingerprint}

@@ -1,4 +1,4 @@
-"""One run of a study, as a worker is given it, and a study file's list of them."""
+"""Turning a study into jobs, each of which is one run that a worker can carry out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,29 +25,34 @@ LOG_NAME = "log.txt"
 
 
 class CodeEdited(InputError):
-    """The files of a run are no longer those that its study was planned with."""
+    """The user's code for a run was edited after the study had been planned."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """Everything that a worker process needs to carry out one run."""
+
     scenario: str
     options: dict[str, Any]
     agent: str
     agent_options: dict[str, Any]
     seed: int
     folder: Path
-    label: str  # of the scenario and the agent
+    label: str  # names the scenario and the agent
     threads: int = 1
-    planned: tuple[AgentIdentity, dict[str, Any]] | None = None  # the agent and the options then
+    # The agent's identity and the scenario's options at the time when the study was planned.
+    planned: tuple[AgentIdentity, dict[str, Any]] | None = None
     imports: tuple[Path, ...] = field(default_factory=registering_files)
     environment: dict[str, str] = field(default_factory=dict)
     callbacks: tuple[Any, ...] = ()
-    typed: tuple[str, dict[str, Any], dict[str, Any]] | None = None  # the agent and both options
+    # The agent, the scenario's options and the agent's options, as the user wrote them.
+    typed: tuple[str, dict[str, Any], dict[str, Any]] | None = None
 
     def __str__(self) -> str:
         return f"{self.label}, seed {self.seed}"
 
     def run(self, device: str) -> None:
+        """Carry out the run in this process, or resume it from its checkpoint."""
         import torch
 
         from seqbench.runner.harness import run
@@ -76,19 +81,26 @@ class Job:
 
 
 class Outcome(NamedTuple):
+    """How a job ended. `failure` is None if it succeeded."""
+
     job: Job
     failure: str | None = None
     log: Path | None = None
-    was_prevented: bool = False  # the failure says nothing about the agent, as with a full disk
+    was_prevented: bool = False  # the failure was not the agent's fault, such as a full disk
 
 
 class Planned(NamedTuple):
+    """A job, with its stored run if it has already finished."""
+
     job: Job
     finished: Stored | None
 
 
 def plan_study(path: Path, out: Path, threads: int = 1) -> list[Planned]:
-    """Every run, checked. Each seed comes before the next, so a part of a study is balanced."""
+    """Check every run of a study file, and return the runs in order of their seed.
+
+    In this order, an interrupted study has about the same seeds for every agent.
+    """
     grids, planned, with_data = read_study(path), dict[Path, Planned](), set[object]()
     finished = Finished(out)
     for number, grid in enumerate(grids, 1):
@@ -106,7 +118,7 @@ def plan_study(path: Path, out: Path, threads: int = 1) -> list[Planned]:
 def plan_seeds(
     grid: Grid, out: Path | None, threads: int, callbacks: Sequence[Any] = ()
 ) -> list[Planned]:
-    """The runs of one scenario and agent: in `out`, or else where a study below runs/ has them."""
+    """Plan the runs of one scenario and agent, in `out` or else in their folder below runs/."""
     if grid.size() > MOST_RUNS:
         raise InputError(f"These are {grid.size():,} seeds, and the limit is {MOST_RUNS:,}.")
     planned, finished = dict[Path, Planned](), Finished(out or Path("runs"))
@@ -155,7 +167,7 @@ def _jobs(
 
 
 def _located(options: dict[str, Any], folder: Path, places: tuple[str, ...] = ()) -> dict[str, Any]:
-    """With the files that they name taken as relative to the study's folder."""
+    """Return the options with their relative paths resolved against the study's folder."""
     located = dict(options)
     for key, value in options.items():
         if key in places and isinstance(value, str):
@@ -166,7 +178,7 @@ def _located(options: dict[str, Any], folder: Path, places: tuple[str, ...] = ()
 
 
 def _require_data(scenario: Scenario, with_data: set[object]) -> None:
-    """Files that are missing are found now. What is generated or downloaded is left to the run."""
+    """Report missing data files now. Generating or downloading data is left to the run."""
     rules, source = scenario.rules, scenario.registration.source
     place = source, getattr(rules, "data_dir", None)
     is_wanted = source.kind == "public" and not getattr(rules, "download", False)
@@ -178,7 +190,7 @@ def _require_data(scenario: Scenario, with_data: set[object]) -> None:
 
 
 def _require_methods(scenario: Scenario, maker: AgentMaker) -> None:
-    """What a function will make is not known until it runs, but a class shows its methods."""
+    """Refuse an agent class that lacks a needed method. A function is checked when it runs."""
     if maker.methods is not None and (scenario.probes or scenario.asks_to_adapt):
         from seqbench.runner.driver import require_methods
 

@@ -1,4 +1,4 @@
-"""Running jobs on this machine, each in a process of its own, so that none can affect another."""
+"""Running jobs on this machine. Each gets its own process, so that none can affect another."""
 
 import multiprocessing
 import os
@@ -24,11 +24,11 @@ from seqbench.runner.agents import parts_of, registered
 from seqbench.studies.jobs import LOG_NAME, Job, Outcome
 from seqbench.studies.worker import SECONDS_TO_CHECKPOINT, Exit, work
 
-_LEAST_ROOM = 2**16  # bytes
-_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_MIN_FREE_BYTES = 2**16
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _POLL_SECONDS = 1.0
-_MAX_HANDLES = 60  # that Windows can wait for at once
-_WINDOWS_CRASH = 0xC0000000  # exit statuses from here up are what a signal is elsewhere
+_MAX_HANDLES = 60  # the most that Windows can wait for at once
+_WINDOWS_CRASH = 0xC0000000  # on Windows, an exit status from here up means a crash
 _IMPORTED_BY_EVERY_RUN = (
     "seqbench.cli",
     "seqbench.data.sources.rendered",
@@ -47,13 +47,13 @@ class _Worker:
 
 
 def usable_cores() -> int:
-    """Physical ones, as far as this process may run on them."""
+    """Return the number of physical cores that this process may use."""
     allowed = psutil.Process().cpu_affinity() if sys.platform == "linux" else None
     return min(psutil.cpu_count(logical=False) or 1, len(allowed) if allowed else 10**6)
 
 
 def devices_of_workers(device: str, workers: int | None, threads: int) -> list[str]:
-    """By default a worker for each GPU, or for each `threads` cores."""
+    """Return the device of each worker. By default there is one per GPU, or per `threads` cores."""
     import torch
 
     from seqbench.runner.devices import find_device
@@ -67,9 +67,10 @@ def devices_of_workers(device: str, workers: int | None, threads: int) -> list[s
 
 
 def run_locally(jobs: list[Job], devices: list[str]) -> Generator[Outcome, None, None]:
-    """Run one worker at a time on each of the devices. Closing the generator stops them.
+    """Run the jobs with one worker for each item of `devices`, and yield each outcome.
 
-    A run that another command is making is put aside until that command lets go of it.
+    Closing the generator stops the workers. A run that another command is working on is postponed
+    until that command releases it.
     """
     context, waiting, free = _context(jobs), deque(jobs), devices[::-1]
     running, busy, killed = list[_Worker](), list[Job](), set[Path]()
@@ -99,10 +100,11 @@ def run_locally(jobs: list[Job], devices: list[str]) -> Generator[Outcome, None,
 
 
 def _context(jobs: list[Job]) -> Any:
-    """On Linux, workers are forked from a server that has imported what they need, once.
+    """Return the multiprocessing context in which to start workers.
 
-    The server runs no agent and imports no file of the user's, so every run starts alike. Forking
-    is impossible on Windows and unsafe on macOS, where each worker imports for itself.
+    On Linux, workers are forked from a server that has already imported what they need. The server
+    runs no agent and imports none of the user's files, so every run starts in the same state.
+    Forking is impossible on Windows and unsafe on macOS, so there each worker does its own imports.
     """
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
@@ -122,7 +124,9 @@ def _start(context: Any, job: Job, device: str) -> _Worker:
     except OSError as error:
         raise cannot_write(job.folder, error) from None
     before, (theirs, ours) = dict(os.environ), context.Pipe(duplex=False)
-    os.environ.update(dict.fromkeys(_THREADS, str(job.threads)))  # libraries read it on import
+    os.environ.update(
+        dict.fromkeys(_THREAD_VARIABLES, str(job.threads))
+    )  # libraries read it on import
     try:
         arguments = (job, device, os.environ | job.environment, theirs)
         process = context.Process(target=work, args=arguments)
@@ -161,12 +165,14 @@ def _outcome(job: Job, status: int) -> Outcome:
         with suppress(FileNotFoundError, PermissionError):  # Windows keeps a file that is open
             path.unlink()
         return Outcome(job)
-    if path.exists() and shutil.disk_usage(path).free < _LEAST_ROOM:  # then the log cannot say so
+    if (
+        path.exists() and shutil.disk_usage(path).free < _MIN_FREE_BYTES
+    ):  # then the log cannot say so
         full = "The disk is full. Make room, and repeat the command."
         return Outcome(job, full, path, was_prevented=True)
     if _was_killed(status):
         how = f"by signal {-status}" if status < 0 else f"with status {status:#x}"
-        killed = f"Killed twice, {how}. Is there enough memory?"
+        killed = f"The worker was killed twice, {how}. Is there enough memory?"
         return Outcome(job, killed, path, was_prevented=True)
     lines = path.read_text("utf-8", "replace").strip().splitlines() if path.exists() else []
     failure = lines[-1] if lines and status else "The worker ended early."

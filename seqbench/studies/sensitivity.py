@@ -1,4 +1,4 @@
-"""How a tuning's criterion depends on each option."""
+"""The figure that shows how a tuning's result depends on each option."""
 
 import textwrap
 from collections import defaultdict
@@ -13,7 +13,7 @@ from seqbench.files import atomic_write
 from seqbench.studies.tuning import Setting
 from seqbench.text import printable
 
-_MOST_METHODS, _MOST_OPTIONS = 30, 6
+_MAX_METHODS, _MAX_OPTIONS = 30, 6
 
 
 def _value(setting: Setting, option: str) -> Any:
@@ -22,6 +22,7 @@ def _value(setting: Setting, option: str) -> Any:
 
 
 def varied(settings: list[Setting]) -> list[str]:
+    """Return the names of the options whose values differ between the settings."""
     names = dict.fromkeys(
         k for each in settings if each.job.planned for k in each.job.planned[0].settings
     )
@@ -30,9 +31,9 @@ def varied(settings: list[Setting]) -> list[str]:
 
 @rc_context({"text.parse_math": False})  # users' names stay text
 def save_sensitivity(methods: dict[str, list[Setting]], path: Path) -> None:
-    """A row for each method, with a panel for each option that was varied."""
-    rows = {name: varied(own)[:_MOST_OPTIONS] or [""] for name, own in methods.items()}
-    rows = dict([*rows.items()][:_MOST_METHODS])
+    """Save a figure with a row for each method, and a panel for each option that was varied."""
+    rows = {name: varied(own)[:_MAX_OPTIONS] or [""] for name, own in methods.items()}
+    rows = dict([*rows.items()][:_MAX_METHODS])
     width = max(6.0, 3.0 * max(map(len, rows.values())))
     figure = Figure(figsize=(width, 0.4 + 2.4 * len(rows)), layout="constrained")
     parts = figure.subfigures(len(rows), 1, squeeze=False).flat
@@ -43,8 +44,8 @@ def save_sensitivity(methods: dict[str, list[Setting]], path: Path) -> None:
         for axes, option in zip(panels, options, strict=True):
             _draw(axes, methods[name], option)
     figure.supxlabel(
-        "A dot is a setting's mean over seeds, and the line the best at each number.\n"
-        "The star was chosen. A cross at the edge failed or was censored.",
+        "Each dot is one setting's mean over seeds, and the line joins the best at each "
+        "value.\nThe star was chosen. A cross marks a setting that failed or did not finish.",
         fontsize=8,
     )
     with atomic_write(path) as file:
@@ -64,7 +65,7 @@ def _draw(axes: Axes, settings: list[Setting], option: str) -> None:
         means[x].append(setting.mean)
         style: Any = {"marker": "*", "ms": 13, "color": "C1", "zorder": 3} if setting.chosen else {}
         axes.plot(x, setting.mean, **{"marker": "o", "ms": 4, "color": "0.45"} | style)
-    # A name, or the default, has no place among the numbers.
+    # The line leaves out values that are not numbers, since those have no order.
     ordered = [x for x in sorted(means) if isinstance(values[x], int | float)]
     axes.plot(ordered, [(min if lower else max)(means[x]) for x in ordered], color="C0")
     names = ["default" if v is None else printable(str(v))[:14] for v in values]

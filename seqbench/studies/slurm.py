@@ -20,23 +20,23 @@ from seqbench.notices import log
 from seqbench.records.record import FILE_NAME
 from seqbench.studies.jobs import Job, Outcome
 
-_MOST_IN_ARRAY = 1000  # Slurm's default limit
-_MOST_REQUEUES = 50
-_MOST_IDLE_REQUEUES = 2  # in a row, with nothing new saved; pre-emption can cause a few
-_SECONDS_BETWEEN_LOOKS = 5.0
-_LOOKS_FOR_FILES = 4  # after a job has left the queue; a shared file system shows them late
+_MAX_ARRAY_SIZE = 1000  # Slurm's default limit
+_MAX_REQUEUES = 50
+_MAX_IDLE_REQUEUES = 2  # in a row, with nothing new saved; pre-emption can cause a few
+_POLL_SECONDS = 5.0
+_POLLS_FOR_FILES = 4  # after a job has left the queue; a shared file system shows them late
 _NO_RECORD = "The job ended without a record. It was cancelled, or ran out of memory or time."
-_OF_A_JOB = re.compile(r"SLURM_(?!CONF|CLUSTERS|JWT)")
-_OWN_OPTIONS = {  # of sbatch, which following and requeueing the jobs depend on
+_JOB_VARIABLE = re.compile(r"SLURM_(?!CONF|CLUSTERS|JWT)")
+_RESERVED_OPTIONS = {  # sbatch options that are needed to track and requeue the jobs
     "time": "Use --minutes.",
-    "array": "Use --workers to cap the jobs at once.",
+    "array": "Use --workers to limit how many jobs run at once.",
     **dict.fromkeys(("output", "open_mode", "signal", "nodes", "ntasks"), "Drop it."),
 }
 
 
 @dataclass(frozen=True)
 class Request:
-    """What each run asks of the cluster."""
+    """The resources that each run requests from the cluster."""
 
     device: str
     gpus: int
@@ -46,15 +46,16 @@ class Request:
     sbatch: dict[str, str]
 
     def __post_init__(self) -> None:
-        """These go into a script, where submitit quotes no key and no line end."""
+        """Check the options, since submitit writes them into a script without escaping them."""
         for key, value in (("partition", self.partition or ""), *self.sbatch.items()):
-            if key in _OWN_OPTIONS:
-                raise InputError(f"A study sets sbatch's {key} itself. {_OWN_OPTIONS[key]}")
+            if key in _RESERVED_OPTIONS:
+                raise InputError(f"A study sets sbatch's {key} itself. {_RESERVED_OPTIONS[key]}")
             if not (re.fullmatch(r"\w+", key, re.ASCII) and value.isprintable()):
                 raise InputError(f"{key!r} = {value!r} is not an option of sbatch. Correct it.")
 
 
 def require_slurm() -> None:
+    """Raise `InputError` unless submitit and Slurm's commands are available."""
     if find_spec("submitit") is None:
         raise missing_extra("submitit", "slurm")
     for command in ("sbatch", "srun", "squeue", "scancel"):
@@ -67,7 +68,7 @@ class _Task:
     idle: int = 0
 
     def __call__(self, job: Job, device: str) -> str | None:
-        """Why the run failed, if it did."""
+        """Carry out the run, and return the reason if it fails."""
         import submitit
 
         try:
@@ -80,13 +81,13 @@ class _Task:
         return None
 
     def checkpoint(self, job: Job, device: str) -> Any:
-        """Called before the time limit. The same call resumes from the run's last checkpoint."""
+        """Requeue the job. submitit calls this shortly before the time limit."""
         import submitit
 
         from seqbench.runner.harness import progressed
 
         self.idle = 0 if progressed.is_set() else self.idle + 1
-        if self.idle > _MOST_IDLE_REQUEUES:
+        if self.idle > _MAX_IDLE_REQUEUES:
             raise InputError(
                 f"The job was stopped {self.idle} times without saving any progress. Raise "
                 "--minutes, or give the agent state_dict() and load_state_dict(state)."
@@ -95,19 +96,19 @@ class _Task:
 
 
 def run_on_slurm(jobs: list[Job], request: Request, logs: Path) -> Generator[Outcome, None, None]:
-    """Submits the jobs and waits for them. Closing the generator cancels those that are left."""
-    for start in range(0, len(jobs), _MOST_IN_ARRAY):
-        waiting = _submit(jobs[start : start + _MOST_IN_ARRAY], request, logs)
+    """Submit the jobs, and yield each outcome. Closing the generator cancels the rest."""
+    for start in range(0, len(jobs), _MAX_ARRAY_SIZE):
+        waiting = _submit(jobs[start : start + _MAX_ARRAY_SIZE], request, logs)
         absent = dict.fromkeys(waiting, 0)
         try:
             while waiting:
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                time.sleep(_POLL_SECONDS)
                 queued = _queued()
                 for name, (job, submitted) in list(waiting.items()):
                     absent[name] = 0 if queued is None or name in queued else absent[name] + 1
                     answered = submitted.paths.result_pickle.exists()
                     failure = _failure(job, submitted, answered)
-                    if (answered and failure != _NO_RECORD) or absent[name] >= _LOOKS_FOR_FILES:
+                    if (answered and failure != _NO_RECORD) or absent[name] >= _POLLS_FOR_FILES:
                         del waiting[name]
                         yield Outcome(job, failure, submitted.paths.stdout)
         finally:
@@ -123,7 +124,7 @@ def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Jo
             f"Slurm reads a % or \\ in {logs.absolute()} as a pattern. Choose another --out."
         )
     try:
-        executor = submitit.SlurmExecutor(logs.absolute(), max_num_timeout=_MOST_REQUEUES)
+        executor = submitit.SlurmExecutor(logs.absolute(), max_num_timeout=_MAX_REQUEUES)
         executor.update_parameters(
             job_name="seqbench",
             wckey=None,  # a cluster that enforces these would refuse submitit's default
@@ -131,7 +132,7 @@ def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Jo
             time=request.minutes,
             gpus_per_node=request.gpus or None,
             cpus_per_task=jobs[0].threads,
-            array_parallelism=request.at_once or _MOST_IN_ARRAY,
+            array_parallelism=request.at_once or _MAX_ARRAY_SIZE,
             signal_delay_s=30,
             stderr_to_stdout=True,
             setup=[
@@ -157,8 +158,10 @@ def _submit(jobs: list[Job], request: Request, logs: Path) -> dict[str, tuple[Jo
 
 @contextmanager
 def _outside_any_job() -> Iterator[None]:
-    """If the study is itself a job, its jobs would inherit its memory, binding and array number."""
-    names = [name for name in os.environ if "SLURM_JOB_ID" in os.environ and _OF_A_JOB.match(name)]
+    """Hide the variables of the study's own Slurm job, which its jobs would otherwise inherit."""
+    names = [
+        name for name in os.environ if "SLURM_JOB_ID" in os.environ and _JOB_VARIABLE.match(name)
+    ]
     hidden = {name: os.environ.pop(name) for name in names}
     try:
         yield
@@ -167,7 +170,10 @@ def _outside_any_job() -> Iterator[None]:
 
 
 def _queued() -> set[str] | None:
-    """None if Slurm does not answer. submitit would ask `sacct`, which not every cluster has."""
+    """Return the ids of the user's queued and running jobs, or None if Slurm does not answer.
+
+    submitit would ask `sacct` for them, which not every cluster has.
+    """
     command = ["squeue", "--noheader", "--array", "--all", "--format=%i", "-u", getpass.getuser()]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return None if done.returncode else set(done.stdout.split())

@@ -1,4 +1,4 @@
-"""Following a study: a line for each run that ends, and on a terminal a bar."""
+"""Showing a study's progress: a line for each run that ends, and a bar on a terminal."""
 
 import time
 from collections.abc import Generator
@@ -13,7 +13,7 @@ from seqbench.text import printable
 
 
 def follow(jobs: list[Job], outcomes: Generator[Outcome, None, None]) -> list[Outcome]:
-    """Waits for all the jobs, and returns the failures."""
+    """Show progress until all the jobs have ended, and return those that failed."""
     console, started, failures = Console(stderr=True, highlight=False), time.monotonic(), []
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
@@ -37,4 +37,5 @@ def _duration(seconds: float) -> str:
 
 
 def describe_failure(outcome: Outcome) -> str:
+    """Return the lines that name a failed job, its error and its log."""
     return f"FAILED {outcome.job}\n  {printable(outcome.failure or '')}\n  See {outcome.log}"

@@ -1,4 +1,4 @@
-"""The table of what a tuning tried, which an entry carries."""
+"""The list of settings that a tuning tried. A leaderboard entry includes it."""
 
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,7 @@ FIRST_SEED = 1000
 
 
 class Tried(Model):
-    """One setting of one agent on one scenario."""
+    """One setting of one agent's options, with its results on one scenario."""
 
     scenario: str = Field(max_length=100)
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -23,17 +23,19 @@ class Tried(Model):
     agent_options: dict[str, JsonValue] = Field(default_factory=dict)
     seeds: list[Count] = Field(min_length=1, max_length=1000)
     measure: str = Field(max_length=100)
-    values: list[float | None] = Field(max_length=1000)  # None where a run failed or was censored
+    values: list[float | None] = Field(max_length=1000)  # None if a run failed or did not finish
     chosen: bool
 
 
 class Tuning(Model):
+    """The contents of `tuning.json`."""
+
     format: Literal[1] = 1
     tried: list[Tried]
 
 
 def read_tuning(path: Path) -> list[Tried]:
-    """From the file, or from the folder of a tuning."""
+    """Read the settings from `tuning.json`, given the file or its folder."""
     file = path / FILE_NAME if path.is_dir() else path
     content = read_json(file)
     require_format(file, content.get("format") if isinstance(content, dict) else None, 1)

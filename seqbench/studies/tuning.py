@@ -1,4 +1,4 @@
-"""Choosing each agent's options from a study on tuning seeds, without the test split."""
+"""Choosing each agent's options from runs on the tuning seeds, without using the test split."""
 
 import math
 import os
@@ -26,33 +26,36 @@ _HEADING = "# Written by `seqbench tune`"
 
 @dataclass(frozen=True)
 class Setting:
-    """One point of the grid, with its runs by seed. A run that failed is None."""
+    """One combination of options, with its runs by seed. A run that failed is None."""
 
     job: Job
     runs: dict[int, Record | None]
     measure: Measure
     values: list[float | None]
     chosen: bool = False
-    is_untried: bool = False  # a run failed for a reason outside the setting
+    is_untried: bool = False  # a run failed for an unrelated reason, such as a full disk
 
     @property
     def method(self) -> str:
-        """What it competes with the other settings for."""
+        """The scenario and the agent's name. Settings that share them compete with each other."""
         assert self.job.planned
         identity, options = self.job.planned
         return f"{labelled(self.job.scenario, options)}, {identity.name}"
 
     @property
     def record(self) -> Record | None:
+        """The record of any of the setting's runs, or None if they all failed."""
         return next(filter(None, self.runs.values()), None)
 
     @property
     def mean(self) -> float | None:
+        """The mean over seeds, or None if any run has no value."""
         known = [value for value in self.values if value is not None]
         mean = geometric_mean if self.measure.geometric else fmean
         return mean(known) if len(known) == len(self.values) else None
 
     def tried(self) -> Tried:
+        """Return the setting in the form that `tuning.json` stores."""
         assert self.job.planned
         (identity, options), record = self.job.planned, self.record
         stated = {
@@ -71,7 +74,7 @@ class Setting:
 
 
 def require_fair(jobs: list[Job]) -> None:
-    """Before anything runs."""
+    """Refuse a tuning that uses the seeds kept for results, or other seeds for some settings."""
     if (lowest := min(job.seed for job in jobs)) < FIRST_SEED:
         raise InputError(
             f"Seed {lowest} is kept for results. Tune on seeds from {FIRST_SEED} up, such as "
@@ -82,11 +85,17 @@ def require_fair(jobs: list[Job]) -> None:
         seeds[setting.method].add(tuple(setting.runs))
     for method, lists in seeds.items():
         if len(lists) > 1:
-            raise InputError(f"The settings of {method} have different seeds. Give all the same.")
+            raise InputError(
+                f"The settings of {method} have different seeds. Use the same seeds for all."
+            )
 
 
 def criterion(record: Record) -> tuple[Measure, float | None]:
-    """The headline, on validation images if it is one of the test split."""
+    """Return the metric that tuning optimises, and the run's value of it.
+
+    This is the family's main metric. If that uses the test split, it is measured on the validation
+    split instead, or else replaced by the last validation accuracy.
+    """
     family = family_of(record)
     headline, on_validation = family.measures[0], family.validation(record)
     if not headline.from_test:
@@ -114,11 +123,15 @@ def _by_setting(jobs: list[Job], records: dict[Path, Record]) -> list[Setting]:
 def choose(
     jobs: list[Job], records: dict[Path, Record], prevented: Collection[Path] = ()
 ) -> dict[str, list[Setting]]:
-    """Return each method's settings, with the best of those whose runs all completed as chosen.
+    """Return each method's settings, with the best one marked as chosen.
+
+    A setting can be chosen only if all its runs completed.
 
     Args:
-        prevented: the folders of runs that failed for a reason outside their setting. Such a
-            setting may be the best, so nothing is chosen for its method.
+        jobs: All the jobs of the tuning.
+        records: The record of each job that succeeded, by its folder.
+        prevented: The folders of runs that failed for a reason unrelated to their setting. Such a
+            setting might be the best, so nothing is chosen for its method.
     """
     methods, unknown = defaultdict(list), {folder.parent for folder in prevented}
     for setting in _by_setting(jobs, records):
@@ -139,14 +152,20 @@ def choose(
 
 
 def study_file(tuning: Path) -> Path:
-    """Beside the tuning's file, so that the paths in both mean the same."""
+    """Return the path for the study of the chosen options. Refuse to replace another file.
+
+    It is in the folder of the tuning's file, so that relative paths mean the same in both.
+    """
     path = tuning.with_name(f"{tuning.stem}-chosen.toml")
     if path.exists() and not path.read_bytes().startswith(_HEADING.encode()):
-        raise InputError(f"{path} is not from `seqbench tune`, which would write it. Rename it.")
+        raise InputError(
+            f"`seqbench tune` would overwrite {path}, which it did not write. Rename that file."
+        )
     return path
 
 
 def write_study(tuning: Path, chosen: list[Setting]) -> Path:
+    """Write a study that runs the chosen settings on seeds 0 to 9, and return its path."""
     runs = []
     for job in (setting.job for setting in chosen):
         assert job.typed
@@ -166,5 +185,5 @@ def _relative(file: Path, folder: Path) -> str:
 
 
 def _single(options: dict[str, Any]) -> dict[str, Any]:
-    """In a study a list is an axis, so a value that is a list stands in a list of one."""
+    """Wrap each list in another list, since a study would take its items for alternatives."""
     return {key: [value] if isinstance(value, list) else value for key, value in options.items()}

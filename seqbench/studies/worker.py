@@ -1,4 +1,4 @@
-"""The process that makes one run of a study, and the exit status by which it says how that went."""
+"""The worker process that carries out one run of a study."""
 
 import gc
 import multiprocessing
@@ -18,22 +18,27 @@ import filelock
 from seqbench.errors import InputError
 from seqbench.studies.jobs import LOG_NAME, CodeEdited, Job
 
-SECONDS_TO_CHECKPOINT = 20.0  # that a worker is given once it is told to stop
+SECONDS_TO_CHECKPOINT = 20.0  # the time that a worker has to save once it is told to stop
 
 
 class Exit(IntEnum):
+    """The exit status of a worker."""
+
     FINISHED = 0
     FAILED = 1  # because of the agent or its options, as when training diverges
     PREVENTED = 74  # by something else, such as a lack of memory or a damaged checkpoint
-    BUSY = 75  # another command is making this run
+    BUSY = 75  # another command is working on this run
 
 
 def work(job: Job, device: str, environment: dict[str, str], study: Connection) -> None:
-    """Make the run, and exit with an `Exit`.
+    """Carry out the run, and exit with one of the statuses in `Exit`.
 
     Args:
-        study: a pipe whose other end the study closes, or loses when it dies, to stop the run. A
-            signal would not do: on Windows it ends the process before it can take a checkpoint.
+        job: The run.
+        device: The name of the device to run on.
+        environment: The worker's environment variables.
+        study: A pipe. The run stops when the study closes the other end, or dies. A signal would
+            not work, because on Windows it ends the process before it can save a checkpoint.
     """
     from seqbench.runner.harness import stop
 
@@ -42,7 +47,7 @@ def work(job: Job, device: str, environment: dict[str, str], study: Connection) 
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     if wait([study], timeout=0):  # it was stopped while this process was still importing
         return
-    threading.Thread(target=_end_with, args=(study, stop), daemon=True).start()
+    threading.Thread(target=_stop_when_study_ends, args=(study, stop), daemon=True).start()
     os.environ.clear()
     os.environ.update(environment)
     multiprocessing.set_start_method(None, force=True)  # an agent's workers start as under `run`
@@ -98,7 +103,7 @@ def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__context__
 
 
-def _end_with(study: Connection, stop: threading.Event) -> None:
+def _stop_when_study_ends(study: Connection, stop: threading.Event) -> None:
     wait([study])
     stop.set()
     time.sleep(SECONDS_TO_CHECKPOINT)

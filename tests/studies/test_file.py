@@ -51,10 +51,16 @@ def test_the_grid_is_expanded_seed_by_seed(plan):
     assert jobs[2].folder == Path(f"out/{MASTERY},stages=2/modulated,layer=1/seed-3")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_a_file_as_editors_save_it_reads_the_same(plan, encoding, line_end):
     assert plan(STUDY.replace("\n", line_end).encode(encoding)) == plan(STUDY)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_in_another_encoding_is_refused_and_not_misread(plan, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        plan(f"# für\n{STUDY}".encode(encoding))
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_failed_runs_stop_no_other_and_are_resumed(cli, tmp_path):
     assert (status, output[:6]) == (1, "1 of 3")
     last = messages[messages.index("[3/3]") :]
     assert "RuntimeError: it broke" in last
-    assert "Killed twice" in last
+    assert "killed twice" in last
     assert any('grids.py", line' in log.read_text() for log in tmp_path.rglob("log.txt"))
     (tmp_path / "mended").touch()
     assert cli("study", file)[0] == 0
