@@ -1,1 +1,1 @@
-"""Finding and identifying an agent, the harness, checkpoints, and the check of the contract."""
+"""Finding an agent, running it with checkpoints, and checking that it follows the interface."""

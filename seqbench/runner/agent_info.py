@@ -11,7 +11,7 @@ from seqbench.errors import InputError, first_fault
 
 
 class Info(BaseModel):
-    """docs/agents.md describes the keys. Others are ignored."""
+    """The result of an agent's `info()`. docs/agents.md describes its keys; others are ignored."""
 
     network: str | None = None
     activity: dict[str, dict[str, float]] | None = None
@@ -22,7 +22,7 @@ class Info(BaseModel):
     @field_validator("activity")
     @classmethod
     def _finite(cls, activity: dict[str, dict[str, float]] | None) -> Any:
-        """A count that has overflowed must not cost the run its record."""
+        """Replace infinite and NaN counts, which could not be saved in the record."""
         return {
             method: {what: float(np.nan_to_num(amount)) for what, amount in counts.items()}
             for method, counts in (activity or {}).items()
@@ -30,14 +30,14 @@ class Info(BaseModel):
 
 
 def info_of(agent: Any) -> Info:
-    """An agent may use the name `info` for something else, such as a method that logs."""
+    """Call the agent's `info()`, unless it has none or uses that name for something else."""
     method = getattr(agent, "info", None)
     try:
         inspect.signature(method).bind()  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return Info()
-    said = method()  # type: ignore[misc]
+    result = method()  # type: ignore[misc]
     try:
-        return Info.model_validate(dict(said) if isinstance(said, Mapping) else {})
+        return Info.model_validate(dict(result) if isinstance(result, Mapping) else {})
     except ValidationError as error:
         raise InputError(f"The agent's info() cannot be recorded ({first_fault(error)}).") from None

@@ -1,4 +1,4 @@
-"""An agent's options: which it has, and the given values converted as their annotations say."""
+"""Finding an agent's options, and converting the given values to their annotated types."""
 
 import inspect
 from collections.abc import Mapping
@@ -14,16 +14,22 @@ _CONFIG = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class Parameter(NamedTuple):
+    """The annotation and the default of one option. Either may be missing."""
+
     annotation: Any = _EMPTY
     default: Any = _EMPTY
 
     @property
     def has_default(self) -> bool:
+        """Whether the option may be left out."""
         return self.default is not _EMPTY
 
 
 def parameters_of(name: str, factory: Any, given: Mapping[str, Any]) -> dict[str, Parameter]:
-    """Those after (spec, seed). With **keywords, whatever is given is one too."""
+    """Return the factory's parameters after (spec, seed).
+
+    If it takes `**keywords`, every given option counts as a parameter too.
+    """
     try:
         signature = inspect.signature(factory, eval_str=True)
     except (NameError, AttributeError):  # annotations that exist only for a type checker
@@ -45,6 +51,7 @@ def parameters_of(name: str, factory: Any, given: Mapping[str, Any]) -> dict[str
 def checked_options(
     name: str, parameters: Mapping[str, Parameter], given: Mapping[str, Any]
 ) -> dict[str, Any]:
+    """Return the given options, converted. Refuse unknown, missing and invalid ones."""
     for key in given:
         if key not in parameters:
             raise unknown(f"option of the agent {name}:", key, parameters)
@@ -74,7 +81,7 @@ def _converted(agent: str, key: str, parameter: Parameter, value: Any) -> Any:
 
 
 def _require_all_used(agent: str, key: str, given: Any, made: Any) -> None:
-    """pydantic would pass over a misspelled field without a word."""
+    """Refuse a misspelled field of a nested option, which pydantic would silently ignore."""
     if not (isinstance(given, dict) and (isinstance(made, BaseModel) or is_dataclass(made))):
         return
     fields = getattr(type(made), "model_fields", {})

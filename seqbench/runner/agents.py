@@ -1,7 +1,8 @@
 """Finding an agent, and identifying it by its name, its options and its code.
 
-A part of a combination, such as a mechanism, names a class in its attribute `agent_builder`. That
-class is a `Recipe`, through which seqbench runs the parts without knowing them.
+An agent may be a combination of parts, such as the mechanisms in "replay+l2". Each part names a
+class in its attribute `agent_builder`. That class follows the `Recipe` protocol, through which
+seqbench builds the agent without importing the baselines.
 """
 
 import re
@@ -30,41 +31,48 @@ _BUILDER = "agent_builder"
 
 
 class Recipe(Protocol):
-    """Is made from the parts by name, and the options that the user gave."""
+    """Builds a combined agent. Its constructor takes the parts by name, and the user's options."""
 
     parameters: dict[str, tuple[Any, Any]]  # each option's annotation and default
-    options: dict[str, Any]  # those given, by their names in `parameters`
-    methods: Any  # has the optional methods that the agent will have
+    options: dict[str, Any]  # the user's options, under their names in `parameters`
+    methods: Any  # an object that has the same optional methods as the agent will have
 
-    def __call__(self, spec: Spec, seed: int, **options: Any) -> Any: ...
+    def __call__(self, spec: Spec, seed: int, **options: Any) -> Any:
+        """Return a new agent."""
 
 
 @cache
 def registered() -> dict[str, EntryPoint]:
+    """Return the entry points of all installed agents, sorted by name."""
     points = entry_points(group="seqbench.agents")
     return {point.name: point for point in sorted(points, key=lambda point: point.name)}
 
 
 @dataclass(frozen=True)
 class AgentMaker:
+    """An agent that has been found and checked. Calling it makes a new instance for a run."""
+
     identity: AgentIdentity
     factory: Callable[..., Any]
-    options: dict[str, JsonValue]  # those that are not its defaults, as the record states them
-    methods: Any = None  # its class or the like, if that is known before it is made
+    options: dict[str, JsonValue]  # those that differ from the defaults, in the form for records
+    methods: Any = None  # an object with the agent's methods, such as its class, if one is known
     file: Path | None = None
     version: Version = field(default_factory=Version)
     given: tuple[str, ...] = ()  # the names of the options that were set, even to their defaults
 
     @property
     def name(self) -> str:
+        """The agent's name in records."""
         return self.identity.name
 
     @property
     def settings(self) -> dict[str, JsonValue]:
+        """The values of all the agent's options, including the defaults."""
         return dict(self.identity.settings)
 
     def __call__(self, spec: Spec, seed: int) -> Any:
-        if self.file:  # for what it imports only now
+        """Return a new agent, after checking that it has `learn` and `predict`."""
+        if self.file:  # the agent may import its helper modules only now
             use_folder_of(self.file)
         agent = self.factory(spec, seed)
         for method in ("learn(batch)", "predict(images, tasks)"):
@@ -74,7 +82,7 @@ class AgentMaker:
 
 
 def parts_of(agent: str, folder: Path = Path()) -> list[str]:
-    """Of first+second. A plus sign in the path of a file joins nothing."""
+    """Split "first+second" into its parts, but not at a plus sign within a file's path."""
     file = file_of(agent)
     if agent in registered() or (file and (folder / file).is_file()):
         return [agent]
@@ -86,6 +94,15 @@ def parts_of(agent: str, folder: Path = Path()) -> list[str]:
 
 
 def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> AgentMaker:
+    """Load an agent, check its options, and compute its identity.
+
+    Args:
+        agent: Anything that `seqbench.run` accepts as an agent.
+        options: The agent's keyword arguments.
+
+    Raises:
+        InputError: If the agent cannot be found, or if an option is unknown or invalid.
+    """
     if not isinstance(options, Mapping | None):
         raise InputError(f"agent_options must be a dict, not a {type(options).__name__}.")
     given = {str(key): value for key, value in (options or {}).items()}
@@ -107,7 +124,7 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
     elif not callable(factory) or (hasattr(factory, "learn") and not isinstance(factory, type)):
         raise InputError(
             f"The agent is a {type(factory).__name__} object. Pass its class, or a function of "
-            "(spec, seed) that makes one, so that every run starts afresh."
+            "(spec, seed) that makes one, so that every run starts from scratch."
         )
     else:
         methods = factory if isinstance(factory, type) else None
@@ -122,24 +139,24 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
     }
     chosen = {k: v for k, v in settings.items() if k not in defaults or v != stated(defaults[k])}
 
-    # An agent that is one file has that file's digest for its `code`.
+    # If the agent comes from a single file, the identity's `code` is that file's digest.
     files = [file for each in asked if (file := file_of(each))]
-    alone = files[0] if files and len(asked) == 1 else None
+    only_file = files[0] if files and len(asked) == 1 else None
     objects = [part for each, part in zip(asked, parts, strict=True) if not file_of(each)]
     network = values.get("network") if hasattr(parts[0], _BUILDER) else None
-    if isinstance(network, str) and ":" in network:  # so that a wrong name is found now
+    if isinstance(network, str) and ":" in network:  # load it now, to report a wrong name early
         loaded = load_object(network)
         objects += [] if file_of(network) else [loaded]
     version = Version(
         *objects, *(value for key, value in sorted(values.items()) if key not in code_files)
     )
     digests = [
-        helpers_digest(alone) if alone else files_digest(files),
+        helpers_digest(only_file) if only_file else files_digest(files),
         files_digest(code_files.values()),
         version.digest,
     ]
     sources = digest(repr(digests)) if any(digests) else None
-    identity = AgentIdentity(name, settings, file_digest(alone) if alone else None, sources)
+    identity = AgentIdentity(name, settings, file_digest(only_file) if only_file else None, sources)
     file = next(iter(files), None)
     return AgentMaker(
         identity, partial(factory, **values), chosen, methods, file, version, (*values,)
@@ -148,7 +165,7 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
 
 def _combined(parts: dict[str, Any], names: list[str], options: dict[str, Any]) -> Recipe:
     if len(parts) < len(names):
-        raise InputError(f"{'+'.join(names)} has a part twice. Keep one.")
+        raise InputError(f"{'+'.join(names)} names the same part twice. Remove one of the two.")
     for name, part in parts.items():
         if not hasattr(part, _BUILDER):
             raise InputError(

@@ -1,4 +1,4 @@
-"""A run's folder: its checkpoint while it runs, its record when it is done."""
+"""The folder of a run, which holds its checkpoint while it runs and its record afterwards."""
 
 import io
 import pickle
@@ -30,7 +30,7 @@ _FORMAT = 3
 
 @dataclass(frozen=True)
 class Identity:
-    """What makes two runs the same run."""
+    """The facts that must all be equal for two runs to count as the same run."""
 
     scenario: str
     options: dict[str, JsonValue]
@@ -40,15 +40,18 @@ class Identity:
 
     @staticmethod
     def of(record: Record) -> "Identity":
+        """Return the identity of a finished run."""
         agent, data = AgentIdentity.of(record.agent), record.data.fingerprint
         return Identity(record.scenario, record.options, record.seed, data, agent)
 
     @staticmethod
     def unpacked(stored: dict[str, Any]) -> "Identity":
+        """Return the identity that a checkpoint stores as a dict."""
         stored["agent"] = AgentIdentity(**stored["agent"])
         return Identity(**stored)
 
     def require_same(self, stored: "Identity", folder: Path) -> None:
+        """Raise `InputError`, naming the first difference, unless `stored` is this run."""
         names = ("scenario", "options", "seed", "data")
         pairs = ((name, getattr(stored, name), getattr(self, name)) for name in names)
         differences = [f"{name}: {old}, not {new}" for name, old, new in pairs if old != new]
@@ -61,11 +64,11 @@ class Identity:
 
 @dataclass(frozen=True)
 class Origin:
-    """What a run that began under an earlier release keeps from it.
+    """What a run keeps from the earlier release under which it began.
 
-    Args:
-        carried_options: the agent's options that give it the settings it began with.
-        is_mixed: it goes on under another rule than it began with.
+    Attributes:
+        carried_options: The agent's options that reproduce the settings that the run began with.
+        is_mixed: Whether a method's rule has been corrected since, so that the run uses both rules.
     """
 
     carried_options: dict[str, Any] = field(default_factory=dict)
@@ -73,6 +76,8 @@ class Origin:
 
 
 class Saved(NamedTuple):
+    """The contents of a checkpoint."""
+
     progress: dict[str, Any]
     agent_state: Any
     origin: Origin
@@ -82,9 +87,10 @@ class Folder:
     """The folder of one run.
 
     Args:
-        identity: of the run that is asked for.
-        given: the names of the agent's options that were set.
-        network: the built-in learner's network, or None for another agent.
+        path: The folder.
+        identity: The identity of the run that the caller asks for.
+        given: The names of the agent's options that the caller set.
+        network: The name of the built-in learner's network, or None for any other agent.
     """
 
     def __init__(
@@ -95,6 +101,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other runs out of the folder, and delete partial files left by a killed run."""
         lock = FileLock(self.path / ".lock", timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -113,6 +120,7 @@ class Folder:
             lock.release()
 
     def finished(self) -> Record | None:
+        """Return the run's record if it has finished. Refuse the record of a different run."""
         if not (self.path / FILE_NAME).exists():
             return None
         record = load(self.path)
@@ -120,18 +128,30 @@ class Folder:
         return record
 
     def finish(self, record: Record) -> None:
+        """Save the record, and delete the checkpoint."""
         record.save(self.path)
         self._checkpoint.unlink(missing_ok=True)
 
     def save(self, progress: dict[str, Any], agent_state: Any, origin: Origin) -> None:
-        content = {
-            "format": _FORMAT,
-            **asdict(origin),
-            "identity": asdict(self._identity),
-            "progress": pack(progress),
-        }
+        """Write a checkpoint. If that fails, the previous checkpoint is kept."""
         buffer = io.BytesIO()  # torch would turn a full disk into an obscure RuntimeError
-        torch.save(content | {"agent": pack(agent_state)}, buffer)
+        try:
+            content = {
+                "format": _FORMAT,
+                **asdict(origin),
+                "identity": asdict(self._identity),
+                "progress": pack(progress),
+                "agent": pack(agent_state),
+            }
+            torch.save(content, buffer)
+        except (MemoryError, RuntimeError) as error:
+            if not _is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"There is not enough memory to write {self._checkpoint}, which needs a copy of "
+                "the agent's state. Any earlier checkpoint is intact. Free some memory, and start "
+                "the run again to resume it."
+            ) from None
         with atomic_write(self._checkpoint) as file:
             file.write(buffer.getbuffer())
 
@@ -140,11 +160,11 @@ class Folder:
         if not self._checkpoint.exists():
             return None
 
-        def no_room(where: object, error: Exception) -> InputError:
+        def cannot_load(where: object, error: Exception) -> InputError:
             reason = str(error).partition("\n")[0]
             return InputError(
                 f"Cannot load {self._checkpoint} onto {where} ({reason:.200}). The checkpoint is "
-                "sound: keep it, and free the device or use another."
+                "not damaged, so keep it. Free some memory on the device, or use another device."
             )
 
         def place(storage: Any, was_on: str) -> Any:
@@ -152,7 +172,7 @@ class Folder:
             try:
                 return torch.serialization.default_restore_location(storage, target)
             except RuntimeError as error:  # such as running out of its memory
-                raise no_room(device, error) from None
+                raise cannot_load(device, error) from None
 
         damaged = InputError(
             f"{self._checkpoint} is damaged, or is not a seqbench checkpoint. "
@@ -169,7 +189,7 @@ class Folder:
             origin = Origin(content["carried_options"], content["is_mixed"])
             if content["format"] < _FORMAT and self._network:
                 stored, origin = self._of_earlier_learner(stored)
-            if not content["progress"]:  # no training is lost if corrected code starts again
+            if not content["progress"]:  # nothing was trained yet, so edited code may start here
                 agent = self._identity.agent
                 same_code = replace(stored.agent, code=agent.code, sources=agent.sources)
                 stored = replace(stored, agent=same_code)
@@ -182,13 +202,13 @@ class Folder:
                 f"Cannot read {self._checkpoint}: {error.strerror}. Keep it, check its "
                 "permissions, and close any program that has it open."
             ) from None
-        except (*_UNREADABLE, zipfile.BadZipFile, pickle.UnpicklingError) as error:
-            if "DefaultCPUAllocator" in str(error):  # torch has no type for the host's lack of room
-                raise no_room("cpu", error) from None
+        except (*_UNREADABLE, MemoryError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
+            if _is_out_of_memory(error):
+                raise cannot_load("cpu", error) from None
             raise damaged from None
 
     def _of_earlier_learner(self, stored: Identity) -> tuple[Identity, Origin]:
-        """Return the run as today's defaults state it, and how it differs from those."""
+        """Return an old run's identity with today's defaults, and what it keeps from its own."""
         run, today = (stored.scenario, stored.agent.name, stored.agent.settings), self._identity
         defaults = earlier_defaults(*run, self._given)
         settings = dict(stored.agent.settings)
@@ -201,3 +221,13 @@ class Folder:
 
 
 _UNREADABLE = (OSError, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    """Look through the chain of errors, since torch's writer raises another one while it closes."""
+    if error is None:
+        return False
+    # For a lack of memory on the host, torch raises a plain RuntimeError.
+    is_host = "DefaultCPUAllocator" in str(error) or "bad_alloc" in str(error)
+    is_typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_host or is_typed or _is_out_of_memory(error.__context__)

@@ -1,4 +1,4 @@
-"""Does an agent keep the contract? Each rule is tried by disturbing a tiny run."""
+"""`seqbench check`: tests whether an agent follows the interface, on a very short run."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,13 +28,16 @@ from seqbench.runner.state import has_state, pack, unpack
 Logits = NDArray[np.float32]
 
 _SEED = 1000
-_PLAIN_LEARNER = ("sequential", "finetune")  # its names
-_TOLERANCE = 0.03  # of the largest logit: another batch size may round differently, more so in bf16
-_MOST_STAGES, _MOST_BATCHES = 3, 12  # played of a run, and of each of its epochs
+_PLAIN_LEARNER_NAMES = ("sequential", "finetune")
+# A fraction of the largest logit. Another batch size may round differently, especially in bf16.
+_TOLERANCE = 0.03
+_MAX_STAGES, _MAX_BATCHES = 3, 12  # the stages played, and the batches played of each epoch
 
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of checking one rule, with advice if the agent did not pass it."""
+
     rule: str
     verdict: Literal["ok", "FAILED", "skipped", "note"]
     advice: str = ""
@@ -50,10 +53,21 @@ def check(
     agent_options: Mapping[str, Any] | None = None,
     device: str | torch.device = "cpu",
 ) -> None:
-    """Raise AssertionError, with each fault and its fix, unless the agent keeps the contract.
+    """Check that an agent follows the interface that docs/agents.md describes.
 
-    The scenario is shrunk to a few batches, and the agent must also learn a tiny, easy task. A
-    mechanism that changes nothing is logged as a warning.
+    The agent plays a few batches of the scenario several times. Its predictions must be finite
+    logits that do not depend on the batch, and its runs must be reproducible, also after its state
+    is saved and loaded. It must also learn a tiny, easy task. A mechanism that changes nothing is
+    logged as a warning.
+
+    Args:
+        agent: Anything that `seqbench.run` accepts as an agent.
+        scenario: A scenario from `make`, or an id.
+        agent_options: Further keyword arguments of the agent.
+        device: "cpu", "cuda", "mps" or "auto".
+
+    Raises:
+        AssertionError: If the agent breaks a rule. The message lists each fault and its fix.
     """
     found = findings(agent, as_scenario(scenario), agent_options, device)
     for finding in found:
@@ -69,12 +83,13 @@ def findings(
     options: Mapping[str, Any] | None,
     device: str | torch.device,
 ) -> list[Finding]:
+    """Check each rule in turn, and return the results."""
     place = require_working(find_device(device))
     with Generators(place).shielded(), repeatable(place):
         maker = find_agent(agent, options)
         with maker.version.running():
             ablations = _ablations(agent, options or {})
-            return list(_Trial(scenario.shrunk(), maker, place).findings(ablations))
+            return list(_Checker(scenario.shrunk(), maker, place).findings(ablations))
 
 
 def _ablations(agent: AgentLike, options: Mapping[str, Any]) -> Iterator[tuple[str, AgentMaker]]:
@@ -89,17 +104,17 @@ def _ablations(agent: AgentLike, options: Mapping[str, Any]) -> Iterator[tuple[s
     asked = parts_of(agent) if isinstance(agent, str) else agent
     parts = list(asked) if isinstance(asked, list | tuple) else [asked]
     for place, part in enumerate(parts):
-        if not found([_PLAIN_LEARNER[0], part], {}):
+        if not found([_PLAIN_LEARNER_NAMES[0], part], {}):
             continue  # only a mechanism combines with the plain learner
-        if (name := find_agent(part).name) in _PLAIN_LEARNER:
+        if (name := find_agent(part).name) in _PLAIN_LEARNER_NAMES:
             continue
-        rest = parts[:place] + parts[place + 1 :] or [_PLAIN_LEARNER[0]]
+        rest = parts[:place] + parts[place + 1 :] or [_PLAIN_LEARNER_NAMES[0]]
         kept = {key: value for key, value in options.items() if found(rest, {key: value})}
         if without := found(rest, kept):
             yield name, without
 
 
-class _Trial:
+class _Checker:
     def __init__(self, scenario: Scenario, maker: AgentMaker, device: torch.device) -> None:
         self._scenario, self._maker, self._device = scenario, maker, device
         self._spec = Run(scenario, _SEED, device).spec
@@ -108,7 +123,7 @@ class _Trial:
         rule = "learn and predict exist, and predictions have the right shape and are finite"
         try:
             plain = self._play(self._maker)
-            alone = self._alone()
+            alone = self._predict_singly()
         except InputError as error:
             yield Finding(rule, "FAILED", str(error))
             return
@@ -128,21 +143,22 @@ class _Trial:
         yield _verdict(
             "a prediction does not depend on its batch",
             np.abs(alone - plain[-1]).max() <= _TOLERANCE * np.abs(plain[-1]).max() + 1e-6,
-            "An image asked about alone, for one task, got other logits. Call network.eval() in "
-            "predict, use no statistics of the batch, and answer the tasks in the order given.",
+            "An image got different logits when it was predicted alone and for a single task. "
+            "Call network.eval() in predict, use no statistics of the batch, and answer the "
+            "tasks in the order given.",
         )
         repeats = _same(plain, self._play(self._maker))
         yield _verdict(
             "the same seed gives the same run",
             repeats,
-            "Two runs differed. Seed each generator that you make from `seed`, and share nothing "
-            "between instances. The other rules can be tried once this holds.",
+            "Two runs with the same seed differed. Seed each generator that you make from "
+            "`seed`, and share nothing between instances. The remaining rules can be checked "
+            "once this is fixed.",
         )
         if not repeats:
             return
-        starts_blank = not np.ptp(
-            np.diff(plain[0]), axis=0
-        ).any()  # so there may be nothing to randomise
+        # If every image gets the same first answer, the agent may have nothing to randomise.
+        starts_blank = not np.ptp(np.diff(plain[0]), axis=0).any()
         other = replace(self._maker, factory=self._with_another_seed)
         yield _verdict(
             "another seed gives another run",
@@ -152,7 +168,7 @@ class _Trial:
         )
         yield _verdict(
             "predict, adapted and diagnostics change nothing",
-            _same(plain, self._play(self._maker, self._pester)),
+            _same(plain, self._play(self._maker, self._make_extra_calls)),
             "Extra calls changed later predictions. Call network.eval() in them, so that batch "
             "norm keeps its statistics, and adapt a copy.",
         )
@@ -179,7 +195,7 @@ class _Trial:
         )
 
     def _has_effect(self, name: str, without: AgentMaker, plain: list[Logits]) -> Finding:
-        """This fails no agent, because a mechanism may act only later in a real run."""
+        """Never fail the agent, because a mechanism may act only later in a real run."""
         rule = f"{name} changes the run"
         try:
             is_idle = _same(plain, self._play(without))
@@ -198,32 +214,37 @@ class _Trial:
     def _round_trip(self, agent: Any, plain: list[Logits]) -> Finding:
         rule = "the state round-trips"
         if not has_state(agent):
-            lack = "Without state_dict() and load_state_dict(state) of its own, the agent cannot"
-            return Finding(rule, "skipped", f"{lack} be resumed or probed.")
+            return Finding(
+                rule,
+                "skipped",
+                "Without state_dict() and load_state_dict(state) of its own, the agent cannot be "
+                "resumed or probed.",
+            )
         try:
-            resumed = self._play(self._maker, self._swap)
+            resumed = self._play(self._maker, self._save_and_reload)
         except InputError as error:
             return Finding(rule, "FAILED", str(error))
         except Exception as error:  # the same calls passed before, so the lost state is the cause
-            return Finding(rule, "FAILED", f"A reloaded agent raised {error!r}. {_KEEP_ALL}")
+            return Finding(rule, "FAILED", f"A reloaded agent raised {error!r}. {_STATE_ADVICE}")
         return _verdict(
             rule,
             _same(plain, resumed),
-            f"The agent gave different results after its state was saved and loaded. {_KEEP_ALL}",
+            "The agent gave different results after its state was saved and loaded. "
+            + _STATE_ADVICE,
         )
 
     def _play(
         self, maker: AgentMaker, disturb: Callable[[on.Event], None] | None = None
     ) -> list[Logits]:
-        """Every answer of a run."""
+        """Play a short run and return all its predictions. `disturb` follows each event."""
         run, answers = Run(self._scenario, _SEED, self._device), []
         run.warns_of_probabilities, self._driver = False, Driver(run, maker)
         for event in _shortened(run.events()):
             if isinstance(event, on.Ask):
-                self._asked = (event.images.clone(), event.tasks.clone())
+                self._last_query = (event.images.clone(), event.tasks.clone())
             self._driver.handle(event)
             if isinstance(event, on.Ask):
-                answers.append(self._checked(event.logits, *self._asked))
+                answers.append(self._checked(event.logits, *self._last_query))
             if disturb:
                 with self._driver.generators.shielded():
                     disturb(event)
@@ -237,9 +258,9 @@ class _Trial:
             self._driver.agent.predict(images.clone(), tasks.clone()), images, tasks
         )
 
-    def _alone(self) -> Logits:
-        """The run's last question again, one image and one task at a time."""
-        images, tasks = self._asked
+    def _predict_singly(self) -> Logits:
+        """Repeat the run's last prediction with one image and one task at a time."""
+        images, tasks = self._last_query
         return np.array(
             [[self._predict(x, t)[0, 0] for t in tasks[:, None]] for x in images[:, None]]
         )
@@ -248,16 +269,16 @@ class _Trial:
         Generators(self._device).seed(seed + 1)
         return self._maker.factory(spec, seed + 1)
 
-    def _pester(self, event: on.Event) -> None:
+    def _make_extra_calls(self, event: on.Event) -> None:
         if isinstance(event, on.Train):
-            agent, (images, tasks) = self._driver.agent, self._asked
+            agent, (images, tasks) = self._driver.agent, self._last_query
             self._predict(1 - images, tasks)
             if hasattr(agent, "adapted"):
                 agent.adapted(copy.deepcopy(event.batch)).predict(1 - images, tasks.clone())
             if hasattr(agent, "diagnostics"):
                 agent.diagnostics(1 - images)
 
-    def _swap(self, event: on.Event) -> None:
+    def _save_and_reload(self, event: on.Event) -> None:
         if isinstance(event, on.Pause):
             state = unpack(copy.deepcopy(pack(self._driver.agent.state_dict())))
             self._driver.use(self._driver.twin())
@@ -265,17 +286,17 @@ class _Trial:
 
 
 def _shortened(events: Iterator[on.Event]) -> Iterator[on.Event]:
-    """The start of a run, for a family that does not shrink its own."""
+    """Yield only the start of a run, in case the family has no options that shorten it."""
     batches = 0
     for event in events:
-        if isinstance(event, on.BeginStage) and event.stage.number > _MOST_STAGES:
+        if isinstance(event, on.BeginStage) and event.stage.number > _MAX_STAGES:
             return
         batches = 0 if isinstance(event, on.BeforeCheck) else batches + isinstance(event, on.Train)
-        if batches <= _MOST_BATCHES:
+        if batches <= _MAX_BATCHES:
             yield event
 
 
-_KEEP_ALL = (
+_STATE_ADVICE = (
     "Put all that changes into state_dict(): the optimiser, counters, buffers, your own "
     "generators, and what begin_stage sets."
 )

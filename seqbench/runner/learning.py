@@ -20,7 +20,7 @@ from seqbench.runner.agents import AgentMaker
 from seqbench.runner.driver import Driver
 
 REQUIRED_ACCURACY = 0.75
-BATCHES = (10, 50, 250)  # of each attempt; a longer one is made only if the shorter has failed
+BATCHES = (10, 50, 250)  # the length of each attempt; a longer one follows only after a failure
 
 _OPTIONS = Options(batch_size=20, train_size=200, validation_size=2, test_size=40)
 

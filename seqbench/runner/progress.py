@@ -1,5 +1,6 @@
 """Showing a run's progress on standard error: a live table on a terminal, else plain lines."""
 
+import math
 import time
 from typing import Self
 
@@ -13,11 +14,11 @@ from seqbench.runner.updates import Update
 from seqbench.text import printable
 
 _SECONDS_BETWEEN_LINES = 15
-_MOST_STAGES = 10  # that each get a line
+_MAX_STAGE_LINES = 10  # with more stages than this, only some get a line when they end
 
 
 class Progress:
-    """A callback."""
+    """A callback that shows the stage, the epoch and the accuracies. Use it in a `with` block."""
 
     def __init__(self) -> None:
         self._printed_at, self._scores = time.monotonic(), dict[str, float]()
@@ -39,6 +40,7 @@ class Progress:
         self._live.stop()
 
     def __call__(self, update: Update) -> None:
+        """Show one update."""
         if update.after == "check":
             self._scores = {
                 printable(name.partition("/")[2] or name.removeprefix("validation ")): value
@@ -47,7 +49,7 @@ class Progress:
             }
         where = f"stage {update.stage}/{update.n_stages}, epoch {update.epoch}"
         where += f", {update.trials:,} trials"
-        every = -(-update.n_stages // _MOST_STAGES)
+        every = math.ceil(update.n_stages / _MAX_STAGE_LINES)
         ended = update.after == "stage" and update.stage % every == 0
         if self._console.is_interactive:
             table = Table.grid(padding=(0, 1))

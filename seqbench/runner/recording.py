@@ -15,7 +15,7 @@ _CPU_INFO = Path("/proc/cpuinfo")
 
 
 def _processor() -> str:
-    """Its model matters: libraries choose their kernels, and so their rounding, by it."""
+    """Return the processor's model, which affects libraries' choice of kernels and so rounding."""
     with suppress(OSError, KeyError):
         facts = dict(re.findall(r"^(.+?)\s*: *(.*?)\s*$", _CPU_INFO.read_text(), re.M))
         # Virtual machines give many generations one name.
@@ -24,6 +24,7 @@ def _processor() -> str:
 
 
 def describe_platform(adapter: str, device: torch.device, precision: object = None) -> Platform:
+    """Return the software versions and the hardware that a record stores."""
     versions = {name: version(name) for name in ("seqbench", "torch", "numpy")}
     instructions = torch.backends.cpu.get_cpu_capability()
     return Platform(
@@ -37,6 +38,7 @@ def describe_platform(adapter: str, device: torch.device, precision: object = No
 
 
 def make_record(run: Run, agent: AgentInfo, where: Platform, seconds: Seconds) -> Record:
+    """Return the record of a run as it stands now."""
     scenario = run.scenario
     facts = scenario.loaded_facts
     return Record(

@@ -10,9 +10,17 @@ from seqbench.runner.updates import Update
 
 
 class TensorBoard:
-    """A callback that writes each value against the trials, below `folder`/seed-N.
+    """A callback for `seqbench.run` that writes the run's curves for TensorBoard.
 
-    It needs the extra `seqbench[tensorboard]`. A resumed run replaces what it repeats.
+    Each value of an `Update` is plotted against the number of trials. A resumed run overwrites the
+    points that it repeats.
+
+    Args:
+        folder: Where to write. Each seed N gets the subfolder `seed-N`.
+
+    Raises:
+        InputError: If the extra `seqbench[tensorboard]` is not installed, or if the folder cannot
+            be created.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -28,6 +36,7 @@ class TensorBoard:
             raise cannot_write(self.folder, error) from None
 
     def __call__(self, update: Update) -> None:
+        """Write the values of one update."""
         from torch.utils.tensorboard import SummaryWriter
 
         if update.seed not in self._writers:

@@ -1,4 +1,4 @@
-"""How many threads a run computes on. Their number changes its rounding, and so its result."""
+"""Choosing a run's number of threads, which affects its rounding and therefore its result."""
 
 import os
 from collections.abc import Iterator
@@ -11,20 +11,24 @@ from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
 
 MOST_THREADS = 256
-_SHORT_STEP = 32  # images
+_SMALL_BATCH = 32  # images
 
 
 def default_threads(scenario: Scenario, at_paper_size: int) -> int:
-    """A step at Small size, or on a small batch, is too short to gain from a second thread."""
+    """Return the number of threads for a run whose caller has not chosen one.
+
+    OMP_NUM_THREADS is respected. Otherwise a Small scenario or a small batch gets one thread,
+    because its steps are too short to gain from a second.
+    """
     if os.environ.get("OMP_NUM_THREADS"):
         return torch.get_num_threads()
-    is_short = scenario.registration.size == "small" or scenario.rules.batch_size <= _SHORT_STEP
+    is_short = scenario.registration.size == "small" or scenario.rules.batch_size <= _SMALL_BATCH
     return 1 if is_short else at_paper_size
 
 
 @contextmanager
 def on_threads(scenario: Scenario, threads: int | None) -> Iterator[None]:
-    """The caller's setting is restored afterwards."""
+    """Set torch's number of threads within this context, and restore it afterwards."""
     before = torch.get_num_threads()
     if threads is None:
         threads = default_threads(scenario, at_paper_size=before)

@@ -12,14 +12,20 @@ from seqbench.records.observations import Tally
 
 @dataclass(frozen=True)
 class Update:
-    """A summary of a run after a check or a stage. It has figures only, and no image or label.
+    """What a callback receives after each validation and each stage. It has no images or labels.
 
-    Args:
-        stage: from 1. In an unannounced stream, a tick of its clock.
-        epoch: the checks of the stage so far.
-        trials: since the run began.
-        values: such as "validation accuracy", "test loss/red", "online accuracy" over the trials
-            since the last check, and "diagnostics/dead_share".
+    Attributes:
+        after: "check" after a validation, or "stage" after the test that ends a stage.
+        scenario: The scenario's id.
+        seed: The run's seed.
+        stage: The current stage, counted from 1. In a stream that does not announce its task
+            changes, a stage is a fixed number of trials.
+        n_stages: The number of stages in the run.
+        epoch: The number of validations in this stage so far.
+        trials: The number of training examples shown since the run began.
+        values: The latest measurements by name, such as "validation accuracy", "test loss/red" and
+            "diagnostics/dead_share". "online accuracy" covers the trials since the previous
+            validation.
     """
 
     after: Literal["check", "stage"]
@@ -36,7 +42,7 @@ Callback = Callable[[Update], object]
 
 
 class Updates:
-    """Makes the updates of a run, from where it now stands."""
+    """Makes the updates of a run from its observations so far."""
 
     def __init__(self, run: Run) -> None:
         self._run, seen = run, run.observations
@@ -48,6 +54,7 @@ class Updates:
         return (sum(online.correct), sum(online.trials)) if online else (0, 0)
 
     def after_check(self) -> Update:
+        """Return the update for the validation that has just ended."""
         log = self._run.observations.stages[-1]
         values = self._named("validation", log.checks[-1].validation, dict(enumerate(log.tasks)))
         before, self._answered = self._answered, self._online()
@@ -56,6 +63,7 @@ class Updates:
         return self._update("check", values)
 
     def after_stage(self) -> Update:
+        """Return the update for the stage that has just ended."""
         seen = self._run.observations
         log = seen.stages[-1]
         assert log.test
@@ -72,11 +80,14 @@ class Updates:
         return update
 
     def _named(self, split: str, tally: Tally, tasks: Mapping[Any, int]) -> dict[str, float]:
-        """`tasks` are by column. An online run has one curve over all its tasks."""
+        """Name the accuracy and the loss of each column, which `tasks` maps to its task.
+
+        An online run has one curve over all its tasks, so its names leave out the task.
+        """
         names, values = self._run.scenario.loaded_facts.tasks, {}
         for column, task in tasks.items():
             if column is not None and tally.n:
-                own = f"/{names[task]}" if names[1:] and not self._run.plan.online else ""
+                own = f"/{names[task]}" if len(names) > 1 and not self._run.plan.online else ""
                 values[f"{split} accuracy{own}"] = tally.accuracy[column]
                 values[f"{split} loss{own}"] = tally.mean_loss[column]
         return values

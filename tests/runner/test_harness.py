@@ -1,4 +1,5 @@
 import errno
+import io
 import os
 import random
 import signal
@@ -189,6 +190,28 @@ def test_a_full_disk_keeps_the_last_checkpoint(crash, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         seqbench.run(tiny(), Fragile, out=tmp_path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("where", ["tensor", "buffer"])
+def test_a_lack_of_memory_keeps_the_last_checkpoint(crash, tmp_path, monkeypatch, where):
+    class FullBuffer(io.BytesIO):
+        def write(self, content):
+            if self.tell() > 100:
+                raise MemoryError
+            return super().write(content)
+
+    crash(5, tiny())
+    before = (tmp_path / "checkpoint.pt").read_bytes()
+    with monkeypatch.context() as patch:
+        if where == "tensor":
+            patch.setattr(torch, "save", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+        else:
+            patch.setattr("seqbench.runner.checkpoints.io", Namespace(BytesIO=FullBuffer))
+        with pytest.raises(InputError, match="not enough memory"):
+            seqbench.run(tiny(), Fragile, out=tmp_path)
+    assert (tmp_path / "checkpoint.pt").read_bytes() == before
+    resumed = seqbench.run(tiny(), Fragile, out=tmp_path)
+    assert resumed.observations == seqbench.run(tiny(), Fragile).observations
 
 
 def test_state_of_many_kinds_survives_a_safe_load(tmp_path):
