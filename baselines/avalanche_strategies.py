@@ -1,4 +1,4 @@
-"""`avalanche-naive`, `-replay`, `-ewc` and `-lwf`: its strategies on the reference learner."""
+"""Avalanche's Naive, Replay, EWC and LwF strategies, with a scenario's reference learner."""
 
 import warnings
 from typing import Any
@@ -17,7 +17,7 @@ from seqbench_baselines.ranges import Count, NonNegative, Positive
 
 
 class _OnReference(StrategyAgent):
-    """With the reference learner's schedule, and its network made ready for each stage."""
+    """Runs a strategy with the reference learner's network and learning-rate schedule."""
 
     def __init__(self, spec: Spec, strategy: Any, learner: Learner) -> None:
         super().__init__(spec, strategy)
@@ -56,7 +56,7 @@ def _agent(
         model=TaskConditioned(reference.network),
         optimizer=reference.optimiser,
         criterion=nn.CrossEntropyLoss(),
-        train_mb_size=50,  # of replayed trials and of EWC's importances; the scenario cuts the rest
+        train_mb_size=50,  # used for replay and EWC's importances; the scenario sets other batches
         evaluator=evaluator,
         **options,
     )
@@ -64,12 +64,14 @@ def _agent(
 
 
 def naive(spec: Spec, seed: int, lr: Positive | None = None, network: Any = None) -> StrategyAgent:
+    """Make `avalanche-naive`, which trains on each batch with no protection from forgetting."""
     return _agent(Naive, spec, seed, lr, network)
 
 
 def replay(
     spec: Spec, seed: int, lr: Positive | None = None, mem_size: Count = 500, network: Any = None
 ) -> StrategyAgent:
+    """Make `avalanche-replay`, which stores `mem_size` earlier examples and replays them."""
     return _agent(Replay, spec, seed, lr, network, mem_size=mem_size)
 
 
@@ -77,9 +79,10 @@ def ewc(
     spec: Spec,
     seed: int,
     lr: Positive | None = None,
-    ewc_lambda: NonNegative = 1.0,  # it adds a penalty for each stage, and 100 stalls `Novel`
+    ewc_lambda: NonNegative = 1.0,  # each stage adds a penalty, so 100 stops learning on `Novel`
     network: Any = None,
 ) -> StrategyAgent:
+    """Make `avalanche-ewc`, elastic weight consolidation with a penalty of weight `ewc_lambda`."""
     return _agent(EWC, spec, seed, lr, network, ewc_lambda=ewc_lambda)
 
 
@@ -91,4 +94,5 @@ def lwf(
     temperature: Positive = 2.0,
     network: Any = None,
 ) -> StrategyAgent:
+    """Make `avalanche-lwf`, which distils from the previous stage's network with weight `alpha`."""
     return _agent(LwF, spec, seed, lr, network, alpha=alpha, temperature=temperature)

@@ -1,4 +1,4 @@
-"""A learning method as a part of the built-in learner. docs/mechanisms.md shows how to write it."""
+"""The base class of learning methods. See docs/mechanisms.md for a guide to writing one."""
 
 from __future__ import annotations
 
@@ -29,19 +29,20 @@ HOOKS = (
     *STEP_HOOKS,
     *("remaining_batches", "end_stage", "evaluated_network", "adapted_networks"),
 )
-GIVEN_ARGUMENTS = "_given_arguments"  # the attribute that says how an instance was made
+# the attribute that stores an instance's constructor arguments
+GIVEN_ARGUMENTS = "_given_arguments"
 
 
 class Unsuited(InputError):
-    """A method can run on this scenario or network, but its score would say nothing about it.
+    """Raised if a method could run on this scenario or network, but its score would mean nothing.
 
-    Raise this at the end of `setup`. The learner's option `allow_unsuited` overrides it.
+    Raise it at the end of `setup`. The learner's option `allow_unsuited` runs the method anyway.
     """
 
 
 @dataclasses.dataclass
 class Context:
-    """What the mechanisms of one learner know about it."""
+    """The parts of a learner that its mechanisms can use."""
 
     spec: Spec
     random: Callable[..., np.random.Generator]
@@ -51,35 +52,42 @@ class Context:
     loss: Tensor | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Copying a network copies a mechanism whose method is a hook on it, but not this."""
+        """Return the same context, so that copying a hooked network does not copy the learner."""
         return self
 
 
 @dataclass_transform(eq_default=False)
 class Mechanism:
-    """A learning method. Its annotated fields are its options, and it overrides the hooks it needs.
+    """A learning method, written as hooks that the built-in learner calls while it trains.
 
-    Whatever it keeps in other attributes is its state, which the learner saves, copies and
-    measures. Mechanisms act in the order in which they are named. `begin_stage`, `before_step`,
+    A subclass declares its options as annotated fields, and overrides the hooks that it needs. Any
+    other attribute is part of its state, which the learner saves, copies and measures.
+
+    Combined mechanisms act in the order in which they are named. `begin_stage`, `before_step`,
     `after_step` and `evaluated_network` run under `torch.no_grad()`.
     """
 
     counts: ClassVar[tuple[str, ...]] = ()
-    """The names of what it reports through `count`. If all stay 0, tables say it did nothing."""
+    """The names of the counters for `count`. If all stay 0, tables say the method never acted."""
     learner_defaults: ClassVar[Mapping[str, Any]] = {}
-    """The learner's options that belong to the method, in place of the reference learner's."""
+    """Defaults for the learner's options, which replace those of the reference learner."""
     resets_step_counts: ClassVar[bool] = False
-    """If true, Adam counts the steps of each weight, so that a replaced unit starts as new."""
+    """Whether Adam counts each weight's steps, so that a replaced unit starts like a new one."""
     agent_builder: ClassVar[str] = "seqbench_baselines.recipe:Recipe"
     """The class that seqbench asks to build an agent from mechanisms."""
 
     @property
     def needs_boundaries(self) -> bool:
-        """Whether an unannounced stream refuses it. By default, if it acts only between stages."""
+        """Whether the method must be told when the task changes.
+
+        A stream that does not announce its changes refuses such a method. By default this is true
+        if the method acts only at the beginning or the end of a stage.
+        """
         at_steps = any(overrides(self, hook) for hook in STEP_HOOKS)
         return not at_steps and (overrides(self, "begin_stage") or overrides(self, "end_stage"))
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        """Make an instance, and remember its arguments so that each run can make an equal one."""
         made = super().__new__(as_dataclass(cls))
         vars(made)[GIVEN_ARGUMENTS] = arguments, options
         return made
@@ -95,13 +103,13 @@ class Mechanism:
         return None
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
-        """Make the method's state. Raise `seqbench.InputError` if it cannot work here."""
+        """Create the method's state. Raise `seqbench.InputError` if it cannot work here."""
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
         """Called before each stage. It may change the network and the optimiser."""
 
     def choose_batches(self, batch: Batch) -> Sequence[Batch]:
-        """Return the batches to take one step each on, now that the scenario has shown `batch`."""
+        """Return the batches to train on now that `batch` has arrived. Each gets one step."""
         return [batch]
 
     def change_batch(self, batch: Batch) -> Batch:
@@ -137,7 +145,7 @@ class Mechanism:
         """Called after the optimiser's step. It may change the weights."""
 
     def remaining_batches(self) -> Sequence[Batch]:
-        """Return what `choose_batches` has held back, to be trained on before a validation."""
+        """Return any batches that `choose_batches` held back, to train on before validation."""
         return []
 
     def end_stage(self, network: Network, stage: Stage, shown: Shown) -> None:
@@ -158,7 +166,7 @@ class Mechanism:
 
     @property
     def spec(self) -> Spec:
-        """The facts of the run, such as its image shape and device."""
+        """The facts about the run, such as its image shape and its device."""
         return self._context.spec
 
     @property
@@ -168,7 +176,7 @@ class Mechanism:
 
     @property
     def loss(self) -> Tensor | None:
-        """The cross-entropy of this step's batch, from `change_loss` on."""
+        """The cross-entropy of this step's batch. It is available in `change_loss` and later."""
         return self._context.loss
 
     def random(self, *key: int) -> np.random.Generator:
@@ -176,7 +184,7 @@ class Mechanism:
         return self._context.random(self._class_number(), *key)
 
     def fresh_network(self, *key: int) -> Network:
-        """Return a network like the learner's, with new weights that are keyed like `random`."""
+        """Return a newly initialised network like the learner's, seeded as `random` is."""
         return self._context.fresh_network(self._class_number(), *key)
 
     def initial_network(self) -> Network:
@@ -184,7 +192,12 @@ class Mechanism:
         return self._context.initial_network()
 
     def count(self, what: str, amount: float | Tensor = 1) -> None:
-        """Add to the record's account of how much the method acted."""
+        """Add to a counter that the run's record stores, to show how much the method acted.
+
+        Args:
+            what: The counter's name, usually one of `counts`.
+            amount: The number to add.
+        """
         amount = amount.detach().float() if isinstance(amount, Tensor) else amount
         self._counted[what] = self._counted.get(what, 0) + amount
 

@@ -1,4 +1,4 @@
-"""The agent names that add nothing to the training step: they choose the learner or its network."""
+"""Agents that only choose the learner or its network, and add nothing to the training step."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -19,43 +19,53 @@ def _require_several_tasks(spec: Spec, what_it_does: str) -> None:
 
 
 class Sequential(Mechanism):
-    """`sequential`: the id's reference learner, trained on whatever comes."""
+    """`sequential`: the scenario's reference learner, trained on each batch as it arrives."""
 
 
 class Finetune(Mechanism):
-    """`finetune`: the same, by the name that it has on paths."""
+    """`finetune`: the same as `sequential`, under the name that the path scenarios use."""
 
 
 class Simultaneous(Mechanism):
-    """`simultaneous`: no weight decay. The paper's variants are `dropout=0.5` and
-    `weight_decay=1e-4`."""
+    """`simultaneous`: the reference learner without weight decay.
+
+    The mastery paper's two variants of it are `dropout=0.5` and `weight_decay=1e-4`.
+    """
 
     dropout: Share = 0.0
+    """The probability with which dropout drops a unit."""
 
     learner_defaults: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
 
     def architecture(self) -> dict[str, Any]:
+        """Set the network's dropout."""
         return {"dropout": self.dropout}
 
 
 class PerTask(Mechanism):
-    """`per-task`: a private learner for each task. It cannot forget, and cannot transfer."""
+    """`per-task`: a separate learner for each task. It can neither forget nor transfer."""
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Refuse a scenario that has only one task id."""
         _require_several_tasks(self.spec, "per-task keeps a learner")
 
 
 class Modulated(Mechanism):
-    """`modulated`: the task also shifts the units of one layer, before their ReLU."""
+    """`modulated`: each task adds a learned shift to the units of one layer, before their ReLU."""
 
     layer: Annotated[int, Field(ge=1)] | None = None
-    """By default the mastery network's last convolution, or another network's last layer of units.
-    The layers after it run once per task at a check."""
+    """The number of the layer that is shifted.
+
+    By default it is the mastery network's last convolution, or another network's last hidden layer.
+    During validation, the layers after it run once for each task.
+    """
 
     def architecture(self) -> dict[str, Any]:
+        """Ask for a network whose chosen layer is shifted by the task."""
         return {"modulate": self.layer or True}
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Refuse a scenario that has only one task id."""
         _require_several_tasks(self.spec, "modulated learns a shift")
 
 
@@ -69,6 +79,7 @@ class MultiHead(Mechanism):
     """The number of units in each task's hidden layer."""
 
     def architecture(self) -> dict[str, Any]:
+        """Ask for a network with a separate head for each task."""
         return {"task_heads": self.hidden}
 
 
@@ -76,6 +87,7 @@ class Crelu(Mechanism):
     """`crelu`: ReLU(x) and ReLU(−x) side by side, in narrower layers (Abbas and others, 2023)."""
 
     def architecture(self) -> dict[str, Any]:
+        """Ask for concatenated ReLUs."""
         return {"crelu": True}
 
 
@@ -83,4 +95,5 @@ class LayerNorm(Mechanism):
     """`layer-norm`: layer norm before each ReLU (Lyle and others, 2023), usually with `l2`."""
 
     def architecture(self) -> dict[str, Any]:
+        """Ask for layer norm."""
         return {"layer_norm": True}

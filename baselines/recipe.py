@@ -1,4 +1,4 @@
-"""An agent from the names of its parts: their options, and the learner that they make."""
+"""Building an agent from a list of mechanisms, and sharing out the options among them."""
 
 import inspect
 import re
@@ -57,7 +57,7 @@ def _values_of(instance: Any) -> dict[str, Any]:
     return values
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[-_]", "", name).lower()
 
 
@@ -65,21 +65,25 @@ _LEARNER = _parameters(Learner, skip=("spec", "seed", "mechanisms"))
 
 
 class Recipe:
-    """A lone part's options go by their own names, and a combination's as part.option."""
+    """Builds learners that combine the given mechanisms, which are called parts.
+
+    The options of a single part keep their own names. In a combination they are named
+    `part.option`.
+    """
 
     def __init__(self, parts: dict[str, Any], options: dict[str, Any]) -> None:
         self._kinds = {n: p if isinstance(p, type) else type(p) for n, p in parts.items()}
         self.parameters: Parameters = dict(_LEARNER)
         self._owners: dict[str, tuple[str, str]] = {}
         for name, kind in self._kinds.items():
-            brought = {} if isinstance(parts[name], type) else _values_of(parts[name])
+            instance_options = {} if isinstance(parts[name], type) else _values_of(parts[name])
             for option, (annotation, default) in _options_of(kind).items():
                 is_dotted = len(parts) > 1 or option in _LEARNER
                 key = f"{self._label(name)}.{option}" if is_dotted else option
                 self.parameters[key], self._owners[key] = (annotation, default), (name, option)
-                if option in brought:
-                    options = {key: brought[option]} | options
-        self.options = {self._spelled(key): value for key, value in options.items()}
+                if option in instance_options:
+                    options = {key: instance_options[option]} | options
+        self.options = {self._full_name(key): value for key, value in options.items()}
         if options.get("network") is not None:
             require_known(options["network"])
 
@@ -89,25 +93,27 @@ class Recipe:
             self.methods.adapted = True
 
     def _label(self, name: str) -> str:
-        """Of my_method.py:Clip it is Clip, unless another part has that name too."""
+        """Return "Clip" for "my_method.py:Clip", unless another part is also called Clip."""
         short = {each: each.rpartition(":")[2].rpartition(".")[2] for each in self._kinds}
         return short[name] if [*short.values()].count(short[name]) == 1 else name
 
-    def _spelled(self, key: str) -> str:
-        """A part's name may be left out where only one part has the option."""
+    def _full_name(self, key: str) -> str:
+        """Return an option's full name. The user may omit the part if only one has the option."""
         part, _, option = key.rpartition(".")
         if key in self.parameters:
             return key
         fitting = [
             known
             for known, (name, own) in self._owners.items()
-            if own == option and _plain(part) in ("", _plain(name), _plain(self._label(name)))
+            if own == option
+            and _normalised(part) in ("", _normalised(name), _normalised(self._label(name)))
         ]
         if len(fitting) > 1:
             raise InputError(f"Several parts have the option {key}. Write {' or '.join(fitting)}.")
         return fitting[0] if fitting else key
 
     def __call__(self, spec: Spec, seed: int, **options: Any) -> Any:
+        """Return a new learner with new instances of the mechanisms."""
         own: dict[str, dict[str, Any]] = {name: {} for name in self._kinds}
         for key in options.keys() & self._owners:
             name, option = self._owners[key]

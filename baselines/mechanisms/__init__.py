@@ -1,4 +1,4 @@
-"""The methods, one short file each."""
+"""The built-in learning methods. Each is a `Mechanism` in a file of its own."""
 
 from seqbench_baselines.mechanisms.a_gem import AGem
 from seqbench_baselines.mechanisms.augment import Augment

@@ -10,15 +10,20 @@ from seqbench_baselines import Mechanism, Network
 
 
 class BiasReset(Mechanism):
+    """Raises the biases before a stage, so that inactive ReLU units can become active again."""
+
     constant: float = 0.3
-    """What is added to each bias. Tuning chose the default on both boards of paths."""
+    """The number added to each bias. Tuning chose the default on both path leaderboards."""
     before: Literal["first", "clean", "both"] = "clean"
-    """The stages before which it is added; clean is the last. A run of one stage gets it once."""
+    """The stages before which the constant is added: the first, the last ("clean"), or both.
+
+    A run with a single stage gets the constant once.
+    """
 
     counts = ("biases raised",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
-        """Those of batch norm, or in a network without it those of its layers of units."""
+        """Find the biases of batch norm or, if the network has none, those of its hidden layers."""
         layers: list[Any] = [m for m in network.modules() if isinstance(m, nn.BatchNorm2d)]
         layers = layers or [units.norm or units.incoming[0] for units in network.units]
         self.biases = [layer.bias for layer in layers if layer.bias is not None]
@@ -26,6 +31,7 @@ class BiasReset(Mechanism):
             raise InputError(f"{network.network_name} has no biases for bias-reset to raise.")
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
+        """Add the constant to the biases if this is one of the chosen stages."""
         first, clean = stage.number == 1, stage.is_last
         if {"first": first, "clean": clean, "both": first or clean}[self.before]:
             for bias in self.biases:

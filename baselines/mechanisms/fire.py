@@ -12,12 +12,15 @@ from seqbench_baselines.ranges import Count
 
 
 class Fire(Mechanism):
+    """Replaces each weight matrix by a nearly orthogonal one when a new stage begins."""
+
     iterations: Count = 10
-    """Newton–Schulz steps."""
+    """The number of Newton–Schulz iterations."""
 
     counts = ("matrices renewed",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Refuse a network that is meant for streams of short tasks."""
         if network.swapped_weights() and self.spec.n_tasks > 1:
             raise Unsuited(
                 f"fire is meant for a few long stages, and {network.network_name} is for streams "
@@ -26,6 +29,7 @@ class Fire(Mechanism):
             )
 
     def begin_stage(self, network: Network, optimiser: Optimizer, stage: Stage) -> None:
+        """Orthogonalise the matrices and clear the optimiser's state, except in the first stage."""
         if stage.number == 1:
             return
         for layers in network.joined_matrices():
@@ -39,7 +43,7 @@ class Fire(Mechanism):
 
     def _orthogonalised(self, weight: Tensor) -> Tensor:
         n_out, n_in = weight.shape[:2]
-        # A convolution has a matrix for each place of its kernel.
+        # A convolution has one matrix for each position in its kernel.
         x = weight.reshape(n_out, n_in, -1).permute(2, 0, 1)
         x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp_min(1e-30)
         for _ in range(self.iterations):

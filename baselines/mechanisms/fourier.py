@@ -15,17 +15,24 @@ from seqbench_baselines import Mechanism, Network
 
 
 class SinCos(nn.Module):
+    """An activation function that doubles the number of channels."""
+
     has_modes = False
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return sin(x) and cos(x), joined along the channels."""
         return torch.cat([x.sin(), x.cos()], 1)
 
 
 class Fourier(Mechanism):
+    """Replaces each ReLU by a sine and a cosine side by side."""
+
     counts = ("activations replaced",)
 
     def architecture(self) -> dict[str, Any]:
+        """Choose `SinCos` as the network's activation function."""
         return {"activation": SinCos}
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Count the activation functions that were replaced."""
         self.count("activations replaced", sum(isinstance(m, SinCos) for m in network.modules()))

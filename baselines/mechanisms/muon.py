@@ -22,16 +22,21 @@ _ADAM_BETAS, _ADAM_EPSILON = (0.9, 0.95), 1e-10
 
 
 class Muon(Mechanism):
+    """Trains the hidden matrices with orthogonalised momentum, and all other weights with AdamW."""
+
     beta: Share = 0.95
     """The momentum of the hidden matrices. Their learning rate is the learner's option `lr`."""
     adam_lr: Positive | None = None
-    """The learning rate of all other weights. By default it is that of the reference learner, or
-    0.001 where the reference learner uses SGD."""
+    """The learning rate of all other weights.
+
+    By default it is that of the reference learner, or 0.001 if the reference learner uses SGD.
+    """
 
     counts = ("updates orthogonalised",)
     learner_defaults: ClassVar[dict[str, Any]] = {"lr": 0.01}
 
     def make_optimiser(self, weights: list[Tensor], lr: float, decay: float) -> Optimizer:
+        """Return an optimiser with two groups. All weights are in Adam's group until `setup`."""
         reference = self.spec.reference or Reference()
         adam_lr = self.adam_lr or (1e-3 if reference.optimiser == "sgd" else reference.lr)
         groups = [{"params": weights, "lr": adam_lr}, {"params": [], "beta": self.beta}]
@@ -52,6 +57,7 @@ class Muon(Mechanism):
             )
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Count the matrices that were updated."""
         matrices = optimiser.param_groups[1]["params"]
         self.count("updates orthogonalised", sum(each.grad is not None for each in matrices))
 

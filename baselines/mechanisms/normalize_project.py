@@ -14,18 +14,23 @@ from seqbench_baselines import Mechanism, Network
 
 
 class NormalizeProject(Mechanism):
+    """Adds layer norm, and keeps each hidden matrix at its initial norm."""
+
     counts = ("matrices rescaled",)
 
     def architecture(self) -> dict[str, Any]:
+        """Ask for layer norm wherever the network has no normalisation."""
         return {"ensure_norms": True}
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Store the initial norm of each hidden matrix."""
         # No norm follows the head, so rescaling it would change the answers. It may also be zero.
         layers = network.hidden_matrices()
         self.weights = [each for layer in layers for each in layer.parameters() if each.ndim > 1]
         self.norms = [weight.detach().norm() for weight in self.weights]
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Rescale each trainable hidden matrix to its initial norm."""
         for weight, initial in zip(self.weights, self.norms, strict=True):
             if weight.requires_grad:
                 weight.mul_(initial / weight.norm().clamp(min=1e-30))

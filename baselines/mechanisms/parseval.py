@@ -14,6 +14,8 @@ from seqbench_baselines.ranges import NonNegative, Positive
 
 
 class Parseval(Mechanism):
+    """Adds a penalty that keeps the rows of each hidden matrix orthogonal."""
+
     strength: NonNegative = 1e-3
     """λ, the weight of the penalty."""
     scale: Positive = 2.0
@@ -22,6 +24,7 @@ class Parseval(Mechanism):
     counts = ("summed penalty",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Find the hidden layers, and refuse a network that trains none."""
         self.layers = network.hidden_matrices()
         if not self.layers:
             raise InputError(
@@ -30,6 +33,7 @@ class Parseval(Mechanism):
             )
 
     def penalty(self, network: Network, batch: Batch) -> Tensor:
+        """Return λ Σ ‖W Wᵀ − s I‖²."""
         terms = []
         with torch.autocast(self.spec.device.type, enabled=False):
             for layer in self.layers:

@@ -1,4 +1,4 @@
-"""`repeat`: takes several steps on each batch, which shows what passes alone are worth."""
+"""`repeat`: takes several steps on each batch, to show what extra computation alone gains."""
 
 from seqbench import Batch
 from seqbench_baselines import Mechanism
@@ -6,11 +6,14 @@ from seqbench_baselines.ranges import Count
 
 
 class Repeat(Mechanism):
+    """Takes several optimiser steps on each batch."""
+
     times: Count = 3
-    """Steps on each batch. By default the most that the standard track permits."""
+    """The number of steps on each batch. The default is the standard track's limit."""
 
     counts = ("trials repeated",)
 
     def choose_batches(self, batch: Batch) -> list[Batch]:
+        """Return the batch `times` times."""
         self.count("trials repeated", (self.times - 1) * len(batch))
         return [batch] * self.times

@@ -16,6 +16,8 @@ from seqbench_baselines.ranges import Positive
 
 
 class Sam(Mechanism):
+    """Takes the gradient at nearby weights with a higher loss, so as to prefer flat minima."""
+
     radius: Positive = 0.05
     """ρ, the distance from the weights at which the gradient is taken."""
 
@@ -25,7 +27,9 @@ class Sam(Mechanism):
     def compute_gradient(
         self, network: Network, batch: Batch, backward: Callable[[Batch], Tensor]
     ) -> None:
-        earlier = {weight: weight.grad for weight in network.weights()}  # another method's
+        """Move the weights by ρ along the gradient, take the gradient there, and move back."""
+        # another method may have added gradients already
+        earlier = {weight: weight.grad for weight in network.weights()}
         for weight in earlier:
             weight.grad = None
         backward(batch)

@@ -15,17 +15,22 @@ from seqbench_baselines.ranges import NonNegative
 
 
 class Spectral(Mechanism):
+    """Adds a penalty that keeps the largest singular value of each layer near 1."""
+
     strength: NonNegative = 1e-4
+    """λ, the weight of the penalty."""
 
     counts = ("summed penalty",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
+        """Draw a random starting vector for each matrix's power iteration."""
         self.matrices = network.joined_matrices()
         rows = [len(layers[0].weight) for layers in self.matrices]
         starts = (self.random(n).normal(size=size) for n, size in enumerate(rows))
         self.left = [torch.tensor(u, dtype=torch.float32, device=self.spec.device) for u in starts]
 
     def penalty(self, network: Network, batch: Batch) -> Tensor:
+        """Improve the estimate of each largest singular value, and return the penalty."""
         terms = []
         with torch.autocast(self.spec.device.type, enabled=False):
             for n, layers in enumerate(self.matrices):

@@ -13,12 +13,15 @@ from seqbench_baselines.ranges import Positive
 
 
 class WeightClipping(Mechanism):
+    """Clips each weight to a multiple of its initial range after every step."""
+
     kappa: Positive = 2.0
     """κ. At 1, the bounds are those within which PyTorch draws a layer's initial weights."""
 
     counts = ("weights clipped",)
 
     def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Clamp the trainable weights and biases to ±κ / √fan-in."""
         for layer in network.matrices():
             bound = self.kappa / math.sqrt(math.prod(layer.weight.shape[1:]))
             for weight in (each for each in layer.parameters() if each.requires_grad):

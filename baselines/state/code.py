@@ -36,7 +36,10 @@ _PACKAGES = {"torch", "numpy", "seqbench", "seqbench_baselines", *sys.stdlib_mod
 
 
 def name_of(code: Any) -> str:
-    """The name of a user's module is left out, since it depends on how the file was loaded."""
+    """Return the name under which a checkpoint refers to a class or a function.
+
+    The name of a user's module is left out, since it depends on how the file was loaded.
+    """
     package = str(code.__module__).partition(".")[0]
     is_installed = package in _PACKAGES and package != "__main__"
     return f"{code.__module__}.{code.__qualname__}" if is_installed else code.__qualname__
@@ -107,7 +110,7 @@ def _named_by(function: FunctionType) -> list[Any]:
     names = [*dict.fromkeys(mentioned(function.__code__))]
     found += [function.__globals__[name] for name in names if name in function.__globals__]
     opened: set[ModuleType] = set()
-    for each in found:  # which grows
+    for each in found:  # the list grows during the loop
         if isinstance(each, ModuleType) and each not in opened:
             opened.add(each)
             found += [vars(each)[name] for name in names if name in vars(each)]

@@ -41,6 +41,7 @@ _WRITTEN_IN_C = 1 << 8  # the flag of a class that cannot be changed
 
 
 def is_library_code(function: FunctionType) -> bool:
+    """Return whether the function belongs to torch, numpy or the standard library."""
     return str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
@@ -123,7 +124,7 @@ def write(holder: Any, pairs: Pairs) -> None:
 
 @cache
 def _container_class(kind: type) -> Any:
-    """A subclass's own methods are avoided, since they may drop, count or reorder items."""
+    """Return the built-in base class, since a subclass's methods may drop or reorder items."""
     return next((each for each in CONTAINERS if issubclass(kind, each)), None)
 
 
@@ -150,7 +151,7 @@ def _captured(function: FunctionType) -> Pairs:
 
 @cache
 def _is_written_in_python(kind: type) -> bool:
-    """A class that was made with pybind11 lacks the flag, but has its own `__new__`."""
+    """A class made with pybind11 lacks the flag of C classes, but has a built-in `__new__`."""
     return not any(
         each.__flags__ & _WRITTEN_IN_C or isinstance(vars(each).get("__new__"), BuiltinFunctionType)
         for each in kind.__mro__[:-1]

@@ -15,7 +15,7 @@ def graph_of(tensor: Tensor) -> Any:
 
 
 def passes_gradients(tensor: Tensor) -> bool:
-    """Return whether `backward` could go through the tensor. A spent loss's graph is freed."""
+    """Return whether `backward` could go through the tensor, whose graph may have been freed."""
     waiting = [node] if (node := graph_of(tensor)) else []
     seen = set(waiting)
     while waiting:

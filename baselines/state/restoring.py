@@ -34,14 +34,18 @@ from seqbench_baselines.state.storages import memory_view, whole_storage
 
 _BUILDERS: dict[str, Any] = {"slice": slice, "range": range, "complex": complex}
 _BUILDERS["bytes"] = bytes.fromhex
-_MADE_WHOLE = {"array", "generator", "handle", "partial"}  # these need no filling
+# complete when created, so `_fill` skips them
+_MADE_WHOLE = {"array", "generator", "handle", "partial"}
 
 
 class Restoration:
-    """Restores the entries of a `Description`.
+    """Restores a learner's objects from the entries of a `Description`.
 
     Args:
-        weights: the network's state dict that was stored beside them.
+        start: The objects that the learner began with.
+        entries: The description of each new or changed object, by its name.
+        weights: The network's state dict, which was stored with the entries.
+        device: The device on which the run continues.
     """
 
     def __init__(
@@ -63,6 +67,7 @@ class Restoration:
 
     @torch.no_grad()
     def apply(self) -> None:
+        """Restore every object, in place if the run began with it."""
         for name, entry in self._entries.items():
             if "values" in entry or "shares" in entry:
                 self._restore_tensor(name, entry)

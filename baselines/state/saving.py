@@ -44,11 +44,13 @@ class Description:
     """Describes every object that can be reached from the roots of `start`.
 
     Args:
-        weights: the network's state dict, which is stored beside the description.
+        start: The objects that the learner began with.
+        weights: The network's state dict, which is stored with the description.
+        device: The device of the run.
 
     Attributes:
-        entries: by the object's name.
-        obstacle: why a resumed run could differ from an unbroken one, if it could.
+        entries: The description of each new or changed object, by its name.
+        obstacle: The reason why a resumed run could differ from an uninterrupted one, or None.
     """
 
     def __init__(self, start: Start, weights: Mapping[str, Any], device: torch.device) -> None:
@@ -70,10 +72,12 @@ class Description:
         for name, data in self._storages.describe().items():
             self.entries[name] = self.entries.get(name, {}) | data
         if shared := self._storages.overlap():
-            self._cannot(shared[0], f"has shared memory with {shared[1]} since after setup()")
+            self._note_obstacle(
+                shared[0], f"has shared memory with {shared[1]} since after setup()"
+            )
         self._note_addresses()
 
-    def _cannot(self, place: str, reason: str) -> None:
+    def _note_obstacle(self, place: str, reason: str) -> None:
         self.obstacle = self.obstacle or f"{place} {reason}"
 
     def _value(self, value: Any, place: str) -> Any:
@@ -110,7 +114,7 @@ class Description:
             return "bytes", [value.hex()]
         if isinstance(value, MethodType | BuiltinFunctionType) and not is_constant(value):
             if getattr(value.__self__, value.__name__, None) != value:
-                self._cannot(place, "holds a method that was made or replaced after setup()")
+                self._note_obstacle(place, "holds a method that was made or replaced after setup()")
             return "method", self._value(value.__self__, place), value.__name__
         return self._code(value, place) if isinstance(value, code.CODE) else None
 
@@ -118,7 +122,7 @@ class Description:
         name = code.name_of(value)
         if self._start.code(name) is not value:
             kind = value.__name__ if isinstance(value, type) else "function"
-            self._cannot(place, f"holds a {kind} that was made after setup()")
+            self._note_obstacle(place, f"holds a {kind} that was made after setup()")
         return "code", name
 
     def _hook_key(self, key: int) -> tuple[str, int]:
@@ -140,10 +144,12 @@ class Description:
             return {"partial": self._value(parts, place)}
         if is_constant(value) or (isinstance(value, Tensor) and is_lazy(value)):
             if is_new:
-                self._cannot(place, f"holds a {type(value).__name__} that was made after setup()")
+                self._note_obstacle(
+                    place, f"holds a {type(value).__name__} that was made after setup()"
+                )
             return None
         if (pairs := read(value)) is None:
-            self._cannot(place, f"is a {type(value).__name__}, whose state cannot be saved")
+            self._note_obstacle(place, f"is a {type(value).__name__}, whose state cannot be saved")
             return None
         entry = self._class(name, value, place)
         if isinstance(value, Tensor):
@@ -167,7 +173,7 @@ class Description:
             return {}
         entry: Entry = {"class": self._code(kind, place)}
         if isinstance(value, Tensor) and kind not in (Tensor, nn.Parameter):
-            self._cannot(place, f"holds a {kind.__name__} that was made after setup()")
+            self._note_obstacle(place, f"holds a {kind.__name__} that was made after setup()")
         elif isinstance(value, deque):
             entry["argument"] = value.maxlen
         elif isinstance(value, defaultdict):
@@ -199,7 +205,9 @@ class Description:
         if graph_of(tensor):
             is_made_again = name in self._start.with_graphs or id(tensor) in self._computed_weights
             if not is_made_again and passes_gradients(tensor):
-                self._cannot(place, "holds a tensor with its graph. Keep its .detach() instead")
+                self._note_obstacle(
+                    place, "holds a tensor with its graph. Keep its .detach() instead"
+                )
             return {}
         entry: Entry = {"requires_grad": tensor.requires_grad}
         if tensor.grad is not None:

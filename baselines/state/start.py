@@ -35,12 +35,12 @@ class Start:
     """Names every object that can be reached from the roots, and notes what each one holds.
 
     Attributes:
-        objects: by name.
-        contents: what each object held, by name.
-        data: each tensor's place in memory, by name.
-        types: each object's class, by name.
-        with_graphs: the names of the tensors that were computed with gradients.
-        hook_keys: the keys that the hooks have in torch's tables.
+        objects: The objects, by name.
+        contents: What each object held when the run began, by name.
+        data: A view of each tensor's original memory, by name.
+        types: Each object's original class, by name.
+        with_graphs: The names of the tensors that were computed with gradients.
+        hook_keys: The keys that the hooks have in torch's tables.
     """
 
     def __init__(self, roots: Mapping[str, Any], mechanisms: Sequence[Mechanism]) -> None:

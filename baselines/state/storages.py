@@ -11,12 +11,13 @@ from seqbench_baselines.state.contents import Entry, Name
 
 
 class Storages:
-    """Gives the values once for each storage, and describes other tensors as views of it.
+    """Stores the values of each storage once, and describes other tensors as views of it.
 
     A tensor or array is "in place" if it is still in the memory that it had when the run began.
 
     Args:
-        weights: the network's state dict. An entry names its key in place of repeating its values.
+        weights: The network's state dict. An entry refers to its keys instead of repeating values.
+        device: The device of the run.
     """
 
     def __init__(self, weights: Mapping[str, Any], device: torch.device) -> None:
@@ -33,6 +34,7 @@ class Storages:
         self._tensors.append((name, data, in_place, place))
 
     def add_array(self, array: np.ndarray, in_place: bool, place: str) -> None:
+        """Note the memory that an array occupies, so that `overlap` can check it."""
         if array.size:
             reaches = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
             start = array.ctypes.data + sum(each for each in reaches if each < 0)
