@@ -20,6 +20,7 @@ _ADVICE = "Set SEQBENCH_CACHE to a folder that is writable and has room."
 
 
 def cache_dir() -> Path:
+    """Return the cache's folder, which the variable SEQBENCH_CACHE can set."""
     chosen = os.environ.get("SEQBENCH_CACHE")
     return user_path(chosen) if chosen else platformdirs.user_cache_path("seqbench")
 
@@ -27,7 +28,11 @@ def cache_dir() -> Path:
 def cached_pixels(
     name: str, shape: tuple[int, ...], make: Callable[[], Iterable[NDArray[np.uint8]]]
 ) -> NDArray[np.uint8]:
-    """The array stored as `name`. If it is missing or damaged, one process stores `make()`."""
+    """Return the array that is cached as `name`.
+
+    If it is missing or damaged, one process writes the blocks that `make()` yields while others
+    wait.
+    """
     path, size = cache_dir() / f"{name}.u8", math.prod(shape)
     try:
         if not _is_whole(path, size):

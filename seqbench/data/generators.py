@@ -12,13 +12,14 @@ from seqbench.data.keyed import KeyedRandom
 
 
 class Generators:
-    """Those of Python and NumPy, and torch's for the CPU and for one device."""
+    """The global generators of Python and NumPy, and those of torch for the CPU and one device."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._accelerator = None if device.type == "cpu" else getattr(torch, device.type)
 
     def seed(self, *key: int | str) -> None:
+        """Seed all the generators from a key."""
         seed = KeyedRandom("generators", *key).seed()
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
@@ -31,11 +32,13 @@ class Generators:
             self._accelerator.manual_seed(seed)
 
     def state(self) -> list[Any]:
+        """Return the states of all the generators."""
         on_device = self._accelerator and self._accelerator.get_rng_state(self._device)
         numpy = np.random.get_state(legacy=False)  # noqa: NPY002
         return [random.getstate(), numpy, torch.get_rng_state(), self._device.type, on_device]
 
     def restore(self, state: list[Any]) -> None:
+        """Restore the states. The device's is restored only if it was saved on the same kind."""
         python, numpy, cpu, kind, on_device = state
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
@@ -45,7 +48,7 @@ class Generators:
 
     @contextmanager
     def shielded(self) -> Iterator[None]:
-        """Whatever is drawn inside leaves no trace outside."""
+        """Restore the generators after a `with` block, so that its draws affect nothing else."""
         state = self.state()
         try:
             yield
@@ -54,7 +57,7 @@ class Generators:
 
     @contextmanager
     def seeded(self, *key: int | str) -> Iterator[None]:
-        """What is drawn inside also depends on the key alone."""
+        """Seed the generators from a key for a `with` block, and restore them afterwards."""
         with self.shielded():
             self.seed(*key)
             yield

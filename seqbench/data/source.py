@@ -10,16 +10,19 @@ from seqbench.options import Options
 
 @dataclass(frozen=True)
 class Source:
-    """A function of the scenario's options that gives its `Data`.
+    """A data set, as a function that returns `Data` for a scenario's options.
 
     Args:
-        load: it should respect `sizes` and `data_seed`, which `verify --fresh` relies on.
-        options: those that it reads beside the usual ones.
-        kind: "generated" data need no files. "public" data are the same for everyone, but must be
-            found. "own" data differ between users, and so have no board.
-        describe: the facts of the data, where they can be had without making it.
-        pinned: blank images with the fingerprint and the class counts that these options are
-            known to give, or None. The leaderboard checks records against them.
+        load: The function. It should respect `options.sizes` and `options.data_seed`, on which
+            `seqbench verify --fresh` relies.
+        options: A subclass of `Options` with any further options that `load` reads.
+        kind: "generated" data needs no files. "public" data is the same for everyone, but its files
+            must be found. "own" data differs between users, and so has no leaderboard.
+        describe: An optional function that returns the data's fingerprint, sizes and names without
+            loading it.
+        pinned: An optional function that returns blank images with the fingerprint and the class
+            counts that the options are known to give, or None. The leaderboard then checks records
+            without the real files.
     """
 
     load: Callable[[Any], Data]

@@ -15,7 +15,15 @@ ONE_TASK = ("class",)
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Images as bytes [N, C, H, W] with 1 or 3 channels, and class numbers [N, tasks] or [N]."""
+    """The images and the labels of one split of a data set.
+
+    Args:
+        pixels: The images as uint8, with shape [N, C, H, W] and 1 or 3 channels.
+        labels: The class numbers, with shape [N, tasks]. For a single task, [N] also works.
+
+    Raises:
+        InputError: If an array has another type or shape.
+    """
 
     pixels: NDArray[np.uint8]
     labels: NDArray[np.integer]
@@ -40,12 +48,13 @@ class Split:
         return len(self.labels)
 
     def take(self, rows: NDArray[np.integer]) -> "Split":
+        """Return a split with only these rows."""
         return Split(self.pixels[rows], self.labels[rows])
 
 
 @dataclass(frozen=True)
 class DataFacts:
-    """What records and the leaderboard need to know of a data set."""
+    """What records and the leaderboard need to know about a data set."""
 
     fingerprint: str
     sizes: dict[str, int]
@@ -56,13 +65,18 @@ class DataFacts:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Images, and for each of some named tasks their labels.
+    """A data set: its splits, and the names of its classes and tasks.
 
     Args:
-        splits: "train", "validation" and "test", and "support" where meta-testing needs it.
-        classes: the names of the labels 0, 1, ….
-        tasks: a name for each column of labels.
-        fingerprint: by default a hash of the pixels and labels, and of the tasks' own names.
+        splits: A `Split` for each of "train", "validation" and "test". Meta-testing also needs
+            "support".
+        classes: The names of the classes 0, 1 and so on.
+        tasks: The name of the task in each column of the labels.
+        fingerprint: A string that identifies the data in records. By default it is a hash of the
+            pixels, the labels and any task names that were given.
+
+    Raises:
+        InputError: If a split is missing or empty, or does not match the other arguments.
     """
 
     splits: dict[str, Split]
@@ -99,6 +113,7 @@ class Data:
 
     @property
     def facts(self) -> DataFacts:
+        """The fingerprint, the sizes, the names and the image shape, without the images."""
         sizes = {name: len(split) for name, split in self.splits.items()}
         _, channels, height, width = self.splits["train"].pixels.shape
         shape = (channels, height, width)
@@ -106,7 +121,7 @@ class Data:
 
     @cached_property
     def moments(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """Mean and standard deviation of each channel, over the first 1,000 training images."""
+        """Each channel's mean and standard deviation over the first 1,000 training images."""
         levels = np.arange(256) / 255
         means, deviations = [], []
         for channel in self.splits["train"].pixels[:1000].swapaxes(0, 1):

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 
 def blur(images: Tensor, severity: float) -> Tensor:
+    """Shrink the images, to a quarter of their side at severity 1, and enlarge them again."""
     size = tuple(images.shape[2:])
     small = tuple(max(1, round(side * (1 - 0.75 * severity))) for side in size)
     if small == size:
@@ -18,10 +19,12 @@ def blur(images: Tensor, severity: float) -> Tensor:
 
 
 def contrast(images: Tensor, severity: float) -> Tensor:
+    """Blend each image with its mean luminance, by 90% at severity 1."""
     if not severity:
         return images
     means = images.mean((2, 3)).unbind(1)
-    luminance = 0.299 * means[0] + 0.587 * means[1] + 0.114 * means[2] if means[1:] else means[0]
+    is_grey = len(means) == 1
+    luminance = means[0] if is_grey else 0.299 * means[0] + 0.587 * means[1] + 0.114 * means[2]
     return images.lerp(luminance[:, None, None, None], 0.9 * severity).clamp_(0, 1)
 
 

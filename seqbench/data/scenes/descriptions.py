@@ -1,6 +1,7 @@
 """Scene descriptions: what stands where. Integers only, so they are the same on every machine."""
 
 import hashlib
+import math
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from seqbench.data.scenes.features import FEATURES, PER_DIMENSION, TEXTURES
 # Lengths are in layout units, which the renderer scales to any resolution.
 SCENE_FRAME = (256, 192)  # width, height
 SINGLE_FRAME = (120, 120)
-SOLID_FRAME = (80, 80)  # which a solid fills
+SOLID_FRAME = (80, 80)  # one solid fills it
 RADIUS = 38  # about half an object's width
 MARGIN = 41  # least distance from an object's centre to the frame's edge
 SPACING = (78, 56)  # half-axes of the ellipse around an object that no other centre enters
@@ -43,13 +44,14 @@ class Scenes:
         return [getattr(self, field.name) for field in fields(self)[1:]]
 
     def labels(self) -> NDArray[np.uint8]:
-        """[N, 30]: 1 where the task's feature is in the scene."""
+        """Return the labels [N, 30], which are 1 where the task's feature is in the scene."""
         labels = np.zeros((len(self), len(FEATURES)), np.uint8)
         scene, place = np.nonzero(np.arange(self.features.shape[1]) < self.count[:, None])
         labels[scene[:, None], self.features[scene, place] + PER_DIMENSION * np.arange(3)] = 1
         return labels
 
     def fingerprint(self) -> str:
+        """Return a digest of the descriptions."""
         digest = hashlib.sha256(repr(self.frame).encode())
         for array in self._arrays():
             digest.update(array.astype("<i2").tobytes())
@@ -57,22 +59,24 @@ class Scenes:
 
 
 def describe_scenes(n: int, *key: int | str) -> Scenes:
-    """Scenes of four or five objects, in which no colour, shape or texture occurs twice."""
-    return _join([_scene_block(KeyedRandom("scenes", *key, b)) for b in range(-(-n // _BLOCK))])[:n]
+    """Describe n scenes of four or five objects, with no colour, shape or texture twice in one."""
+    streams = (KeyedRandom("scenes", *key, b) for b in range(math.ceil(n / _BLOCK)))
+    return _join([_scene_block(stream) for stream in streams])[:n]
 
 
 def describe_singles(n: int, data_seed: int, part: int) -> Scenes:
-    """Scenes of one object. Each block of ten has every colour, shape and texture once.
+    """Describe n scenes of one object. Each ten have every colour, shape and texture once.
 
-    One object allows few enough pictures for chance repeats. So parts 0, 1 and 2 never give the
-    same object in the same light the same exposure, and no picture is in two of them.
+    There are so few possible pictures of one object that some repeat by chance. Parts 0, 1 and 2
+    therefore never give the same object in the same light the same exposure, so that no picture
+    occurs in two splits.
     """
-    streams = (KeyedRandom("singles", data_seed, part, b) for b in range(-(-n // _BLOCK)))
+    streams = (KeyedRandom("singles", data_seed, part, b) for b in range(math.ceil(n / _BLOCK)))
     return _join([_single_block(stream, part) for stream in streams])[:n]
 
 
 def describe_solids(n: int, data_seed: int, part: int) -> Scenes:
-    """Scenes of one plain object close up, at one of nine places around the middle."""
+    """Describe n close-ups of one untextured object, at one of nine places near the middle."""
     singles = describe_singles(n, data_seed, part)
     features = singles.features.copy()
     features[..., 2] = TEXTURES.index("rubber")

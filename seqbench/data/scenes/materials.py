@@ -15,6 +15,8 @@ PERIOD = 0.48  # in the solids' units
 
 @dataclass(frozen=True)
 class Finish:
+    """How a texture colours and reflects at each point of a surface."""
+
     tint: Floats | float = 1.0  # share of the object's colour
     white: Floats | float = 0.0  # share of white, for light marks
     gloss: Floats | float = 0.0  # strength of the highlight

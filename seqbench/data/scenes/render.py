@@ -43,7 +43,7 @@ class Renderer:
         self._shadows = cache(self._make_shadows)
 
     def draw(self, scenes: Scenes) -> NDArray[np.uint8]:
-        """[N, 3, H, W]"""
+        """Return the pictures, [N, 3, H, W]."""
         pictures = np.empty((len(scenes), 3, self.height, self.width), np.uint8)
         objects = np.concatenate([scenes.features, *self.placed(scenes)], -1)
         for n, picture in enumerate(pictures):
@@ -53,12 +53,12 @@ class Renderer:
         return pictures
 
     def placed(self, scenes: Scenes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """[N, K, 2]: each object's pixel, and its place within the pixel."""
+        """Return each object's pixel and its offset within that pixel, both as [N, K, 2]."""
         places = np.rint((self._origin + scenes.centres * self._scale) * self._phases).astype(int)
         return np.divmod(places, self._phases)
 
     def surface(self, shape: int) -> Floats:
-        """[3, s, s]: a solid's pattern coordinates u and v, and its coverage, around its centre."""
+        """Return a solid's pattern coordinates u and v and its coverage, as [3, s, s]."""
         surface = self._surface(shape)
         fine = np.zeros((3, *surface.mask.shape), np.float32)
         fine[:2, surface.mask], fine[2] = surface.pattern.T, surface.mask

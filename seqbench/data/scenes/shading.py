@@ -32,12 +32,12 @@ class Surface:
 
 
 def key_light(light: int) -> Floats:
-    """The direction to one of the lights of the scenes with fixed poses."""
+    """Return the direction to one of the lights of the scenes with fixed poses."""
     return light_from(-66 + 26 * light / (LIGHTS - 1), 50 + 4 * (-1) ** light)
 
 
 def light_from(azimuth: float, elevation: float) -> Floats:
-    """The direction to a light. Angles are in degrees, and azimuth 0 is behind the camera."""
+    """Return the direction to a light. Angles are in degrees; azimuth 0 is behind the camera."""
     azimuth, elevation = math.radians(azimuth), math.radians(elevation)
     flat = math.cos(elevation)
     direction = [flat * math.sin(azimuth), math.sin(elevation), flat * math.cos(azimuth)]
@@ -45,7 +45,7 @@ def light_from(azimuth: float, elevation: float) -> Floats:
 
 
 def _march(shape: str, x: Floats, y: Floats, camera: Camera) -> tuple[np.ndarray, Floats]:
-    """Sphere-trace the rays through screen points; which hit, and where."""
+    """Sphere-trace rays through points of the screen. Return which rays hit, and where."""
     distance = SOLIDS[shape].distance
     points = x[:, None] * camera.right + y[:, None] * camera.up + 2.2 * camera.eye
     hit = np.zeros(len(points), bool)
@@ -60,7 +60,7 @@ def _march(shape: str, x: Floats, y: Floats, camera: Camera) -> tuple[np.ndarray
 
 @cache
 def _centre_height(shape: str, camera: Camera) -> float:
-    """How far above the solid's foot the middle of its outline is on screen."""
+    """Return how far above the solid's foot the middle of its outline is on the screen."""
     x, y = np.mgrid[-1.3:1.3:53j, -1:2.5:141j].reshape(2, -1).astype(np.float32)
     heights = y[_march(shape, x, y, camera)[0]]
     return round(float(heights.min() + heights.max()) / 2, 2)
@@ -72,6 +72,7 @@ def _screen(shape: str, grid: Floats, camera: Camera) -> tuple[Floats, Floats]:
 
 
 def cast(shape: str, grid: Floats, camera: Camera = FIXED_CAMERA) -> Surface:
+    """Cast a ray through each point of the grid, and return the surface that the rays hit."""
     solid = SOLIDS[shape]
     hit, points = _march(shape, *_screen(shape, grid, camera), camera)
     points = points[hit]
@@ -84,7 +85,7 @@ def cast(shape: str, grid: Floats, camera: Camera = FIXED_CAMERA) -> Surface:
 
 
 def shade(surface: Surface, texture: str, light: Floats) -> Floats:
-    """[3, S, S]: the share of the object's colour, the white added to it, and the coverage."""
+    """Return [3, S, S]: the share of the object's colour, the white added, and the coverage."""
     normals, camera = surface.normals, surface.camera
     key = light @ camera.orbit
     finish = MATERIALS[texture](*surface.pattern.T)
@@ -106,7 +107,7 @@ def shade(surface: Surface, texture: str, light: Floats) -> Floats:
 
 
 def shadow(shape: str, light: Floats, grid: Floats, camera: Camera = FIXED_CAMERA) -> Floats:
-    """[S, S]: the share of the floor's light that the solid takes away."""
+    """Return the share of the floor's light that the solid blocks, as [S, S]."""
     coarse = np.linspace(-SHADOW_REACH, SHADOW_REACH, 72, dtype=np.float32)
     x, y = _screen(shape, coarse, camera)
     depth = y / np.float32(-math.sin(math.radians(camera.elevation)))

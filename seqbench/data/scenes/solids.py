@@ -34,10 +34,12 @@ class Camera:
 
     @cached_property
     def right(self) -> Floats:
+        """The direction that points right on the screen."""
         return self.orbit[0]
 
     @cached_property
     def up(self) -> Floats:
+        """The direction that points up on the screen."""
         angle = math.radians(self.elevation)
         return np.array([0, math.cos(angle), -math.sin(angle)], np.float32) @ self.orbit
 
@@ -50,11 +52,14 @@ class Camera:
 
 @dataclass(frozen=True)
 class Solid:
+    """A shape, given by its distance field and by how textures are laid on it."""
+
     distance: Callable[[Floats], Floats]  # points [..., 3] -> signed distances, never too long
     unwrap: Callable[[Floats, Floats, Camera], Floats]  # points, normals [P, 3] -> pattern [P, 2]
 
 
 def unit(vectors: Floats) -> Floats:
+    """Return the vectors scaled to length 1."""
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
@@ -77,7 +82,7 @@ def _on_face(points: Floats, normals: Floats, camera: Camera) -> Floats:
 
     Without the stretch its period would fall below what 64x48 pixels can show.
     """
-    # Walls have a true vertical. On a sloping face, the screen's keeps stripes from fanning out.
+    # Walls use the true vertical. Sloping faces use the screen's, so that stripes do not fan out.
     upright = np.where(np.abs(normals[:, 1:2]) < 0.01, np.array([0, 1, 0], np.float32), camera.up)
     across = unit(np.cross(upright, normals) + 1e-3 * camera.right)
     axes = np.stack([across, np.cross(normals, across)], 1)  # [P, 2, 3]

@@ -16,9 +16,9 @@ def stamp(
     Args:
         canvas: [H, W, 3], which is changed in place.
         sprite: [S, S, 3]: the share of `color`, the white added to it, and the coverage.
-        color: red, green and blue, from 0 to 255.
-        centre: x and y of the sprite's middle on the canvas, in pixels.
-        half_side: half of the sprite's side on the canvas, in pixels.
+        color: Red, green and blue, from 0 to 255.
+        centre: X and y of the sprite's middle on the canvas, in pixels.
+        half_side: Half of the sprite's side on the canvas, in pixels.
         axes: [2, 2]: the directions on the canvas of the sprite's x and y, as unit rows.
     """
     height, width, _ = canvas.shape

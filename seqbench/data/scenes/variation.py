@@ -33,6 +33,7 @@ class VariedScenes:
 
     @property
     def frame(self) -> tuple[int, int]:
+        """The width and the height of the scenes, in layout units."""
         return self.layout.frame
 
     def __len__(self) -> int:
@@ -46,6 +47,7 @@ class VariedScenes:
         return self.layout.labels()
 
     def fingerprint(self) -> str:
+        """Return a digest of the descriptions."""
         digest = hashlib.sha256(self.layout.fingerprint().encode())
         for field in fields(self)[1:]:
             digest.update(getattr(self, field.name).astype("<i2").tobytes())

@@ -1,6 +1,6 @@
-"""Our sources by name: rendered, public and the user's own data.
+"""The built-in data sources by name: rendered scenes, public data sets and the user's own.
 
-The readers are imported only when data is loaded, since they bring SciPy and Pillow.
+The readers are imported only when data is loaded, since they import SciPy and Pillow.
 """
 
 from functools import partial
@@ -21,10 +21,12 @@ Side = Annotated[int, Field(ge=8, le=2048)]
 
 
 class SceneOptions(Options):
+    """The options of rendered scenes with several objects."""
+
     width: Side = 64
-    """Of the pictures, in pixels."""
+    """The width of the images, in pixels."""
     height: Side = 48
-    """Of the pictures, in pixels."""
+    """The height of the images, in pixels."""
 
     @model_validator(mode="after")
     def _a_batch_fits(self) -> Self:
@@ -39,13 +41,17 @@ class SceneOptions(Options):
 
 
 class PublicOptions(Options):
+    """The options of a public data set."""
+
     data_dir: Path | None = Field(None, exclude=True)
     """A folder with the data set's files or class folders. The default is the cache."""
     download: bool = Field(False, exclude=True)
-    """Fetch the files if they are not there."""
+    """Whether to download the files if they are missing."""
 
 
 class OwnOptions(Options):
+    """The options of the user's own data."""
+
     data: Any = Field(None, exclude=True, repr=False)
     """A folder, a table of labels, an .npz file, a Dataset, or Datasets (train, test)."""
     image_size: Side = 32
@@ -61,13 +67,18 @@ def _call(module: str, function: str, options: Options, **more: Any) -> Any:
 
 
 def public(name: str, by_content: bool = True) -> Source:
-    """Without `by_content`, subsets follow the order of the files, as on the first ids."""
+    """Return a public data set's source.
+
+    With `by_content`, subsets are chosen after sorting the images by their content. Without it,
+    they depend on the order in the files, as the v0 path ids require.
+    """
     load = partial(_call, "public_sets", "public_data", name=name, by_content=by_content)
     pinned = partial(_call, "pinned", "blank_data", name=name) if by_content else None
     return Source(load, PublicOptions, "public", pinned=pinned)
 
 
 def own(by_content: bool = True) -> Source:
+    """Return the source of the user's own classes. `by_content` is as for `public`."""
     return Source(
         partial(_call, "own_data", "own_classes", by_content=by_content), OwnOptions, "own"
     )

@@ -34,6 +34,7 @@ def as_array(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
+    """Return a label as a string in normalised Unicode."""
     return one_spelling(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
 
 

@@ -9,7 +9,7 @@ from seqbench.errors import InputError
 
 DARK = 32  # of 255: a collection with no brighter pixel looks black
 _OVERSHOOT = 0.5  # bicubic and Lanczos resizing leave the range by less than this share of it
-_MOST_NEGATIVE = 0.15  # of the positive values' sum; subtracting the mean makes the sums equal
+_MAX_NEGATIVE = 0.15  # of the positive values' sum; subtracting the mean makes the sums equal
 
 
 @dataclass
@@ -23,6 +23,7 @@ class ValueRange:
     total: float = 0
 
     def add(self, values: np.ndarray) -> None:
+        """Include one image's values in the summary."""
         if values.dtype.kind not in "biuf":
             raise ValueError(f"its pixels are of type {values.dtype}, and not real numbers")
         low, high = float(values.min()), float(values.max())
@@ -37,9 +38,9 @@ class ValueRange:
         """Return the value of white, or refuse images that were normalised.
 
         Args:
-            highest: the highest value of this data type in any split, so that a dark split is
+            highest: The highest value of this data type in any split, so that a dark split is
                 scaled like the others.
-            owner: names the images in an error message.
+            owner: Names the images in an error message.
         """
         is_float = self.dtype.kind == "f"
         room = 1 + _OVERSHOOT if is_float else 1
@@ -55,7 +56,7 @@ class ValueRange:
         is_undershoot = (
             may_undershoot
             and self.low >= -_OVERSHOOT * self.high
-            and self.negative_sum <= _MOST_NEGATIVE * (self.total + self.negative_sum)
+            and self.negative_sum <= _MAX_NEGATIVE * (self.total + self.negative_sum)
         )
         if (self.low < -1e-3 and not is_undershoot) or white > 2**16:
             raise InputError(

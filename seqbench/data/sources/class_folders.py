@@ -14,7 +14,7 @@ from seqbench.data.sources.labelled import one_spelling
 from seqbench.data.sources.split_names import SPLIT_NAMES, is_only_about_splits, split_in
 from seqbench.errors import InputError
 
-_NO_CLASSES = {"images", "image", "imgs", "img", "data", "photos", "pictures"}
+_WRAPPER_NAMES = {"images", "image", "imgs", "img", "data", "photos", "pictures"}
 
 
 @dataclass
@@ -57,6 +57,7 @@ def class_folders(root: Path) -> Layout:
 
 
 def has_split_folders(root: Path) -> bool:
+    """Return whether the folder has a subfolder for the training split."""
     return "train" in _split_folders(subfolders(root))
 
 
@@ -65,13 +66,13 @@ def splits_of_folders(files: list[Path], root: Path) -> dict[Path, str]:
 
     A name such as `test_tube` is a split only if the folders beside it are named after splits too.
     """
-    beside: dict[Path, set[str]] = defaultdict(set)
+    children: dict[Path, set[str]] = defaultdict(set)
     for folder in {file.parent for file in files}:
         for each in (folder, *folder.parents)[: len(folder.parts) - len(root.parts)]:
-            beside[each.parent].add(each.name)
+            children[each.parent].add(each.name)
     split_of: dict[Path, str | None] = {}
-    for parent in sorted(beside, key=lambda folder: len(folder.parts)):
-        splits = {name: split_in(name) for name in beside[parent]}
+    for parent in sorted(children, key=lambda folder: len(folder.parts)):
+        splits = {name: split_in(name) for name in children[parent]}
         are_splits = None not in splits.values() and len(set(splits.values())) > 1
         for name, split in splits.items():
             own = split if are_splits or is_only_about_splits(name) else None
@@ -127,7 +128,7 @@ def _unwrapped(split: Path) -> Path:
 def _is_wrapper(folder: Path) -> bool:
     split = split_in(folder.name)
     repeats_split = split is not None and split == split_in(folder.parent.name)
-    return repeats_split or folder.name.lower() in _NO_CLASSES
+    return repeats_split or folder.name.lower() in _WRAPPER_NAMES
 
 
 def _has_class_folders(folder: Path) -> bool:

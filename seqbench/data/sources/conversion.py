@@ -32,7 +32,7 @@ class Collection:
 
 @contextmanager
 def using(item: object) -> Iterator[None]:
-    """Name the image or label that an error is about."""
+    """Turn a TypeError or ValueError into an `InputError` that names the image or label."""
     try:
         yield
     except InputError:

@@ -9,7 +9,7 @@ from seqbench.notices import log
 
 
 def sources(name: str, file: str) -> tuple[list[str], str]:
-    """The addresses and the checksum that torchvision has for a file."""
+    """Return the URLs and the checksum that torchvision lists for a file."""
     from torchvision import datasets
 
     kind = getattr(datasets, name)
@@ -21,6 +21,7 @@ def sources(name: str, file: str) -> tuple[list[str], str]:
 
 
 def fetch(name: str, file: str, raw: Path) -> Path:
+    """Download a file to where torchvision would put it, and return its path."""
     from torchvision.datasets.utils import download_url
 
     folder = raw if name.endswith("MNIST") else raw.parents[1]  # where torchvision would put it

@@ -8,8 +8,8 @@ from seqbench.data.sources import table_labels
 from seqbench.data.sources.class_folders import Layout
 from seqbench.data.sources.image_files import in_fixed_order
 from seqbench.data.sources.labelled import Label, whole_number
-from seqbench.data.sources.table_labels import Column, class_columns, group_alike
-from seqbench.data.sources.tables import Table
+from seqbench.data.sources.table_labels import LabelColumn, class_columns, group_alike
+from seqbench.data.sources.tables import ImageTable
 from seqbench.errors import InputError
 
 FOLDER = "folder"  # as label_column, it chooses the class folders
@@ -18,8 +18,10 @@ _SHARD = re.compile(r"(part|batch|shard|chunk|images?|imgs?|fold|set|data)[-_ ]?
 
 @dataclass(frozen=True)
 class Labels:
+    """The label of each image file, and where the labels came from."""
+
     of_files: dict[Path, Label]
-    tables: list[Table] = field(default_factory=list)  # those that gave labels
+    tables: list[ImageTable] = field(default_factory=list)  # those that gave labels
     attributes: tuple[str, ...] | None = None
     are_from_folders: bool = False
 
@@ -31,7 +33,7 @@ def are_shards(layout: Layout) -> bool:
 
 
 def choose_labels(
-    layout: Layout | None, tables: list[Table], label_column: str | None, attributes: bool
+    layout: Layout | None, tables: list[ImageTable], label_column: str | None, attributes: bool
 ) -> Labels:
     """Return the labels. There must be class folders, or a table with a column for labels."""
     tables = [table for table in tables if table.columns]
@@ -69,7 +71,7 @@ def choose_labels(
     )
 
 
-def _first_difference(column: Column, layout: Layout) -> str:
+def _first_difference(column: LabelColumn, layout: Layout) -> str:
     table, labels = column.table, column.by_file()
     by_folder: dict[str, tuple[str, str]] = {}
     by_label: dict[str, tuple[str, str]] = {}
@@ -86,25 +88,25 @@ def _first_difference(column: Column, layout: Layout) -> str:
     return f"They are in {table.path}."
 
 
-def _is_constant(column: Column) -> bool:
+def _is_constant(column: LabelColumn) -> bool:
     """A column with one value says nothing about classes, unless its heading says that it does."""
     return not column.is_named and len(set(column.cells)) == 1
 
 
-def _from_columns(columns: list[Column]) -> Labels:
+def _from_columns(columns: list[LabelColumn]) -> Labels:
     of_files: dict[Path, Label] = dict(table_labels.read_classes(columns))
     in_order = sorted(columns, key=lambda column: column.table.path)
     files = [file for column in in_order for file in column.table.files]
     return Labels({file: of_files[file] for file in files}, [each.table for each in in_order])
 
 
-def _from_folders(layout: Layout, tables: list[Table], agreeing: list[Column]) -> Labels:
+def _from_folders(layout: Layout, tables: list[ImageTable], agreeing: list[LabelColumn]) -> Labels:
     """Use the class folders. A table may add the classes of a split folder that has none.
 
     Args:
-        layout: the class folders.
-        tables: the tables that name some of the images.
-        agreeing: columns that group the images as the folders do, and so translate their labels.
+        layout: The class folders.
+        tables: The tables that name some of the images.
+        agreeing: Columns that group the images as the folders do, and so translate their labels.
     """
     classes: dict[Path, Label] = dict(layout.classes)
     folder_of = {whole_number(name) or name: name for name in set(layout.classes.values())}
@@ -118,9 +120,9 @@ def _from_folders(layout: Layout, tables: list[Table], agreeing: list[Column]) -
     unlabelled, used = layout.splits.keys() - layout.classes.keys(), []
     for table in (each for each in tables if not unlabelled.isdisjoint(each.files)):
         same = [each.heading for each in agreeing if each.heading in table.columns]
-        column: Column | None
+        column: LabelColumn | None
         if same and table.has_headings:
-            column = Column(table, same[0], table.columns[same[0]])
+            column = LabelColumn(table, same[0], table.columns[same[0]])
         else:
             column = table_labels.column_with_classes(table, set(folder_of))
         column = column or next((each for each in class_columns(table) if each.is_named), None)

@@ -13,7 +13,7 @@ from seqbench.data.sources.image_files import ImageIndex, files_below, is_image,
 from seqbench.data.sources.labelled import Found, Labelled, require_room
 from seqbench.data.sources.split_names import HELD_OUT, split_in, without_split
 from seqbench.data.sources.table_search import TableSearch
-from seqbench.data.sources.tables import Table
+from seqbench.data.sources.tables import ImageTable
 from seqbench.data.sources.tables_above import tables_above
 from seqbench.errors import InputError
 from seqbench.notices import log
@@ -38,6 +38,7 @@ class _Folder:
 
 
 def from_folder(root: Path, options: OwnOptions, attributes: bool) -> Found:
+    """Read a folder's images, with labels and splits from its subfolders or its tables."""
     folder = _Folder(root)
     layout, search = folder.layout, folder.search
     with_labels = with_splits = search.inside()
@@ -78,7 +79,7 @@ def from_table(path: Path, options: OwnOptions, attributes: bool) -> Found:
     )
 
 
-def _other_splits(table: Table, search: TableSearch, others: list[Path]) -> list[Table]:
+def _other_splits(table: ImageTable, search: TableSearch, others: list[Path]) -> list[ImageTable]:
     """Return the tables that belong to one such as train1.txt: val1.txt and test1.txt."""
     stem = without_split(table.path.stem)
     others = [path for path in search.about_splits(others) if path.suffix == table.path.suffix]
@@ -92,8 +93,8 @@ def _other_splits(table: Table, search: TableSearch, others: list[Path]) -> list
 def _read(
     folder: _Folder,
     layout: Layout | None,
-    with_labels: list[Table],
-    with_splits: list[Table],
+    with_labels: list[ImageTable],
+    with_splits: list[ImageTable],
     options: OwnOptions,
     attributes: bool,
     is_named: bool = False,
@@ -101,13 +102,13 @@ def _read(
     """Label the images, put them into their splits, and convert them.
 
     Args:
-        folder: the images.
-        layout: the class folders, if they may give the labels.
-        with_labels: the tables that may give the labels.
-        with_splits: the tables that may give the splits.
-        options: the user's options.
-        attributes: whether attributes are preferred to classes.
-        is_named: whether the user gave a table as `data`, so that it overrules the folders.
+        folder: The images.
+        layout: The class folders, if they may give the labels.
+        with_labels: The tables that may give the labels.
+        with_splits: The tables that may give the splits.
+        options: The user's options.
+        attributes: Whether attributes are preferred to classes.
+        is_named: Whether the user gave a table as `data`, so that it overrules the folders.
     """
     if layout is None and not any(table.columns for table in with_labels):
         unfit = folder.search.own_tables()
@@ -148,7 +149,7 @@ def _require_no_unnamed_split(layout: Layout, given: set[str]) -> None:
 
 
 def _report_left_out(
-    folder: _Folder, labels: Labels, splits: dict[Path, str], tables: list[Table]
+    folder: _Folder, labels: Labels, splits: dict[Path, str], tables: list[ImageTable]
 ) -> None:
     for table in tables:
         if table.unmatched:

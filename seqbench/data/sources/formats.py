@@ -1,6 +1,8 @@
 """Readers of the public data sets' file formats.
 
-torchvision's own want one folder layout with unpacked files, and unpickle without restriction.
+torchvision's data sets cannot replace them. They read only one folder layout, cannot read a packed
+file in place, and refuse a CIFAR or SVHN file whose checksum is not the published one. Only that
+checksum protects their CIFAR reader from a pickle that runs code.
 """
 
 import io
@@ -16,6 +18,7 @@ Bytes = NDArray[np.uint8]
 
 
 def read_idx(content: bytes, ndim: int) -> Bytes:
+    """Return the array of bytes in an IDX file, which is the format of MNIST."""
     if content[:4] != bytes([0, 0, 8, ndim]):
         raise ValueError("not an IDX file of this kind")
     shape = struct.unpack_from(f">{ndim}I", content, 4)
@@ -27,6 +30,7 @@ def read_idx(content: bytes, ndim: int) -> Bytes:
 
 class _ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        """An unpickler that builds only arrays and plain values, so that a file cannot run code."""
         module = module.replace("numpy.core", "numpy._core")
         if f"{module}.{name}" not in (
             "_codecs.encode",
@@ -40,6 +44,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def read_cifar(content: bytes) -> tuple[Bytes, NDArray[np.integer]]:
+    """Return the images [N, 3, 32, 32] and the labels of a CIFAR-10 or CIFAR-100 batch."""
     batch = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
     batch = {key.decode() if isinstance(key, bytes) else key: part for key, part in batch.items()}
     return batch["data"].reshape(-1, 3, 32, 32), np.array(
@@ -48,6 +53,7 @@ def read_cifar(content: bytes) -> tuple[Bytes, NDArray[np.integer]]:
 
 
 def read_svhn(content: bytes) -> tuple[Bytes, NDArray[np.integer]]:
+    """Return the images [N, 3, 32, 32] and the digits of an SVHN file."""
     from scipy.io import loadmat
 
     arrays = loadmat(io.BytesIO(content))

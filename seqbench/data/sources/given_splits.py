@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from seqbench.data.sources.split_names import HELD_OUT, is_train_and_validation, split_in
-from seqbench.data.sources.tables import Table
+from seqbench.data.sources.tables import ImageTable
 from seqbench.errors import InputError
 
 
 def splits_of_images(
-    files: list[Path], tables: list[Table], folders: dict[Path, str], tables_decide: bool
+    files: list[Path], tables: list[ImageTable], folders: dict[Path, str], tables_decide: bool
 ) -> dict[Path, str]:
     """Return the split of each of `files`. An image that belongs to no split is left out.
 
     Args:
-        files: the images that have labels.
-        tables: any tables. Those that give splits are used.
-        folders: the splits that the images' folders give them.
-        tables_decide: whether a table may move an image out of a validation or test folder.
+        files: The images that have labels.
+        tables: Any tables. Those that give splits are used.
+        folders: The splits that the images' folders give them.
+        tables_decide: Whether a table may move an image out of a validation or test folder.
     """
     listed = _listed(tables, folders, tables_decide)
     if not (listed or folders):
@@ -38,8 +38,10 @@ def splits_of_names(files: list[Path]) -> dict[Path, str]:
     return splits if "train" in splits.values() else {}
 
 
-def _listed(tables: list[Table], folders: dict[Path, str], tables_decide: bool) -> dict[Path, str]:
-    found: dict[Path, tuple[str, Table]] = {}
+def _listed(
+    tables: list[ImageTable], folders: dict[Path, str], tables_decide: bool
+) -> dict[Path, str]:
+    found: dict[Path, tuple[str, ImageTable]] = {}
     pool: list[Path] = []
     for table in (each for each in tables if each.gives_splits):
         is_divided = table.named_split == "train" and any(each.splits for each in tables)
@@ -59,7 +61,7 @@ def _listed(tables: list[Table], folders: dict[Path, str], tables_decide: bool) 
     return splits | {file: split for file, (split, _) in found.items()}
 
 
-def _split_of_row(table: Table, row: int, folder: str | None, tables_decide: bool) -> str:
+def _split_of_row(table: ImageTable, row: int, folder: str | None, tables_decide: bool) -> str:
     split = table.splits[row] if table.splits else str(table.named_split)
     if folder is None or folder in ("train", split) or (tables_decide and table.splits):
         return split

@@ -12,16 +12,19 @@ SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga", ".heic", ".heif"}
 
 
 def visible(folder: Path) -> list[Path]:
+    """Return a folder's entries in a fixed order, without hidden files and system files."""
     clutter = (".", "~$", "__MACOSX", "__pycache__", "@eaDir")
     entries = (entry for entry in folder.iterdir() if not entry.name.startswith(clutter))
     return sorted(entries, key=lambda entry: one_spelling(entry.name))
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """Return the visible folders in a folder."""
     return [entry for entry in visible(folder) if entry.is_dir()]
 
 
 def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the visible files at any depth. `above` has the folders already entered."""
     for entry in visible(folder):
         if not entry.is_dir():
             yield entry
@@ -30,14 +33,17 @@ def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def is_image(file: Path) -> bool:
+    """Return whether a file has the extension of an image."""
     return file.suffix.lower() in SUFFIXES
 
 
 def images_below(folder: Path) -> Iterator[Path]:
+    """Yield the image files at any depth."""
     return filter(is_image, files_below(folder))
 
 
 def images_in(folder: Path) -> list[Path]:
+    """Return the image files directly in a folder."""
     return list(filter(is_image, visible(folder)))
 
 
@@ -71,9 +77,9 @@ class ImageIndex:
     """The images below a folder, by each name that a table might give them.
 
     Args:
-        files: the images.
-        root: the folder.
-        other_folders: names of folders beside `root`, whose images a table may name instead.
+        files: The images.
+        root: The folder.
+        other_folders: Names of folders beside `root`, whose images a table may name instead.
     """
 
     def __init__(self, files: list[Path], root: Path, other_folders: tuple[str, ...] = ()) -> None:
@@ -98,6 +104,7 @@ class ImageIndex:
         return []
 
     def has_stem(self, stem: str) -> bool:
+        """Return whether an image has this name, with or without its extension."""
         return one_spelling(stem) in self._exact
 
     @cached_property

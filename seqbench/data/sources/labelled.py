@@ -30,11 +30,12 @@ class Found:
 
 
 def require_room(n: int, side: int) -> None:
+    """Raise `InputError` unless n images of this side fit in memory."""
     require_memory(n * side**2 * 9, f"{n:,} images", "Lower image_size, or give fewer.")
 
 
 def one_spelling(name: str) -> str:
-    """macOS stores accents as separate characters, and other systems as one."""
+    """Return the name in Unicode's composed form, since macOS stores accents separately."""
     return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
 
 
@@ -45,7 +46,10 @@ def plain_heading(heading: str) -> str:
 
 @lru_cache(4096)
 def whole_number(text: str) -> str | None:
-    """Spreadsheets, pandas and NumPy also write 1 as "1.0", "1,0" or "1.00e+00"."""
+    """Return the whole number in the text in its simplest form, or None if there is none.
+
+    Spreadsheets, pandas and NumPy also write 1 as "1.0", "1,0" or "1.00e+00".
+    """
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace(",", ".")
     if re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?([eE][-+]\d\d?)?", text) and float(text).is_integer():
         return str(int(float(text)))
@@ -60,10 +64,12 @@ def spelled(answer: str) -> str:
 
 
 def is_yes(answer: str) -> bool:
+    """Return whether an answer, as `spelled` gives it, means yes."""
     return answer in _YES
 
 
 def is_yes_or_no(answer: str) -> bool:
+    """Return whether an answer, as `spelled` gives it, means yes or no."""
     return answer in _YES or answer in _NO
 
 

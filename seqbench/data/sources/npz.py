@@ -28,6 +28,7 @@ _ADVICE = "Name them images and labels, or x_train, y_train, x_test and y_test."
 
 
 def from_npz(path: Path, options: OwnOptions, attributes: bool) -> Found:
+    """Read the images, labels and splits from an .npz file, recognising its arrays by name."""
     arrays = _arrays(path)
     pairs = _pairs(arrays, path, options.label_column, attributes)
     used = {key for pair in pairs.values() for key in pair}

@@ -22,7 +22,7 @@ from seqbench.errors import InputError
 from seqbench.files import user_path
 from seqbench.notices import log
 
-_MOST_SHOWN = 20  # names
+_MAX_SHOWN = 20  # names
 
 
 def own_classes(options: OwnOptions, by_content: bool) -> Data:
@@ -94,7 +94,7 @@ def _read(options: OwnOptions, attributes: bool) -> Found:
 
 
 def _numbered(found: Found) -> tuple[dict[str, Split], tuple[str, ...]]:
-    """Classes are numbered in the order of their labels, which are then given their names."""
+    """Number the classes in the order of their labels, and return the splits and the names."""
     labels = {str(label) for items in found.splits.values() for _, label in items}
     if len(labels) < 2:
         raise InputError(f"The data has {len(labels)} class. Give images of at least two.")
@@ -149,7 +149,7 @@ def _cut(
 def _announce(data: Data, found: Found, kind: str, names: list[str]) -> None:
     """Say what was read. This is a warning so that it shows without any set-up of logging."""
     sizes = ", ".join(f"{n:,} {name}" for name, n in data.facts.sizes.items())
-    more = f" and {len(names) - _MOST_SHOWN} more" if len(names) > _MOST_SHOWN else ""
+    more = f" and {len(names) - _MAX_SHOWN} more" if len(names) > _MAX_SHOWN else ""
     given = ", ".join(f"{len(found.splits[s]):,} {s}" for s in SPLITS if s in found.splits)
     origin = f"You gave {given} images." if len(found.splits) > 1 else "You gave no splits."
     if drawn := [name for name in data.splits if name not in found.splits]:
@@ -158,7 +158,7 @@ def _announce(data: Data, found: Found, kind: str, names: list[str]) -> None:
         origin += f" Tables used: {', '.join(map(str, found.tables)):.500}."
     log.warning(
         "Your data: %s images. %d %s in training: %s%s.\n%s",
-        *(sizes, len(names), kind, ", ".join(names[:_MOST_SHOWN]), more, origin),
+        *(sizes, len(names), kind, ", ".join(names[:_MAX_SHOWN]), more, origin),
     )
     train = data.splits["train"].pixels
     trained = {image.tobytes() for image in train}

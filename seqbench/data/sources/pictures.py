@@ -27,6 +27,7 @@ def exactly(path: Path, shape: tuple[int, int, int]) -> Pixels:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
+    """Open an image, and turn any error in reading it into an `InputError` that names it."""
     try:
         with Image.open(path) as image:
             yield image
@@ -52,6 +53,7 @@ def from_array(values: np.ndarray, white: float, side: int) -> Pixels:
 
 
 def as_bytes(values: np.ndarray, white: float) -> Pixels:
+    """Return the values as bytes, scaled so that `white` becomes 255."""
     if values.dtype == np.uint8 and white == 255:
         return values
     return np.rint(values.astype(np.float64) * (255 / white)).clip(0, 255).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""What the public sets are known to give, so that records can be checked without the files."""
+"""Known fingerprints of the public data sets, for checking records without the data's files."""
 
 import json
 from pathlib import Path
@@ -14,10 +14,12 @@ FILE = Path(__file__).with_suffix(".json")
 
 
 def key(options: Options, name: str) -> str:
+    """Return the key under which pinned.json stores the data for these options."""
     return " ".join(map(str, (name, options.data_seed, *options.sizes.values())))
 
 
 def pin(data: Data) -> dict[str, Any]:
+    """Return what pinned.json stores about the data: its fingerprint, shape and class counts."""
     counts = {
         name: np.bincount(split.labels[:, 0], minlength=len(data.classes)).tolist()
         for name, split in data.splits.items()
@@ -26,6 +28,7 @@ def pin(data: Data) -> dict[str, Any]:
 
 
 def blank_data(options: Options, name: str) -> Data | None:
+    """Return blank images with the pinned fingerprint and class counts, or None if unknown."""
     known = json.loads(FILE.read_bytes()).get(key(options, name))
     if known is None:
         return None

@@ -25,7 +25,7 @@ from seqbench.errors import InputError, unknown
 from seqbench.files import user_path
 from seqbench.notices import log
 
-_MOST_BYTES = 2**29  # unpacked; CIFAR-10's 60,000 images are 184 MB
+_MAX_BYTES = 2**29  # unpacked; CIFAR-10's 60,000 images are 184 MB
 _PUBLISHED_SIZES = {
     "MNIST": (60_000, 10_000),
     "FashionMNIST": (60_000, 10_000),
@@ -49,6 +49,7 @@ _SHAPES = {"MNIST": (1, 28, 28), "FashionMNIST": (1, 28, 28)}  # the others are 
 
 
 def public_data(options: PublicOptions, name: str, by_content: bool) -> Data:
+    """Read a public data set, and choose the subset that the options ask for."""
     root = user_path(options.data_dir) if options.data_dir else cache_dir() / "downloads"
     files = _Files(name, root, options.download)
     if pictures := files.class_folders():
@@ -115,7 +116,7 @@ def _recognised(given: dict[str, Split]) -> str | None:
 
 
 def _from_class_folders(name: str, root: Path) -> dict[str, Split]:
-    """The folders are named as the classes, however they are spelled, or by their numbers."""
+    """Read class folders that are named by the classes' names, in any spelling, or numbers."""
 
     def plain(text: str) -> str:
         return re.sub(r"[\W_]", "", text).lower()
@@ -137,7 +138,7 @@ def _from_class_folders(name: str, root: Path) -> dict[str, Split]:
 
 
 def _decoded(files: list[Path], shape: tuple[int, int, int]) -> np.ndarray:
-    """Cached by the files' bytes, since decoding takes many times as long as reading them."""
+    """Decode images through the cache, since decoding takes far longer than hashing the files."""
     digest = hashlib.sha256(repr(shape).encode())
     for file in files:
         with _reading(file):
@@ -203,8 +204,8 @@ def _reading(path: Path) -> Iterator[None]:
 def _content(path: Path) -> bytes:
     with path.open("rb") as file:
         packed = file.peek(2)[:2] == b"\x1f\x8b"  # names can mislead
-        content = (gzip.GzipFile(fileobj=file) if packed else file).read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
+        content = (gzip.GzipFile(fileobj=file) if packed else file).read(_MAX_BYTES + 1)
+    if len(content) > _MAX_BYTES:
         raise InputError(f"{path} is larger than any published file of its set. Replace it.")
     return content
 

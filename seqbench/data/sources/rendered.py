@@ -59,21 +59,21 @@ def _scenes(options: SceneOptions) -> dict[str, Scenes | VariedScenes]:
 
 
 def scene_data(options: SceneOptions) -> Data:
-    """Scenes of several objects, labelled for the thirty tasks."""
+    """Return scenes of several objects, labelled for the thirty tasks."""
     scenes = _scenes(options)
     labels = {split: each.labels() for split, each in scenes.items()}
     return _render(scenes, labels, SCENE_CLASSES, FEATURES, options.width, options.height)
 
 
 def scene_facts(options: SceneOptions) -> DataFacts:
-    """Those of `scene_data`, without drawing a picture."""
+    """Return the facts of `scene_data` without rendering any image."""
     names = _names(_scenes(options), options.width, options.height)
     fingerprint, shape = _fingerprint(names, SCENE_CLASSES), (3, options.height, options.width)
     return DataFacts(fingerprint, options.sizes, SCENE_CLASSES, FEATURES, shape)
 
 
 def single_data(options: Options, name: str) -> Data:
-    """`Textures` or `Shapes`: one object a picture, in ten classes."""
+    """Return `Textures` or `Shapes`, which have one object in each image and ten classes."""
     _require_room(options)
     column, classes = {"Shapes": (1, SHAPES), "Textures": (2, TEXTURES)}[name]
     scenes = {
@@ -85,7 +85,7 @@ def single_data(options: Options, name: str) -> Data:
 
 
 def solid_data(options: Options) -> Data:
-    """One plain solid a picture, labelled by its shape, for patterns to be painted on."""
+    """Return images of one untextured solid, labelled by shape, on which patterns are painted."""
     _require_room(options)
     scenes = {
         split: describe_solids(options.sizes[split], options.data_seed, part)

@@ -17,9 +17,9 @@ def split_column(
     """Return the headings that give the splits and each row's split, or two empty lists.
 
     Args:
-        columns: the cells below each heading.
-        place: names a row in an error message, as in "Line 5 of labels.csv".
-        otherwise: the split of the rows that a column such as `is_valid` does not mark.
+        columns: The cells below each heading.
+        place: Names a row in an error message, as in "Line 5 of labels.csv".
+        otherwise: The split of the rows that a column such as `is_valid` does not mark.
     """
     found = {
         heading: _named_splits(cells, place)

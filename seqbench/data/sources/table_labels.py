@@ -19,7 +19,7 @@ from seqbench.data.sources.labelled import (
     whole_number,
 )
 from seqbench.data.sources.table_text import CLASS_HEADINGS
-from seqbench.data.sources.tables import Table
+from seqbench.data.sources.tables import ImageTable
 from seqbench.errors import InputError, unknown
 from seqbench.notices import log
 
@@ -32,10 +32,10 @@ _MISSING = re.compile(r"|NaN|nan|NULL|#?[Nn]/[Aa]|#[A-Z/0]+[!?]")  # from pandas
 
 
 @dataclass(frozen=True)
-class Column:
+class LabelColumn:
     """Cells that could be the classes of a table's images."""
 
-    table: Table
+    table: ImageTable
     heading: str
     cells: list[str]
     is_named: bool = False  # whether the heading says that these are the classes
@@ -52,23 +52,23 @@ def group_alike(first: dict[Path, str], second: dict[Path, str]) -> bool:
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
-def class_columns(table: Table) -> list[Column]:
+def class_columns(table: ImageTable) -> list[LabelColumn]:
     """Return the columns with a heading such as `label`, or else all that could be classes."""
-    columns = [Column(table, heading, cells) for heading, cells in table.columns.items()]
+    columns = [LabelColumn(table, heading, cells) for heading, cells in table.columns.items()]
     for is_class_heading in (CLASS_HEADINGS.__contains__, _MORE_CLASS_HEADINGS.fullmatch):
         if named := [each for each in columns if is_class_heading(plain_heading(each.heading))]:
-            return [Column(table, each.heading, each.cells, is_named=True) for each in named]
+            return [LabelColumn(table, each.heading, each.cells, is_named=True) for each in named]
     answers = attribute_names(table)
     if len(answers) > 1:
         marks = np.array([[is_yes(spelled(c)) for c in table.columns[h]] for h in answers]).T
         if (marks.sum(1) == 1).all():  # one-hot
             cells = [answers[n] for n in marks.argmax(1)]
-            return [Column(table, ", ".join(sorted(answers)), cells, is_named=True)]
+            return [LabelColumn(table, ", ".join(sorted(answers)), cells, is_named=True)]
         columns = [each for each in columns if each.heading not in answers]
     return [each for each in columns if _could_be_classes(each)]
 
 
-def _could_be_classes(column: Column) -> bool:
+def _could_be_classes(column: LabelColumn) -> bool:
     values = set(column.cells)
     is_unique = len(values) == len(column.cells) > 2
     are_fractions = all(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in values)
@@ -78,20 +78,20 @@ def _could_be_classes(column: Column) -> bool:
     )
 
 
-def named_columns(tables: list[Table], label_column: str) -> list[Column]:
+def named_columns(tables: list[ImageTable], label_column: str) -> list[LabelColumn]:
     """Return the column that the user named, from each table that has it."""
     found = []
     for table in tables:
         alike = [h for h in table.columns if plain_heading(h) == plain_heading(label_column)]
         for heading in [label_column] if label_column in alike else alike[:1]:
-            found.append(Column(table, heading, table.columns[heading], is_named=True))
+            found.append(LabelColumn(table, heading, table.columns[heading], is_named=True))
     if not found:
         headings = [heading for table in tables for heading in table.columns]
         raise unknown("label_column:", label_column, [*headings, "folder"])
     return found
 
 
-def chosen_columns(tables: list[Table]) -> list[Column]:
+def chosen_columns(tables: list[ImageTable]) -> list[LabelColumn]:
     """Choose the class column of each table that has one, or refuse if the choice is unclear."""
     options = {table: class_columns(table) for table in tables}
     options = {table: own for table, own in options.items() if own}
@@ -101,7 +101,7 @@ def chosen_columns(tables: list[Table]) -> list[Column]:
     if not all(group_alike(each.by_file(), options[main][0].by_file()) for each in options[main]):
         raise _unclear(main)
 
-    def merit(column: Column) -> tuple[int, bool]:
+    def merit(column: LabelColumn) -> tuple[int, bool]:
         """Of a number and a name for the same classes, prefer what most tables have, then names."""
         n_tables = sum(column.heading in table.columns for table in tables)
         return n_tables, not all(map(whole_number, column.cells))
@@ -111,7 +111,7 @@ def chosen_columns(tables: list[Table]) -> list[Column]:
     for table in (each for each in tables if each is not main):
         is_alike = table.has_headings or table.columns.keys() == main.columns.keys()
         if is_alike and best.heading in table.columns:
-            chosen.append(Column(table, best.heading, table.columns[best.heading]))
+            chosen.append(LabelColumn(table, best.heading, table.columns[best.heading]))
         elif column := column_with_classes(table, set(best.by_file().values())):
             chosen.append(column)
         elif table in options and options[table][0].is_named >= best.is_named:
@@ -119,11 +119,13 @@ def chosen_columns(tables: list[Table]) -> list[Column]:
     return chosen
 
 
-def column_with_classes(table: Table, classes: set[str]) -> Column | None:
+def column_with_classes(table: ImageTable, classes: set[str]) -> LabelColumn | None:
     """Return the column of a table, such as test.csv, whose values are all known classes."""
     candidates = class_columns(table)
     if not any(each.is_named for each in candidates):
-        candidates = [Column(table, heading, cells) for heading, cells in table.columns.items()]
+        candidates = [
+            LabelColumn(table, heading, cells) for heading, cells in table.columns.items()
+        ]
     known = {whole_number(name) or name for name in classes}
     fitting = [each for each in candidates if set(each.by_file().values()) <= known]
     if any(each.cells != fitting[0].cells for each in fitting):
@@ -131,7 +133,7 @@ def column_with_classes(table: Table, classes: set[str]) -> Column | None:
     return fitting[0] if fitting else None
 
 
-def _unclear(table: Table) -> InputError:
+def _unclear(table: ImageTable) -> InputError:
     answers = attribute_names(table)
     if len(answers) > 1 and not class_columns(table):
         marks = np.array([[is_yes(spelled(c)) for c in table.columns[h]] for h in answers]).sum(0)
@@ -147,7 +149,7 @@ def _unclear(table: Table) -> InputError:
     )
 
 
-def read_classes(columns: list[Column]) -> dict[Path, str]:
+def read_classes(columns: list[LabelColumn]) -> dict[Path, str]:
     """Return each image's class. A missing class or a likely slip in typing is refused."""
     rows = [
         (each.table, row, one_spelling(c)) for each in columns for row, c in enumerate(each.cells)
@@ -159,8 +161,8 @@ def read_classes(columns: list[Column]) -> dict[Path, str]:
         is_padded_alike and re.fullmatch("[0-9]+", "".join(cells))
     ):
         cells = numbers
-    found: dict[Path, tuple[Table, str]] = {}
-    spellings: dict[str, tuple[Table, int, str]] = {}
+    found: dict[Path, tuple[ImageTable, str]] = {}
+    spellings: dict[str, tuple[ImageTable, int, str]] = {}
     for (table, row, _), cell in zip(rows, cells, strict=True):
         if _MISSING.fullmatch(cell):
             raise InputError(
@@ -178,7 +180,7 @@ def read_classes(columns: list[Column]) -> dict[Path, str]:
     return {file: label for file, (_, label) in found.items()}
 
 
-def _two_tables(first: Table, second: Table, row: int) -> InputError:
+def _two_tables(first: ImageTable, second: ImageTable, row: int) -> InputError:
     return InputError(
         f"{first.path} and {second.path} give {second.files[row].name} different labels. Set "
         "data to the table that you want to use."
@@ -191,7 +193,7 @@ def _loosely(name: str) -> str:
     return name.casefold() if len(name) > 1 else name
 
 
-def attribute_names(table: Table) -> list[str]:
+def attribute_names(table: ImageTable) -> list[str]:
     """Return the columns that are yes or no wherever they are filled in, or nearly so."""
 
     def is_attribute(cells: list[str]) -> bool:
@@ -203,9 +205,9 @@ def attribute_names(table: Table) -> list[str]:
     return [name for name in names if plain_heading(name) not in CLASS_HEADINGS or len(names) > 1]
 
 
-def read_attributes(tables: list[Table]) -> tuple[dict[Path, Label], tuple[str, ...]]:
+def read_attributes(tables: list[ImageTable]) -> tuple[dict[Path, Label], tuple[str, ...]]:
     """Return each image's attributes and their names, from tables that all have attributes."""
-    names, found = attribute_names(tables[0]), dict[Path, tuple[Table, np.ndarray]]()
+    names, found = attribute_names(tables[0]), dict[Path, tuple[ImageTable, np.ndarray]]()
     for table in tables:
         if set(attribute_names(table)) != set(names):
             raise InputError(
@@ -222,7 +224,7 @@ def read_attributes(tables: list[Table]) -> tuple[dict[Path, Label], tuple[str, 
     return {file: label for file, (_, label) in found.items()}, tuple(names)
 
 
-def _answers(table: Table, name: str) -> np.ndarray:
+def _answers(table: ImageTable, name: str) -> np.ndarray:
     answers = [spelled(cell) for cell in table.columns[name]]
     odd = next((row for row, each in enumerate(answers) if not is_yes_or_no(each)), None)
     line = "" if odd is None else f", in line {table.lines[odd]},"

@@ -14,7 +14,7 @@ from seqbench.data.sources.split_names import (
     split_of_cell,
     words,
 )
-from seqbench.data.sources.tables import Table, read_cub_splits, read_table
+from seqbench.data.sources.tables import ImageTable, read_cub_splits, read_table
 from seqbench.errors import InputError
 from seqbench.notices import log
 
@@ -29,10 +29,10 @@ class TableSearch:
     """Reads the tables in a folder and below it.
 
     Args:
-        files: every file below the folder.
-        images: the images among them.
-        folder_splits: the splits that folders give to the images.
-        has_class_folders: whether the images have classes without any table.
+        files: Every file below the folder.
+        images: The images among them.
+        folder_splits: The splits that folders give to the images.
+        has_class_folders: Whether the images have classes without any table.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class TableSearch:
         self._files = [file for file in files if not (is_image(file) or _is_unrelated(file))]
         self.paths = [file for file in self._files if self._may_be_table(file)]
 
-    def inside(self, paths: list[Path] | None = None) -> list[Table]:
+    def inside(self, paths: list[Path] | None = None) -> list[ImageTable]:
         """Read the tables in the folder and below it that name some of the images."""
         found = []
         for path in self.paths if paths is None else paths:
@@ -65,13 +65,14 @@ class TableSearch:
                 found.append(table)
         return found
 
-    def read(self, path: Path) -> Table | None:
+    def read(self, path: Path) -> ImageTable | None:
+        """Read one file as a table, or return None if it names none of the images."""
         images = self._images_for(path)
         if path.name == "train_test_split.txt" and path.with_name("images.txt").is_file():
             return read_cub_splits(path, images)
         return read_table(path, images, self._folder_splits)
 
-    def require_no_unread_splits(self, tables: list[Table]) -> None:
+    def require_no_unread_splits(self, tables: list[ImageTable]) -> None:
         """Refuse to draw splits at random if a file that could not be used seems to give them."""
         used = {table.path for table in tables}
         for path in self._files:
@@ -142,7 +143,7 @@ class TableSearch:
             return path.parent in self._tops or path.suffix.lower() != ".json"
         return _has_split_cells(path)
 
-    def _is_coincidence(self, table: Table) -> bool:
+    def _is_coincidence(self, table: ImageTable) -> bool:
         """The numbers in a list of classes or of epochs can equal the names of a few images."""
         is_about_splits = table.splits or is_only_about_splits(table.path.stem)
         is_small = 2 * len(table.files) < len(self._images_for(table.path).files)
@@ -163,10 +164,12 @@ def _is_unrelated(path: Path) -> bool:
 
 
 def has_telling_name(path: Path) -> bool:
+    """Return whether a file's name suggests that it has labels or splits."""
     return mentions_splits(path.stem) or bool(_LABEL_WORDS.intersection(words(path.stem)))
 
 
 def is_list_folder(folder: Path) -> bool:
+    """Return whether a folder's name, such as `meta` or `splits`, suggests that it has tables."""
     is_named = is_only_about_splits(folder.name) and not split_in(folder.name)  # as `splits` is
     return is_named or folder.name.lower() in _LIST_FOLDERS
 

@@ -26,12 +26,13 @@ JSON_SUFFIXES = (".json", ".jsonl")
 SUFFIXES = (".csv", ".tsv", ".txt", *JSON_SUFFIXES)
 SPREADSHEETS = (".xlsx", ".xls", ".ods", ".parquet")  # which are not read
 SAMPLE = 200  # rows from which the separator and the column of file names are found
-_MOST_BYTES = 2**29
+_MAX_BYTES = 2**29
 _FILE_WORD = re.compile("file(name)?|image|img|path|photo|picture|id|name")
 _ROW_NUMBERS = {"", "index", "idx", "unnamed0", "row", "no", "nr"}
 
-Rows = list[tuple[int, list[str]]]  # each with its line
-Hits = dict[tuple[Path, str], bool]  # a column's cells that name a file, and whether by no number
+Rows = list[tuple[int, list[str]]]  # each row with its line number
+# A column's cells that name an image, and for each whether it is more than a plain number.
+Hits = dict[tuple[Path, str], bool]
 
 
 class NotText(InputError):
@@ -39,8 +40,9 @@ class NotText(InputError):
 
 
 def read_text(path: Path) -> str:
-    if path.stat().st_size > _MOST_BYTES:
-        raise NotText(f"{path} is larger than the limit of {_MOST_BYTES // 2**20} MB.")
+    """Return a table's text. Raise `NotText` if it is too large or is not UTF-8."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise NotText(f"{path} is larger than the limit of {_MAX_BYTES // 2**20} MB.")
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -179,9 +181,9 @@ def headings(above: Rows, data: list[list[str]], at: int) -> tuple[int, list[str
     A row of units, or that of a missing image, may lie between the headings and the data.
 
     Args:
-        above: the rows above the first row that names an image.
-        data: that row and some after it.
-        at: the column of file names.
+        above: The rows above the first row that names an image.
+        data: That row and some after it.
+        at: The column of file names.
     """
     first, values, candidates = data[0], {pair for row in data for pair in enumerate(row)}, []
     for n_rows, (_, row) in enumerate(above, 1):

@@ -13,7 +13,9 @@ from seqbench.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ImageTable:
+    """The rows of a table that name images, with their splits and their other columns."""
+
     path: Path
     files: list[Path]  # one for each row
     lines: list[int]
@@ -26,9 +28,11 @@ class Table:
 
     @property
     def gives_splits(self) -> bool:
+        """Whether a column or the file's name says which split the rows belong to."""
         return bool(self.splits or self.named_split)
 
     def place(self, row: int) -> str:
+        """Return a row's place for error messages, such as "Line 5 of labels.csv"."""
         return _place(self.path, self.lines[row])
 
 
@@ -44,13 +48,13 @@ def split_of_table(path: Path, root: Path) -> str | None:
     return split_in(path.stem) or (split_in(path.parent.name) if is_inside else None)
 
 
-def read_table(path: Path, images: ImageIndex, folder_splits: dict[Path, str]) -> Table | None:
+def read_table(path: Path, images: ImageIndex, folder_splits: dict[Path, str]) -> ImageTable | None:
     """Read a table, or return None if it names none of the images.
 
     Args:
-        path: the table's file. It may have a title above its headings.
-        images: the images that it may name.
-        folder_splits: the images' splits by their folders, to tell apart images of one name.
+        path: The table's file. It may have a title above its headings.
+        images: The images that it may name.
+        folder_splits: The images' splits by their folders, to tell apart images of one name.
     """
     rows, at = table_text.rows_and_file_column(path, images)
     if at is None:
@@ -100,7 +104,7 @@ def read_table(path: Path, images: ImageIndex, folder_splits: dict[Path, str]) -
             )
     files = in_fixed_order(kept)
     order = [kept[file] for file in files]
-    return Table(
+    return ImageTable(
         path,
         files,
         lines=[lines[k] for k in order],
@@ -143,7 +147,7 @@ def _narrowed(
     return found
 
 
-def read_cub_splits(path: Path, images: ImageIndex) -> Table | None:
+def read_cub_splits(path: Path, images: ImageIndex) -> ImageTable | None:
     """Read CUB-200's train_test_split.txt, whose rows are an id from images.txt and 1 or 0."""
     listing = read_table(path.with_name("images.txt"), images, {})
     if listing is None or "column1" not in listing.columns:
@@ -153,4 +157,4 @@ def read_cub_splits(path: Path, images: ImageIndex) -> Table | None:
     splits = [{"1": "train", "0": "test"}.get(flags.get(n, "")) for n in listing.columns["column1"]]
     if None in splits:
         raise InputError(f"{path} must give 1 or 0 to each id in {listing.path}.")
-    return Table(path, listing.files, listing.lines, {}, [*filter(None, splits)], None, [])
+    return ImageTable(path, listing.files, listing.lines, {}, [*filter(None, splits)], None, [])

@@ -20,6 +20,7 @@ class FourthChannel:
     is_declared: bool = True  # whether every image's format says that the channel is alpha
 
     def add(self, image: Pixels, is_declared: bool) -> None:
+        """Include one image. `is_declared` says whether its format calls the channel alpha."""
         colours, fourth = image[..., :3], image[..., 3]
         hidden, n_opaque = colours[fourth == 0], int(np.count_nonzero(fourth == 255))
         self.clear += len(hidden)

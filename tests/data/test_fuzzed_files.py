@@ -152,7 +152,7 @@ def test_any_damage_to_a_published_file(tmp_path_factory, pack, number, damage):
 
 def test_a_published_file_is_unpacked_only_up_to_a_limit(tmp_path, monkeypatch):
     write_mnist(tmp_path, gzip.compress)
-    monkeypatch.setattr(public_sets, "_MOST_BYTES", 5000)
+    monkeypatch.setattr(public_sets, "_MAX_BYTES", 5000)
     with pytest.raises(seqbench.InputError, match="larger than any published"):
         _ = seqbench.make("Path-Blur-MNIST-Small-v0", data_dir=tmp_path).data
 
