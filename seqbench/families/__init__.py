@@ -1,4 +1,4 @@
-"""Our own families. Each folder has its options, plans, scores, figures and ids."""
+"""The built-in families. Each folder has one's options, plans, scores, figures and ids."""
 
 from seqbench.families import mastery, paths, streams
 from seqbench.families.mastery.curricula import allocate
@@ -16,10 +16,11 @@ __all__ = [
 ]
 
 FIRST_ID = "Mastery-Color-Small-v0"
-"""Where an id may be left out."""
+"""The scenario that is used where the caller may leave the id out."""
 
 
 def register_ours() -> None:
+    """Register all the built-in scenario ids."""
     mastery.register_ids()
     paths.register_ids()
     streams.register_ids()

@@ -21,14 +21,29 @@ def _parse(curriculum: str) -> tuple[str, Fraction]:
 
 
 def canonical(curriculum: str) -> str:
-    """One spelling for each curriculum, so that equal runs have equal options."""
+    """Return the curriculum's standard spelling, so that equal runs have equal options."""
     kind, value = _parse(curriculum)
     number = f"{float(value):.9f}".rstrip("0").rstrip(".")
     return "baseline" if (kind, value) == ("ratio", 1) else f"{kind}:{number}"
 
 
 def allocate(curriculum: str, stage: int, epoch_size: int) -> list[int]:
-    """Trials of each task in one epoch of a stage (counted from 1), oldest task first."""
+    """Return how many trials each task gets in one epoch of a mastery stage.
+
+    Args:
+        curriculum: "baseline", "ratio:K" or "power:A". With a ratio, the newest task gets half of
+            the epoch, and each of the others gets K times as many trials as the next older one.
+            "baseline" is "ratio:1". With a power, the n-th newest task's share is proportional to n
+            ** -A.
+        stage: The stage's number, counted from 1. It is also the number of tasks.
+        epoch_size: The number of trials in an epoch. With a ratio, stage 1 uses only half of them.
+
+    Returns:
+        The number of trials of each task, oldest task first.
+
+    Raises:
+        InputError: If the curriculum is not understood, or if a number is out of range.
+    """
     kind, value = _parse(curriculum)
     for name, number, most in (("stage", stage, 1000), ("epoch_size", epoch_size, 10**12)):
         if not isinstance(number, Integral) or not 1 <= number <= most:

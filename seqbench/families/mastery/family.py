@@ -1,4 +1,4 @@
-"""The three families as objects. What draws is imported only when it is asked for."""
+"""The families mastery, retention and simultaneous. They import plotting code only to draw."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from seqbench.reports.drawing import Plot
 
 _ACCURACY = Measure("average_accuracy", False)
-_MATRIX = (
+_MATRIX_MEASURES = (
     _ACCURACY,
     Measure("learning_accuracy", False),
     Measure("forgetting", True),
@@ -38,7 +38,7 @@ def _trials(key: str) -> Measure:
 
 
 @dataclass(frozen=True)
-class _OnScenes(Family):
+class _SceneFamily(Family):
     dimension: str  # Color, Shape, Texture, Mixed or All
 
     by_task = (
@@ -52,15 +52,19 @@ class _OnScenes(Family):
     }
 
     def validation(self, record: Record) -> dict[str, float | None]:
+        """Return the average and the learning accuracy on the validation split."""
         return scores.matrix_validation(record)
 
     def sheet(self, scenario: Scenario) -> Figure | None:
+        """Draw some labelled sample scenes."""
         from seqbench.families.mastery.sheet import scenes
 
         return scenes(scenario.rules)
 
 
-class Mastery(_OnScenes):
+class Mastery(_SceneFamily):
+    """Tasks are added one at a time, and each stage lasts until all tasks so far are mastered."""
+
     name = "mastery"
     options = options.SceneMasteryOptions
     measures = (
@@ -69,29 +73,36 @@ class Mastery(_OnScenes):
         Measure("facilitation_from_stage_2", True, ".2f"),
         Measure("last_over_first", True, ".2f", geometric=True),
         Measure("savings_beyond_floor", True, ".2f"),
-        *_MATRIX,
+        *_MATRIX_MEASURES,
     )
     open_track: ClassVar[dict[str, Any]] = {"meta_test": True}
-    # Stage 1 is no measure of starting afresh: its task has the whole batch, and later ones half.
+    # The gain uses the later stages. Stage 1 cannot stand for training from scratch, because its
+    # task gets the whole of each batch, and later tasks get only half.
     gain = _trials("late_trials")
     caveats_note = (
-        "A point on the floor was mastered at the first check, so its trials are a bound."
+        "A point is on the floor if its task was already mastered at the first validation. Its "
+        "number of trials is then only an upper bound."
     )
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
+        """Return the plan for the seed's task order, or for the order in the options."""
         order = scene_order(self.dimension, scenario.rules.order, seed)
         return plans.MasteryPlan(scenario.rules, order, seed)
 
     def score(self, record: Record) -> Scores:
+        """Return the metrics of the accuracy matrix and of the trials to criterion."""
         return matrix_scores(record) | scores.mastery_scores(record)
 
     def validate(self, record: Record) -> None:
+        """Check that each stage adds one task and ends according to the criterion."""
         scores.require_mastery(record)
 
     def summary(self, record: Record, scores: Scores) -> Summary:
+        """Return a table with the trials that each stage needed."""
         return summaries.mastery(record, scores)
 
     def caveats(self, group: Group) -> dict[str, str]:
+        """Count the points of each fitted slope that were mastered at the first validation."""
         caveats = {}
         for fit in ("facilitation", "savings"):
             counts = [each["fits"][fit] for each in aggregate.scores(group)]
@@ -100,15 +111,18 @@ class Mastery(_OnScenes):
         return caveats
 
     def figures(self, groups: list[Group]) -> Iterable[Plot]:
+        """Return the figures of the mastery runs."""
         from seqbench.families.mastery.figures import plots
 
         return plots(groups)
 
     def curve(self, record: Record) -> Curve:
+        """Return the trials that each stage's newest task needed to reach the criterion."""
         needed = scores.criterion_scores(record)["trials_to_criterion"]
         return Curve("stage", "trials for the newest task", [row[-1] for row in needed])
 
     def panel(self, axes: Axes, record: Record, colors: list[Any]) -> bool:
+        """Draw each task's trials to criterion in each stage."""
         from seqbench.families.mastery.sheet import trials_to_criterion
 
         trials_to_criterion(axes, record, colors)
@@ -117,6 +131,8 @@ class Mastery(_OnScenes):
 
 @dataclass(frozen=True)
 class OwnMastery(Mastery):
+    """Mastery on the attributes of the user's own images."""
+
     dimension: str = "Custom"
 
     options = options.MasteryOptions  # type: ignore[assignment]
@@ -128,37 +144,48 @@ class OwnMastery(Mastery):
     }
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
+        """Return a plan that shows each task's two answers equally often."""
         return BalancedMasteryPlan(scenario.rules, scenario.data, seed)
 
-    def sheet(self, scenario: Scenario) -> None:
+    def sheet(self, scenario: Scenario) -> Figure | None:
+        """Return None for the default sheet, since these images are not rendered scenes."""
         return None
 
 
-class Retention(_OnScenes):
+class Retention(_SceneFamily):
+    """Each task is trained alone for a fixed time, to measure how much of it is forgotten later."""
+
     name = "retention"
     options = options.RetentionOptions
-    measures = _MATRIX
+    measures = _MATRIX_MEASURES
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
+        """Return the plan for the seed's task order, or for the order in the options."""
         order = scene_order(self.dimension, scenario.rules.order, seed)
         return plans.RetentionPlan(scenario.rules, order, seed)
 
     def score(self, record: Record) -> Scores:
+        """Return the metrics of the accuracy matrix."""
         return matrix_scores(record)
 
     def validate(self, record: Record) -> None:
+        """Check that each stage adds one task, and that the run is complete."""
         scores.require_retention(record)
 
     def summary(self, record: Record, scores: Scores) -> Summary:
+        """Return a table with each task's accuracy when it was learned and at the end."""
         return summaries.retention(record, scores)
 
     def figures(self, groups: list[Group]) -> Iterable[Plot]:
+        """Return the figures of the retention runs."""
         from seqbench.families.mastery.variant_figures import retention_plots
 
         return retention_plots(groups)
 
 
-class Simultaneous(_OnScenes):
+class Simultaneous(_SceneFamily):
+    """All tasks are trained together in one stage, until all of them are mastered."""
+
     name = "simultaneous"
     options = options.SimultaneousOptions
     measures = (
@@ -170,21 +197,27 @@ class Simultaneous(_OnScenes):
     open_track: ClassVar[dict[str, Any]] = {"meta_test": True}
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
+        """Return the plan that trains all of the dimension's tasks together."""
         return plans.SimultaneousPlan(scenario.rules, self.dimension, seed)
 
     def score(self, record: Record) -> Scores:
+        """Return the trials to criterion, and the test metrics averaged over the tasks."""
         return scores.simultaneous_scores(record)
 
     def validation(self, record: Record) -> dict[str, float | None]:
+        """Return the accuracy, the loss and the AUC of the last validation."""
         return scores.simultaneous_validation(record)
 
     def validate(self, record: Record) -> None:
+        """Check that the stage has all the tasks and ends according to the criterion."""
         scores.require_simultaneous(record)
 
     def summary(self, record: Record, scores: Scores) -> Summary:
+        """Return a table with the trials that each task needed."""
         return summaries.simultaneous(record, scores)
 
     def figures(self, groups: list[Group]) -> Iterable[Plot]:
+        """Return the figures of the simultaneous runs."""
         from seqbench.families.mastery.variant_figures import simultaneous_plots
 
         return simultaneous_plots(groups)

@@ -1,4 +1,4 @@
-"""The ids with their frozen defaults. Changing what one produces needs a new version."""
+"""The mastery, retention and simultaneous ids. Changing what one produces needs a new version."""
 
 from dataclasses import replace
 from typing import Any, Literal
@@ -27,7 +27,7 @@ _V0: dict[Size, Reference] = {
 }
 _V1 = Reference("mastery-small-v1", lr=2e-3, weight_decay=1e-4)
 _SMALL_V1 = {"batch_size": 500, "epoch_size": 4_000, "fixed_budget": 2_000, "probe_step": 500}
-_TOGETHER_V1 = {"batch_size": 500, "epoch_size": 2_000, "max_epochs": 500}
+_SIMULTANEOUS_V1 = {"batch_size": 500, "epoch_size": 2_000, "max_epochs": 500}
 _OWN = {"batch_size": 250, "epoch_size": 4_000, "validation_size": 2_000, "test_size": 4_000}
 
 _ABOUT = {
@@ -44,7 +44,11 @@ _SUPERSEDED = {
 
 
 def register_ids() -> None:
-    def both(family: Mastery | Retention | Simultaneous, **defaults: dict[str, Any]) -> None:
+    """Register the ids of the three families."""
+
+    def register_both_sizes(
+        family: Mastery | Retention | Simultaneous, **defaults: dict[str, Any]
+    ) -> None:
         for size, reference in _V0.items():
             name = f"{family.name.title()}-{family.dimension}-{size.title()}-v0"
             about = {"about": _ABOUT[family.name], "superseded": _SUPERSEDED[family.name]}
@@ -61,14 +65,18 @@ def register_ids() -> None:
 
     for dimension in (*DIMENSIONS, "Mixed"):
         paper = _CRITERION | {"fixed_budget": 22_500, "probe_step": 1_500}
-        both(Mastery(dimension), small={}, paper=paper)
+        register_both_sizes(Mastery(dimension), small={}, paper=paper)
     for dimension in (*DIMENSIONS, "Mixed"):
         epochs = 5 if dimension == "Color" else 15
-        both(Retention(dimension), small={"epochs": epochs}, paper=_SCENES)
+        register_both_sizes(Retention(dimension), small={"epochs": epochs}, paper=_SCENES)
     paper = _CRITERION | {"epoch_size": 22_500}
     for dimension in DIMENSIONS:
-        both(Simultaneous(dimension), small={"epoch_size": 1_000, "max_epochs": 500}, paper=paper)
-    both(Simultaneous("All"), small={"epoch_size": 4_000, "max_epochs": 250}, paper=paper)
+        register_both_sizes(
+            Simultaneous(dimension), small={"epoch_size": 1_000, "max_epochs": 500}, paper=paper
+        )
+    register_both_sizes(
+        Simultaneous("All"), small={"epoch_size": 4_000, "max_epochs": 250}, paper=paper
+    )
     for dimension in (*DIMENSIONS, "Mixed"):
         name = f"Mastery-{dimension}-Small-v1"
         register(
@@ -81,7 +89,7 @@ def register_ids() -> None:
         )
     for dimension in (*DIMENSIONS, "All"):
         name, family = f"Simultaneous-{dimension}-Small-v1", Simultaneous(dimension)
-        own = _TOGETHER_V1 | (
+        own = _SIMULTANEOUS_V1 | (
             {"epoch_size": 4_000, "max_epochs": 250} if dimension == "All" else {}
         )
         register(name, family, "Scenes", defaults=own, reference=_V1, about=_ABOUT[family.name])

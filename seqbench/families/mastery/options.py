@@ -14,7 +14,7 @@ STAGES = 10
 
 
 def _names(value: Any) -> Any:
-    """From "red, cube", from "[red, cube]", or from a list."""
+    """Read a list of names from "red, cube", from "[red, cube]", or from a list."""
     if not isinstance(value, str):
         return [str(each) for each in value] if isinstance(value, list | tuple) else value
     if value.strip().lower() == "none":
@@ -26,20 +26,25 @@ Names = Annotated[Annotated[list[str], Field(min_length=1)] | None, BeforeValida
 Variation = Annotated[
     Annotated[float, Field(ge=0, le=MOST_VARIATION)] | None,
     BeforeValidator(word),
-    AfterValidator(lambda amount: amount or None),  # 0 and none are one run, with one spelling
+    # 0 and none give the same run, so store one form
+    AfterValidator(lambda amount: amount or None),
 ]
 
 
 class EpochOptions(Options):
+    """The options of scenarios whose stages consist of epochs of a fixed size."""
+
     epoch_size: Amount = 2_000
-    """Images shown between two checks."""
+    """The number of images shown between two validations."""
 
 
 class OrderOptions(Options):
+    """The options of scenarios that add one task in each stage."""
+
     order: Names = None
-    """Names of tasks, such as red,cube,maze, in place of the seed's order. Each is a stage."""
+    """Task names, such as red,cube,maze, that replace the seed's order. Each gets a stage."""
     stages: Annotated[int, Field(ge=1, le=1000)] = STAGES
-    """Tasks to learn."""
+    """The number of tasks to learn."""
 
     @model_validator(mode="after")
     def _a_stage_for_each_task(self) -> Self:
@@ -47,11 +52,12 @@ class OrderOptions(Options):
             asked = self.stages if "stages" in self.model_fields_set else len(self.order)
             if asked > len(self.order):
                 raise ValueError(f"order has {len(self.order)} tasks for {asked} stages")
-            vars(self).update(order=self.order[:asked], stages=asked)  # one spelling for each run
+            # so that equal runs have equal options
+            vars(self).update(order=self.order[:asked], stages=asked)
         return self
 
 
-class _OnScenes(EpochOptions):
+class _RenderedSceneOptions(EpochOptions):
     variation: Variation = None
     """How much the poses, sizes, camera and light vary, from 0 (not at all) to 1.25."""
 
@@ -74,39 +80,46 @@ class _OnScenes(EpochOptions):
         return self
 
 
-class RetentionOptions(_OnScenes, OrderOptions):
+class RetentionOptions(_RenderedSceneOptions, OrderOptions):
+    """The options of the retention scenarios."""
+
     epochs: Amount = 10
-    """Epochs in each stage."""
+    """The number of epochs in each stage."""
 
 
 class CriterionOptions(EpochOptions):
+    """The options of scenarios whose stages last until a criterion is met."""
+
     criterion: Annotated[float, Field(gt=0, lt=1)] = 0.95
     """The validation accuracy that every active task must exceed."""
     max_epochs: Amount = 250
-    """A stage that has not ended after this many epochs censors the run."""
+    """If a stage has not ended after this many epochs, the run stops unfinished (censored)."""
     meta_test: bool = False
-    """Let the agent adapt to labelled support trials before it is scored."""
+    """Whether the agent may adapt to some labelled examples before it is scored."""
     support_size: Amount = 1_000
-    """Images kept apart for meta-testing."""
+    """The number of images kept apart for that adaptation."""
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The number of images in each split, including the support split for meta-testing."""
         return super().sizes | ({"support": self.support_size} if self.meta_test else {})
 
 
-class SimultaneousOptions(_OnScenes, CriterionOptions):
-    pass
+class SimultaneousOptions(_RenderedSceneOptions, CriterionOptions):
+    """The options of the simultaneous scenarios."""
 
 
 class MasteryOptions(CriterionOptions, OrderOptions):
+    """The options of mastery on any data."""
+
     curriculum: Annotated[str, AfterValidator(canonical)] = "baseline"
-    """baseline, ratio:K or power:A."""
+    """How an epoch's trials are divided among the tasks: baseline, ratio:K or power:A."""
     fixed_budget: Amount = 1_000
-    """Trials of a task after which its fixed-budget accuracy is read."""
+    """The number of a task's trials after which its fixed-budget accuracy is measured."""
     probe: bool = False
-    """Measure forgetting on a copy of the agent at the start of each later stage."""
+    """Whether to measure forgetting on a copy of the agent at the start of each later stage."""
     probe_step: Amount = 100
-    """Trials in each of the probe's 30 steps."""
+    """The number of trials in each of the probe's 30 steps."""
 
     @model_validator(mode="after")
     def _every_task_trains(self) -> Self:
@@ -120,5 +133,5 @@ class MasteryOptions(CriterionOptions, OrderOptions):
         return self
 
 
-class SceneMasteryOptions(_OnScenes, MasteryOptions):
-    pass
+class SceneMasteryOptions(_RenderedSceneOptions, MasteryOptions):
+    """The options of mastery on rendered scenes."""

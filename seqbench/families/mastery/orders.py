@@ -1,4 +1,4 @@
-"""The order in which a seed meets its tasks, and the names by which users choose one."""
+"""The order of the tasks for each seed, and reading an order that the user gives by name."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,10 @@ from seqbench.errors import InputError, unknown
 
 
 def williams_row(n: int, name: str, seed: int) -> tuple[int, ...]:
-    """An order of 0 … n - 1. Each n seeds put every task at every position once."""
+    """Return an order of 0 … n - 1, as a row of a Williams Latin square.
+
+    Seeds 0 to n - 1, and each further block of n seeds, put every task at every position once.
+    """
     square, row = divmod(seed, n)
     tasks = KeyedRandom("square", name, square).permutations(n)
     first_row = ((k + 1) // 2 if k % 2 else -k // 2 for k in range(n))  # 0, 1, -1, 2, -2, …
@@ -18,7 +21,7 @@ def williams_row(n: int, name: str, seed: int) -> tuple[int, ...]:
 
 
 def task_order(dimension: str, seed: int) -> tuple[int, ...]:
-    """Ten task ids of the scenes."""
+    """Return the ten task ids of a dimension of the scenes, in the seed's order."""
     if dimension == "Mixed":
         cycle = list(permutations(DIMENSIONS))[seed % 6]
         return tuple(task_order(cycle[p % 3], seed)[p] for p in range(PER_DIMENSION))
@@ -27,11 +30,12 @@ def task_order(dimension: str, seed: int) -> tuple[int, ...]:
 
 
 def scene_order(dimension: str, chosen: Sequence[str] | None, seed: int) -> tuple[int, ...]:
+    """Return the task ids of the `chosen` names, or the seed's order if none are chosen."""
     return task_ids(chosen, FEATURES) if chosen else task_order(dimension, seed)
 
 
 def task_ids(chosen: Sequence[str], names: Sequence[str]) -> tuple[int, ...]:
-    """A name may be typed in another case, and with a hyphen or an underscore for a space."""
+    """Return the ids of the chosen names. Case is ignored, and "-" or "_" may replace a space."""
 
     def plain(name: str) -> str:
         return re.sub(r"[\s_-]+", " ", name).casefold()

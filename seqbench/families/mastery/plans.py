@@ -19,14 +19,14 @@ from seqbench.records.observations import Check
 PROBE_STEPS = 30
 
 
-class _OverTasks(Plan):
-    """Every test scores all the tasks of the order, also those that no stage reaches."""
+class _MultiTaskPlan(Plan):
+    """A plan whose tests score all the tasks of the order, even those that no stage reaches."""
 
     options: EpochOptions
     seed: int
 
     def images_for(self, tasks: Ints, split: str, *key: int | str) -> Ints:
-        """An image for each of these trials: a shuffle of the split, repeated if it runs out."""
+        """Return an image for each trial, from a shuffle of the split that repeats if needed."""
         shuffled = KeyedRandom(self.seed, *key).permutations(self.options.sizes[split])
         return np.resize(shuffled, len(tasks))
 
@@ -34,8 +34,8 @@ class _OverTasks(Plan):
         return [self.column("test", len(self.stages), task) for task in self.order]
 
 
-class _ToCriterion(_OverTasks):
-    """A stage ends when all its tasks exceed the criterion at the same check."""
+class _CriterionPlan(_MultiTaskPlan):
+    """A plan whose stages end when all their tasks exceed the criterion in one validation."""
 
     options: CriterionOptions
 
@@ -54,7 +54,7 @@ class _ToCriterion(_OverTasks):
         return Trials(self.images_for(dealt, "support", "support", *moment), dealt)
 
 
-class MasteryPlan(_ToCriterion):
+class MasteryPlan(_CriterionPlan):
     """Each stage adds a task, and the curriculum divides every epoch among the tasks so far."""
 
     options: MasteryOptions
@@ -65,6 +65,7 @@ class MasteryPlan(_ToCriterion):
         self.stages = [Stage(k, order[:k], None, k == last) for k in range(1, last + 1)]
 
     def epoch(self, stage: int, epoch: int) -> Trials:
+        """Return an epoch's trials, shuffled so that every batch has its share of each task."""
         shares = allocate(self.options.curriculum, stage, self.options.epoch_size)
         by_task = np.repeat(np.array(self.order[:stage], np.int64), shares)
         # Dealing the sorted trials out like cards gives each batch its share of each task.
@@ -76,6 +77,7 @@ class MasteryPlan(_ToCriterion):
         return Trials(self.images_for(tasks, "train", "deal", stage, epoch), tasks)
 
     def probe(self, stage: int) -> list[Trials]:
+        """Return the probe's steps, which train a copy of the agent on the new task alone."""
         if not self.options.probe or stage == 1:
             return []
         task = np.array(self.order[stage - 1])
@@ -85,7 +87,7 @@ class MasteryPlan(_ToCriterion):
         return [Trials(step, task) for step in ids.reshape(PROBE_STEPS, -1)]
 
 
-class SimultaneousPlan(_ToCriterion):
+class SimultaneousPlan(_CriterionPlan):
     """One stage, in which every image is a trial for every task."""
 
     with_auc = True
@@ -97,11 +99,12 @@ class SimultaneousPlan(_ToCriterion):
         self.stages = [Stage(1, self.order, None, True)]
 
     def epoch(self, stage: int, epoch: int) -> Trials:
+        """Return an epoch's images, each paired with every task."""
         tasks = np.tile(np.array(self.order, np.int64), (self.options.epoch_size, 1))
         return Trials(self.images_for(tasks, "train", "deal", stage, epoch), tasks)
 
 
-class RetentionPlan(_OverTasks):
+class RetentionPlan(_MultiTaskPlan):
     """Each stage shows its new task alone, for a fixed number of trials."""
 
     options: RetentionOptions
@@ -114,11 +117,14 @@ class RetentionPlan(_OverTasks):
         ]
 
     def epoch(self, stage: int, epoch: int) -> Trials:
+        """Return an epoch of trials of the stage's new task."""
         tasks = np.full(self.options.epoch_size, self.order[stage - 1], np.int64)
         return Trials(self.images_for(tasks, "train", "deal", stage, epoch), tasks)
 
     def most_epochs(self, stage: int) -> int:
+        """Return the fixed number of epochs in a stage."""
         return self.options.epochs
 
     def checked(self, stage: int) -> tuple[int, ...]:
+        """Return all the tasks so far, since the earlier ones are validated too."""
         return self.order[:stage]

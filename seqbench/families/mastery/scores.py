@@ -1,4 +1,8 @@
-"""Metrics of training to a criterion. Tables are [stage][position], for the active tasks only."""
+"""The metrics of training to a criterion.
+
+Tables are indexed as [stage][position in the task order], and hold only the tasks of that stage. A
+result is "on the floor" if the task was already mastered at the stage's first validation.
+"""
 
 import math
 from statistics import fmean, geometric_mean
@@ -10,7 +14,7 @@ from seqbench.records.record import Record
 
 
 def trials_to_criterion(stage: StageLog, criterion: float) -> list[int | None]:
-    """Each task's own trials up to the first check at which it exceeds the criterion."""
+    """Return each task's trials until it first exceeded the criterion, or None if it never did."""
     passed = [(check.trials, check.validation.exceeds(criterion)) for check in stage.checks]
     return [
         next((trials[task] for trials, exceeds in passed if exceeds[task]), None)
@@ -19,7 +23,7 @@ def trials_to_criterion(stage: StageLog, criterion: float) -> list[int | None]:
 
 
 def fixed_budget_accuracy(stage: StageLog, budget: float) -> list[tuple[float, bool]]:
-    """Each task's accuracy once it has had the budget, and whether the stage ended sooner."""
+    """Return each task's accuracy after `budget` trials, and whether the stage ended sooner."""
     results = []
     for task in range(len(stage.tasks)):
         check = next((c for c in stage.checks if c.trials[task] >= budget), stage.checks[-1])
@@ -28,6 +32,7 @@ def fixed_budget_accuracy(stage: StageLog, budget: float) -> list[tuple[float, b
 
 
 def criterion_scores(record: Record) -> dict[str, Any]:
+    """Return the tables of the trials to criterion, and of which of them are on the floor."""
     stages = record.observations.stages
     needed = [trials_to_criterion(stage, record.number("criterion")) for stage in stages]
     on_floor = [
@@ -38,12 +43,13 @@ def criterion_scores(record: Record) -> dict[str, Any]:
 
 
 def mastery_scores(record: Record) -> dict[str, Any]:
+    """Return the metrics that only mastery has, such as the slopes of the trials to criterion."""
     stages, scores = record.observations.stages, criterion_scores(record)
     budgets = [fixed_budget_accuracy(stage, record.number("fixed_budget")) for stage in stages]
     scores["fixed_budget_accuracy"] = [[accuracy for accuracy, _ in row] for row in budgets]
     scores["fixed_budget_short"] = [[short for _, short in row] for row in budgets]
 
-    # A censored run lacks its hardest stage, so a slope through the rest would flatter it.
+    # An unfinished run lacks its hardest stage, so a slope through the others would look too good.
     fitted = range(len(stages)) if record.status == "complete" else range(0)
     needed, floors = scores["trials_to_criterion"], [stage.checks[0].trials for stage in stages]
     newest = [(k + 1, k, k) for k in fitted]  # x, stage, position
@@ -57,10 +63,10 @@ def mastery_scores(record: Record) -> dict[str, Any]:
         scores[name] = _slope(points, needed)
         on_floor = sum(scores["on_floor"][k][p] for _, k, p in points)
         scores["fits"][name] = {"points": len(points), "on_floor": on_floor}
-    ends = len(fitted) > 1
-    scores["last_over_first"] = needed[-1][-1] / needed[0][0] if ends else None
+    has_several_stages = len(fitted) > 1
+    scores["last_over_first"] = needed[-1][-1] / needed[0][0] if has_several_stages else None
     late = [row[-1] for row in needed[len(needed) // 2 :]]
-    scores["late_trials"] = geometric_mean(late) if ends else None
+    scores["late_trials"] = geometric_mean(late) if has_several_stages else None
     scores["savings_floor"] = _slope(every, floors)
     savings, floor = scores["savings"], scores["savings_floor"]
     scores["savings_beyond_floor"] = None if savings is None else savings - floor
@@ -84,7 +90,7 @@ def _probe_scores(record: Record) -> dict[str, Any]:
 
 
 def matrix_validation(record: Record) -> dict[str, float | None]:
-    """From the last check of each completed stage."""
+    """Return the average and the learning accuracy, from each completed stage's last validation."""
     stages = record.observations.stages[: len(record.tests)]
     rows = [stage.checks[-1].validation.accuracy for stage in stages]
     return {
@@ -94,6 +100,7 @@ def matrix_validation(record: Record) -> dict[str, float | None]:
 
 
 def simultaneous_scores(record: Record) -> dict[str, Any]:
+    """Return the trials to criterion, and the test metrics averaged over the tasks."""
     stage = record.observations.stages[0]
     assert stage.test
     trials = {"trials_per_task": stage.checks[-1].trials[0]}
@@ -101,6 +108,7 @@ def simultaneous_scores(record: Record) -> dict[str, Any]:
 
 
 def simultaneous_validation(record: Record) -> dict[str, float | None]:
+    """Return the metrics of the last validation, under the keys of the test metrics."""
     return _means_over_tasks(record.observations.stages[0].checks[-1].validation)
 
 
@@ -114,11 +122,12 @@ def _means_over_tasks(tally: Tally) -> dict[str, float | None]:
 
 
 def n_stages(record: Record) -> int:
-    """Of a mastery run, had it been completed."""
+    """Return the number of stages that a mastery run has if it is completed."""
     return int(min(record.number("stages"), len(record.observations.order)))
 
 
 def require_mastery(record: Record) -> None:
+    """Raise `ValueError` unless the record is consistent with the mastery protocol."""
     _require_tasks(record, one_at_a_time=True)
     _require_ending_by_criterion(record)
     record.number("fixed_budget")
@@ -127,11 +136,13 @@ def require_mastery(record: Record) -> None:
 
 
 def require_simultaneous(record: Record) -> None:
+    """Raise `ValueError` unless the record is consistent with simultaneous training."""
     _require_tasks(record, one_at_a_time=False)
     _require_ending_by_criterion(record)
 
 
 def require_retention(record: Record) -> None:
+    """Raise `ValueError` unless the record is consistent with the retention protocol."""
     _require_tasks(record, one_at_a_time=True)
     if record.is_censored:
         raise ValueError("a run of fixed length cannot be censored")

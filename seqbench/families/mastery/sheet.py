@@ -16,7 +16,7 @@ from seqbench.records.record import Record
 
 
 def scenes(rules: SceneOptions) -> Figure:
-    """The first training scenes. They are drawn here, so as not to wait for the whole set."""
+    """Draw the first training scenes, without waiting for the whole set to be rendered."""
     described = first_scenes(rules, "train", 12)
     pictures = drawer(described, rules.width, rules.height)(described)
     scenes = described.layout if isinstance(described, VariedScenes) else described
@@ -35,6 +35,7 @@ def scenes(rules: SceneOptions) -> Figure:
 
 
 def trials_to_criterion(axes: Axes, record: Record, colors: list[Any]) -> None:
+    """Draw a line for each task, with the trials that it needed in each stage."""
     scores = score(record)
     n = len(scores["trials_to_criterion"])
     axes.set(xlabel="stage", ylabel="trials to criterion (open: at the first check)")

@@ -1,4 +1,4 @@
-"""What `seqbench run` prints of each family's runs."""
+"""The tables that `seqbench run` prints for mastery, retention and simultaneous runs."""
 
 from seqbench.family import Scores, Summary
 from seqbench.records.record import Record
@@ -22,6 +22,7 @@ def _floor_note(rows: list[list[str]]) -> list[str]:
 
 
 def mastery(record: Record, scores: Scores) -> Summary:
+    """Return a row for each stage, and notes with the fitted slopes."""
     rows = [["stage", "new task", "epochs", "to criterion", "stage trials", "final test"]]
     for k, stage in enumerate(record.observations.stages):
         work = [str(len(stage.checks)), _needed(scores, k, k), f"{stage.trials:,}"]
@@ -43,13 +44,14 @@ def mastery(record: Record, scores: Scores) -> Summary:
             notes.append(f"{name.replace('_', ' ')} {scores[name]:+.2f} ({floor})")
     if scores["last_over_first"] is not None:
         notes.append(f"the last task took {scores['last_over_first']:.2f} times the first's trials")
-    if scores["half_life"] and scores["half_life"][1:]:
+    if len(scores["half_life"] or ()) > 1:
         lives = ", ".join(cell(row[0] if row else None, ",.0f") for row in scores["half_life"][1:])
         notes.append(f"half-life of the first task in trials, from stage 2 on: {lives}")
     return rows, notes + _floor_note(rows)
 
 
 def retention(record: Record, scores: Scores) -> Summary:
+    """Return a row for each task, and a note with the metrics of the accuracy matrix."""
     R = scores["accuracy_matrix"]
     rows = [["stage", "task", "test when learned", "final test"]] + [
         [str(k + 1), record.data.tasks[scores["order"][k]], f"{R[k][k]:.1%}", f"{R[-1][k]:.1%}"]
@@ -60,6 +62,7 @@ def retention(record: Record, scores: Scores) -> Summary:
 
 
 def simultaneous(record: Record, scores: Scores) -> Summary:
+    """Return a row for each task, and a note with the means over the tasks."""
     rows = [["task", "feature", "to criterion", "final test"]] + [
         [
             str(task),

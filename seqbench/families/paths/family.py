@@ -1,4 +1,4 @@
-"""The family as one object. What draws is imported only when it is asked for."""
+"""The family of graded paths. It imports plotting code only to draw."""
 
 from __future__ import annotations
 
@@ -39,8 +39,11 @@ def _options(transformation: str) -> type[PathOptions]:
 
 @dataclass(frozen=True)
 class Paths(Family):
+    """One task is trained on degraded images, and then on ever cleaner ones."""
+
     transformation: str  # blur, contrast or shift
-    with_temperatures: bool = True  # whether the clean stage also records losses at other scales
+    # whether the clean stage also records losses with rescaled logits
+    with_temperatures: bool = True
 
     name = "path"
     same_labels = True
@@ -59,45 +62,54 @@ class Paths(Family):
 
     @property
     def options(self) -> type[PathOptions]:  # type: ignore[override]
+        """The options' class, which refuses a second transformation that equals the first."""
         return _options(self.transformation)
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
+        """Return the plan of the path, or of its control."""
         plan = GradedPath(self.transformation, scenario.rules, seed, scenario.facts)
         plan.with_temperatures = self.with_temperatures
         return plan
 
     def score(self, record: Record) -> Scores:
+        """Return the test metrics at the best and at the last epoch of the clean stage."""
         return scoring.path_scores(record)
 
     def validation(self, record: Record) -> dict[str, float | None]:
+        """Return the same metrics on the validation split."""
         return scoring.path_validation(record)
 
     def validate(self, record: Record) -> None:
+        """Check that the record has the stages and the tests of a path."""
         scoring.require_path(record)
 
     def control_key(self, record: Record) -> object:
-        """The clean stage alone is the same run whatever the path, so any path's control serves."""
+        """Let all paths share their controls, since the clean stage alone is the same for all."""
         known = registrations().get(record.scenario)
         rules = (record.settings.get(name) for name in ("epochs", "batch_size"))
         return known.reference if known else record.scenario, *rules
 
     def accuracy_before(self, scores: Scores) -> float:
-        """On clean images."""
+        """Return the accuracy on clean images before any training."""
         return scores["accuracy_before"][-1]
 
     def summary(self, record: Record, scores: Scores) -> Summary:
+        """Return a table with the loss and the accuracy after each stage."""
         return scoring.summary(record, scores)
 
     def figures(self, groups: list[Group]) -> Iterable[Plot]:
+        """Return the figures of the path runs."""
         from seqbench.families.paths.figures import plots
 
         return plots(groups)
 
     def curve(self, record: Record) -> Curve:
+        """Return the validation loss after each epoch of the clean stage."""
         losses = [each.validation.mean_loss[0] for each in record.observations.stages[-1].checks]
         return Curve("epoch on clean images", "validation loss", losses)
 
     def sheet(self, scenario: Scenario) -> Figure:
+        """Draw sample images under each transformation, and along this path."""
         from seqbench.families.paths.sheet import sheet
 
         return sheet(scenario, self.transformation)

@@ -1,4 +1,4 @@
-"""The ids with their frozen defaults. Changing what one produces needs a new version."""
+"""The ids of the graded paths. Changing what one produces needs a new version."""
 
 from dataclasses import replace
 from itertools import product
@@ -22,7 +22,7 @@ _PAPER = {
     "test_size": 10_000,
 }
 _RENDERED_V0 = {"small": _SMALL, "paper": _PAPER}
-_OTHER_V0 = {  # of data not rendered, sizes are caps
+_OTHER_V0 = {  # for data that is not rendered, the sizes are upper limits
     "small": _SMALL | {"train_size": 3_000, "epochs": 15},
     "paper": _PAPER | {"train_size": 10**8, "test_size": 10**8},
 }
@@ -41,6 +41,7 @@ _SUPERSEDED = "Its reference learner is so poorly tuned that a higher rate alone
 
 
 def register_ids() -> None:
+    """Register an id for each transformation, data set and size."""
     first: dict[str, Source] = {name: SOURCES[name] for name in RENDERED_SETS}
     first |= {name: public(name, by_content=False) for name in PUBLIC_SETS if name != "CIFAR100"}
     first["Custom"] = own(by_content=False)
@@ -51,9 +52,11 @@ def register_ids() -> None:
             reference = replace(reference, state_bytes=_GREY_STATE[size])
         defaults = (_RENDERED_V0 if data in RENDERED_SETS else _OTHER_V0)[size]
         name = f"Path-{kind.title()}-{data}-{size.title()}-v0"
-        said: Any = {"about": _ABOUT, "superseded": _SUPERSEDED if size == "small" else ""}
+        descriptions: Any = {"about": _ABOUT, "superseded": _SUPERSEDED if size == "small" else ""}
         family = Paths(kind, with_temperatures=False)
-        register(name, family, source, defaults=defaults, reference=reference, size=size, **said)
+        register(
+            name, family, source, defaults=defaults, reference=reference, size=size, **descriptions
+        )
 
     paper = replace(_V0["paper"], state_bytes=None)
     for kind in TRANSFORMATIONS:

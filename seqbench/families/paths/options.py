@@ -20,22 +20,24 @@ Own = Annotated[
 
 
 class PathOptions(Options):
+    """The options of the path scenarios."""
+
     steps: Annotated[int, Field(ge=2, le=100)] = 2
-    """Severities on each leg of the path, the first and the clean one included."""
+    """The number of severities through which a transformation fades, counting both ends."""
     epochs: Amount = 20
-    """Epochs of the clean stage."""
+    """The number of epochs in the clean stage."""
     degraded_epochs: Annotated[Amount | None, BeforeValidator(word)] = None
-    """Epochs that the stages before the clean one share. By default `epochs`."""
+    """The number of epochs that the degraded stages share. By default the same as `epochs`."""
     full_budget: bool = False
-    """Give each earlier stage all those epochs, and not a share."""
+    """Whether each degraded stage gets all of those epochs, instead of a share."""
     control: Annotated[Literal["scratch", "equal"] | None, BeforeValidator(word)] = None
-    """scratch: the clean stage alone. equal: every stage, but on clean images."""
+    """A control run: scratch has only the clean stage; equal has clean images in every stage."""
     second: Annotated[Literal["blur", "contrast", "shift"] | None, BeforeValidator(word)] = None
-    """A second transformation, which fades after the id's own."""
+    """A second transformation, which fades after the first."""
     diagonal: bool = False
-    """Fade both transformations together."""
+    """Whether both transformations fade together."""
     transform: Own = None
-    """Your own, in place of the id's: a function of (images, severity), or file.py:function."""
+    """Your own transformation instead: a function of (images, severity), or file.py:function."""
 
     @model_validator(mode="after")
     def _diagonal_needs_two(self) -> Self:

@@ -1,4 +1,4 @@
-"""A transformation that the user brings."""
+"""A path's transformation that the user supplies."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class OwnTransform:
-    label: str  # its name and the digest of its code, which is what a record has of it
+    """A user's function of (images, severity), with a label that identifies its code."""
+
+    label: str  # its name and the digest of its code, as records store it
     function: Callable[[Tensor, float], Any] = field(compare=False)
 
     @staticmethod
     def of(given: Any) -> OwnTransform:
+        """Return the transformation for a function, or for a "file.py:function" reference."""
         from seqbench.usercode.loading import file_of, load_object, short_name
         from seqbench.usercode.versions import Version, files_digest
 
@@ -33,7 +36,7 @@ class OwnTransform:
         return OwnTransform(f"{name}@{Version(function).identifier}", function)
 
     def __call__(self, images: Tensor, severity: float, key: int) -> Tensor:
-        """What it draws at random depends on the key alone. Its result is clipped to 0..1."""
+        """Apply the function with random generators seeded by `key`, and clip to 0..1."""
         import torch
 
         from seqbench.data.generators import Generators

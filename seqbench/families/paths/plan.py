@@ -1,5 +1,7 @@
 """The plan of a graded path."""
 
+import math
+
 from seqbench.agent import Stage
 from seqbench.data.keyed import KeyedRandom
 from seqbench.data.splits import DataFacts
@@ -10,7 +12,7 @@ from seqbench.families.paths.severity import CLEAN, Severity
 
 
 def severities(transformation: str, options: PathOptions) -> list[Severity]:
-    """Of each stage."""
+    """Return the severity of each stage."""
     first, second = "own" if options.transform else transformation, options.second
     fade = [1 - k / (options.steps - 1) for k in range(options.steps)]
     if not second:
@@ -25,7 +27,7 @@ def severities(transformation: str, options: PathOptions) -> list[Severity]:
 
 
 class GradedPath(Plan):
-    """An epoch is one pass over the training split; a stage's last one may be cut short."""
+    """The plan of a path. An epoch is one pass over the data; a stage's last may be shorter."""
 
     def __init__(
         self, transformation: str, options: PathOptions, seed: int, data: DataFacts
@@ -47,7 +49,9 @@ class GradedPath(Plan):
         self._budgets = budgets
 
     def epoch(self, stage: int, epoch: int) -> Trials:
-        # Keyed from the end, so that a path and its controls show the clean stage alike.
+        """Return a shuffle of the training split, cut where the stage's budget ends."""
+        # Stages are counted from the end, so that a path and its controls have the same clean
+        # stage.
         key = (len(self.stages) - stage, epoch)
         left = self._budgets[stage - 1] - (epoch - 1) * self._train_size
         ids = KeyedRandom(self.seed, "deal", *key).permutations(self._train_size)[:left]
@@ -57,13 +61,15 @@ class GradedPath(Plan):
         )
 
     def most_epochs(self, stage: int) -> int:
-        return -(-self._budgets[stage - 1] // self._train_size)
+        """Return the number of epochs that the stage's budget of trials fills."""
+        return math.ceil(self._budgets[stage - 1] / self._train_size)
 
     def transform(self, stage: int) -> Severity:
+        """Return the stage's severity, which degrades images when it is called."""
         return self._severities[stage - 1]
 
     def column(self, split: str, stage: int, task: int) -> Column:
-        """The shifts of a held-out split are the same in every run."""
+        """Score all of a split's images at the stage's severity, shifted alike in every run."""
         severity, random = (
             self.transform(stage),
             KeyedRandom("frozen shift", self._data_seed, split),
@@ -72,4 +78,5 @@ class GradedPath(Plan):
         return Column(task, transform=severity, draws=draws)
 
     def tests_at_checks(self, stage: int) -> bool:
+        """Test after every epoch of the clean stage, and not within the other stages."""
         return stage == len(self.stages)

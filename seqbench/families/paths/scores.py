@@ -1,4 +1,4 @@
-"""The scores of a graded path, and what `seqbench run` prints of them."""
+"""The scores of a graded path, and the table that `seqbench run` prints."""
 
 from operator import itemgetter
 
@@ -9,13 +9,13 @@ from seqbench.records.record import Record
 
 
 def _best_check(record: Record) -> int:
-    """Of the clean stage, from 0."""
+    """Return the index of the clean stage's epoch with the lowest validation loss."""
     checks = record.observations.stages[-1].checks
     return min(range(len(checks)), key=lambda epoch: checks[epoch].validation.loss[0])
 
 
 def _scaled_loss(validation: Tally, test: Tally) -> float | None:
-    """The test loss at the temperature that is best on the validation images."""
+    """Return the test loss at the temperature that is best on the validation images."""
     if not (validation.scaled and test.scaled):
         return None
     return (
@@ -24,6 +24,7 @@ def _scaled_loss(validation: Tally, test: Tally) -> float | None:
 
 
 def path_scores(record: Record) -> Scores:
+    """Return a path's metrics. The main ones come from the epoch that validation selects."""
     checks, tests = record.observations.stages[-1].checks, record.tests
     best = _best_check(record)
     chosen, last = checks[best].test, checks[-1].test
@@ -43,6 +44,7 @@ def path_scores(record: Record) -> Scores:
 
 
 def path_validation(record: Record) -> dict[str, float | None]:
+    """Return the validation loss and accuracy, under the keys of the test metrics."""
     checks = record.observations.stages[-1].checks
     chosen, last = checks[_best_check(record)].validation, checks[-1].validation
     return {
@@ -54,6 +56,7 @@ def path_validation(record: Record) -> dict[str, float | None]:
 
 
 def require_path(record: Record) -> None:
+    """Raise `ValueError` unless the record is consistent with a path."""
     seen = record.observations
     if [(each.task, each.stage) for each in seen.columns] != [
         (0, k + 1) for k in range(len(seen.stages))
@@ -68,6 +71,7 @@ def require_path(record: Record) -> None:
 
 
 def summary(record: Record, scores: Scores) -> Summary:
+    """Return a row for each stage, with its results on its own images and on clean ones."""
     rows = [["stage", "trials", "own loss", "own accuracy", "clean loss", "clean accuracy"]]
     for k, stage in enumerate(record.observations.stages):
         loss, accuracy = scores["loss_matrix"][k], scores["accuracy_matrix"][k]

@@ -19,7 +19,7 @@ TRANSFORMATIONS = ("blur", "contrast", "shift")
 
 @dataclass(frozen=True)
 class Severity:
-    """Of each transformation, from 1 (the start of a path) to 0 (clean). It applies them."""
+    """The strength of each transformation, from 1 (the start of a path) to 0 (clean)."""
 
     blur: float = 0.0
     contrast: float = 0.0
@@ -28,8 +28,11 @@ class Severity:
     transform: OwnTransform | None = None
 
     def draws(self, random: KeyedRandom, n: int, height: int, width: int) -> Ints | None:
-        """[n, 3]: whole pixels down and to the right, uniform within ±shift times the side, and a
-        key for what the user's transformation draws."""
+        """Return the random numbers [n, 3] for n images, or None if no transformation needs any.
+
+        The first two are offsets down and to the right in whole pixels, uniform within ±shift times
+        the image's side. The third seeds the user's transformation.
+        """
         if not (self.shift or self.own):
             return None
         reaches = (round(self.shift * height), round(self.shift * width))
@@ -37,6 +40,7 @@ class Severity:
         return np.stack([*offsets, random.integers(0, 2**31, n)], 1)
 
     def __call__(self, images: Tensor, draws: Tensor | None = None) -> Tensor:
+        """Return the images degraded by each transformation."""
         from seqbench.data import transforms  # it needs torch, and plans do not
 
         if self.own and self.transform and draws is not None:

@@ -1,4 +1,4 @@
-"""What `seqbench show` draws of a path."""
+"""The sample images that `seqbench show` draws for a path."""
 
 import numpy as np
 import torch
@@ -9,11 +9,11 @@ from seqbench.engine.scenario import Scenario
 from seqbench.families.paths.plan import severities
 from seqbench.families.paths.severity import TRANSFORMATIONS, Severity
 
-_MOST_SEVERITIES = 17
+_MAX_SEVERITIES = 17
 
 
 def sheet(scenario: Scenario, transformation: str) -> Figure:
-    """One image of each class, then one image under each transformation, then along the path."""
+    """Draw an image of each class, then one image under each transformation and along the path."""
     rules, data = scenario.rules, scenario.data
     train = data.splits["train"]
     classes, firsts = (each[:10] for each in np.unique(train.labels[:, 0], return_index=True))
@@ -26,10 +26,10 @@ def sheet(scenario: Scenario, transformation: str) -> Figure:
         return severity(example[None].clone(), typical)[0]
 
     def thinned(n: int) -> list[int]:
-        return np.linspace(0, n - 1, min(n, _MOST_SEVERITIES)).round().astype(int).tolist()
+        return np.linspace(0, n - 1, min(n, _MAX_SEVERITIES)).round().astype(int).tolist()
 
     named = [(image, data.classes[c][:16]) for image, c in zip(images, classes, strict=True)]
-    rows = {"classes": named[:5]} | ({"more classes": named[5:]} if named[5:] else {})
+    rows = {"classes": named[:5]} | ({"more classes": named[5:]} if len(named) > 5 else {})
     steps = max(rules.steps, 5)
     for name in ("own", *TRANSFORMATIONS) if rules.transform else TRANSFORMATIONS:
         fade = [1 - k / (steps - 1) for k in thinned(steps)]
