@@ -1,4 +1,4 @@
-"""Ranking valid entries: one board for each scenario and track, as plain JSON values."""
+"""Ranking the valid entries on a board for each scenario and track, as plain JSON values."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -20,7 +20,7 @@ from seqbench.records.groups import Group
 Board = dict[str, Any]
 Runs = tuple[Opened, Group]
 
-_MOST_POINTS = 25
+_MAX_POINTS = 25
 NOT_ENTRIES = ("schema.json", "boards.json", reruns.FILE_NAME, "record.json")
 
 
@@ -32,9 +32,10 @@ def _entries(folder: Path, data_dir: Path | None) -> list[Opened]:
 
 
 def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
+    """Validate every entry in the folder, and return the boards in the order of the page."""
     entries, rerun = _entries(folder, data_dir), reruns.read_reruns(folder / reruns.FILE_NAME)
     fields: dict[tuple[str, bool], list[Runs]] = defaultdict(list)
-    lines: dict[str, list[Runs]] = defaultdict(list)
+    references: dict[str, list[Runs]] = defaultdict(list)
     plain: dict[str, Group] = {}
     names: dict[tuple[str, str], Opened] = {}
     for opened in entries:
@@ -43,7 +44,7 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
             field = (
                 fields[scenario, not isinstance(entry.track, Standard)]
                 if not entry.reference
-                else lines[scenario]
+                else references[scenario]
             )
             field.append((opened, group))
             for name in {entry.name.casefold(), (entry.reference or entry.name).casefold()}:
@@ -57,17 +58,19 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
                 plain[scenario] = group
 
     made = []
-    for (scenario, is_open), field in sorted(fields.items(), key=lambda each: _place(*each[0])):
+    for (scenario, is_open), field in sorted(
+        fields.items(), key=lambda each: _board_order(*each[0])
+    ):
         field.sort(key=lambda each: (aggregate.rank_key(each[1]), each[0].entry.name))
         keys, leader = [aggregate.rank_key(group) for _, group in field], field[0][1]
-        lines[scenario].sort(key=lambda each: each[0].entry.reference or "")
-        named = {o.entry.reference: g for o, g in lines[scenario] if o.entry.reference}
+        references[scenario].sort(key=lambda each: each[0].entry.reference or "")
+        named = {o.entry.reference: g for o, g in references[scenario] if o.entry.reference}
         rows = [
             {"rank": None if opened.entry.reference else keys.index(aggregate.rank_key(group)) + 1}
-            | _about(opened, group, rerun)
+            | _description(opened, group, rerun)
             | _results(opened, group, leader, plain.get(scenario))
-            | _gained(gains.gain(group, gains.passes_of(opened.entry), named))
-            for opened, group in field + lines[scenario]
+            | _gain_columns(gains.gain(group, gains.passes_of(opened.entry), named))
+            for opened, group in field + references[scenario]
         ]
         known, curve = registrations()[scenario], aggregate.family(leader).curve(leader.first)
         made.append(
@@ -86,31 +89,35 @@ def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
     return made
 
 
-def _place(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
+def _board_order(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
     return bool(registrations()[scenario].superseded), scenario, is_open
 
 
-def _gained(found: gains.Gain | None) -> dict[str, Any]:
+def _gain_columns(found: gains.Gain | None) -> dict[str, Any]:
     if found is None:
         return dict.fromkeys(("gain", "no_gain", "gain_over"))
-    return {"gain": _plain(found.change), "no_gain": not found.is_clear, "gain_over": found.line}
+    return {
+        "gain": _interval_json(found.change),
+        "no_gain": not found.is_clear,
+        "gain_over": found.line,
+    }
 
 
 def _curve(group: Group) -> list[list[float]] | None:
-    """Points of the mean over the runs, with neighbours averaged."""
+    """Return the runs' mean curve, shortened by averaging neighbouring points."""
     curves = [] if group.censored else map(aggregate.family(group).curve, group.runs.values())
     values = [each.values for each in curves if each]
     if len({*map(len, values)}) != 1:
         return None
     mean = geometric_mean if aggregate.headline(group).geometric else fmean
-    parts = np.array_split(np.arange(len(values[0])), min(len(values[0]), _MOST_POINTS))
+    parts = np.array_split(np.arange(len(values[0])), min(len(values[0]), _MAX_POINTS))
     return [
         [_rounded(part.mean() + 1), _rounded(mean(run[x] for run in values for x in part))]
         for part in parts
     ]
 
 
-def _about(opened: Opened, group: Group, rerun: list[reruns.Rerun]) -> dict[str, Any]:
+def _description(opened: Opened, group: Group, rerun: list[reruns.Rerun]) -> dict[str, Any]:
     this = (opened.digest, group.first.scenario)
     kinds = sorted(each.kind for each in rerun if (each.entry, each.scenario) == this)
     return opened.entry.model_dump(mode="json", exclude={"format", "records", "tuning"}) | {
@@ -135,9 +142,9 @@ def _results(
     before = [each for each in found if each is not None]
     states = [max(run.agent.state_bytes or [-1]) for run in runs]
     return {
-        "score": _plain(aggregate.estimate(group, measure)),
+        "score": _interval_json(aggregate.estimate(group, measure)),
         "beside": {
-            key: _plain(aggregate.estimate(group, aggregate.find_measure(group, key)))
+            key: _interval_json(aggregate.estimate(group, aggregate.find_measure(group, key)))
             for key in aggregate.family(group).beside
         },
         "curve": _curve(group),
@@ -146,8 +153,8 @@ def _results(
         "tied_with_leader": group is not leader
         and not opened.entry.reference
         and _includes(behind, measure.geometric),
-        "speed_up": _plain(faster),
-        "gap": _plain(aggregate.gap(group, opened.groups)),
+        "speed_up": _interval_json(faster),
+        "gap": _interval_json(aggregate.gap(group, opened.groups)),
         "accuracy_before": _rounded(fmean(before)) if before else None,
         "state_bytes": max(states) if min(states) >= 0 else None,
         "seconds": _rounded(fmean(run.seconds.agent for run in runs)),
@@ -167,14 +174,14 @@ def _includes(interval: Interval | None, value: float) -> bool:
 
 
 def _rounded(value: float) -> float:
-    """So that the files are the same on every machine.
+    """Round a value, so that the files are the same on every machine.
 
-    The tables round this again, so even a large value keeps digits well past those shown.
+    The tables round it again, so even a large value keeps many more digits than they show.
     """
     return float(f"{value:.7g}" if abs(value) < 100 else f"{value:.4f}")
 
 
-def _plain(interval: Interval | None) -> dict[str, float] | None:
+def _interval_json(interval: Interval | None) -> dict[str, float] | None:
     if interval is None:
         return None
     return {end: _rounded(getattr(interval, end)) for end in ("mean", "low", "high")}

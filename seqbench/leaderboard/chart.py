@@ -9,12 +9,12 @@ from typing import Any
 from seqbench.leaderboard.boards import Board
 
 WIDTH, HEIGHT, _LEFT, _BOTTOM, _MARGIN = 480, 240, 62, 38, 10
-_MOST_RANKED = 6
+_MAX_RANKED = 6
 _DASHES = ("none", "7 3", "2 2", "9 3 2 3", "4 4", "12 3")
 
 
 def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
-    """Round numbers that enclose the values."""
+    """Return evenly spaced round numbers that enclose the range."""
     rough = max((high - low) / 5, least_step) or abs(high) / 5 or 1
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * n for n in (1, 2, 5, 10) if power * n >= rough)
@@ -23,8 +23,8 @@ def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
 
 
 def chart(board: Board) -> dict[str, Any] | None:
-    """Of the best entries and the reference lines."""
-    rows = [row for row in (*board["rows"][:_MOST_RANKED], *board["references"]) if row["curve"]]
+    """Return the chart of the best entries and the reference baselines, if any has a curve."""
+    rows = [row for row in (*board["rows"][:_MAX_RANKED], *board["references"]) if row["curve"]]
     if not rows:
         return None
     xs, ys = zip(*(point for row in rows for point in row["curve"]), strict=True)
@@ -40,7 +40,7 @@ def chart(board: Board) -> dict[str, Any] | None:
 
     ranked = len(board["rows"])
     return {
-        "note": f"The best {_MOST_RANKED} of {ranked} entries." if ranked > _MOST_RANKED else "",
+        "note": f"The best {_MAX_RANKED} of {ranked} entries." if ranked > _MAX_RANKED else "",
         "size": (WIDTH, HEIGHT),
         "axes": board["axes"],
         "across": [(x(each), f"{each:,g}") for each in across],

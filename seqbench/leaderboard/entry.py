@@ -1,4 +1,4 @@
-"""The file that a method enters the leaderboard with."""
+"""The format of a leaderboard entry, and reading one with its linked records."""
 
 import hashlib
 import json
@@ -13,8 +13,7 @@ from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, Valid
 from seqbench.errors import InputError, first_fault
 from seqbench.metrics.aggregate import is_control
 from seqbench.migrations.records import as_format_1
-from seqbench.records.groups import Group, grouped
-from seqbench.records.groups import Stored as StoredRun
+from seqbench.records.groups import Group, Stored, grouped
 from seqbench.records.observations import Model
 from seqbench.records.packs import packed_at
 from seqbench.records.reading import read_json
@@ -43,12 +42,14 @@ Sentence = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_
 
 
 class Agent(Model):
+    """The name and the options of the entry's agent."""
+
     name: Annotated[str, Field(max_length=300)]
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class Standard(Model):
-    """The reference network, within caps on state and passes."""
+    """The standard track: the reference network, with limits on its state and its passes."""
 
     name: Literal["standard"]
     keeps_rules: Literal[True] = Field(
@@ -61,17 +62,17 @@ class Standard(Model):
 
 
 class Open(Model):
-    """Anything else."""
+    """The open track, for any method that does not follow the standard track's rules."""
 
     name: Literal["open"]
     uses: Sentence = Field(description="What it uses that the standard track does not permit.")
 
 
 class Link(Model):
-    """A record that is stored beside the entry, and not in it."""
+    """A link to a record that is stored outside the entry's file."""
 
-    folder: str = Field(max_length=1000, description="Relative to the entry's own folder.")
-    sha256: str = Field(pattern="^[0-9a-f]{64}$", description="Of the record's content.")
+    folder: str = Field(max_length=1000, description="The path relative to the entry's folder.")
+    sha256: str = Field(pattern="^[0-9a-f]{64}$", description="The digest of the record's content.")
 
 
 def _kind(value: Any) -> str:
@@ -79,21 +80,21 @@ def _kind(value: Any) -> str:
     return "link" if linked else "record"
 
 
-Stored = Annotated[
+RecordOrLink = Annotated[
     Annotated[Record, Tag("record")] | Annotated[Link, Tag("link")], Discriminator(_kind)
 ]
 
 
 class Entry(Model):
-    """One method's runs, on seeds 0 to 9 of one or more frozen scenarios. It holds no score."""
+    """One method's runs on seeds 0 to 9 of one or more scenarios. Scores are computed from them."""
 
     format: Literal[1, 2, 3]
     name: Name
     authors: list[Name] = Field(max_length=100)
     code: Annotated[str, Field(max_length=500), AfterValidator(_one_line)] | None = Field(
-        None, description="Where the code is."
+        None, description="The URL of the method's code."
     )
-    code_version: Name | None = Field(None, description="Its commit or release.")
+    code_version: Name | None = Field(None, description="The code's commit or release.")
     agent: Agent
     track: Standard | Open = Field(discriminator="name")
     configurations_tried: Annotated[int, Field(ge=1, le=10**9)] | None = Field(
@@ -104,18 +105,19 @@ class Entry(Model):
     )
     reference: Name | None = Field(
         None,
-        description="Makes it a line to compare with, such as starting afresh, and not ranked.",
+        description="If set, the entry is an unranked reference baseline with this name.",
     )
-    records: list[Stored] = Field(min_length=1, max_length=2000)
+    records: list[RecordOrLink] = Field(min_length=1, max_length=2000)
 
 
 def schema() -> str:
+    """Return the JSON Schema of an entry, as the text of `schema.json`."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | Entry.model_json_schema(), indent=1) + "\n"
 
 
 def content_digest(model: Entry | Record) -> str:
-    """The same however the file is laid out, and after a later format adds a field."""
+    """Return a digest that does not depend on the file's layout, or on fields added later."""
     content = model.model_dump(mode="json", exclude_defaults=True)
     if isinstance(model, Record):
         content = as_format_1(content)
@@ -127,7 +129,7 @@ def content_digest(model: Entry | Record) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    """An entry with its linked records read."""
+    """An entry together with its records, including the linked ones."""
 
     path: Path
     entry: Entry
@@ -135,21 +137,24 @@ class Opened:
 
     @cached_property
     def digest(self) -> str:
+        """The digest of the entry's content."""
         return content_digest(self.entry)
 
     @cached_property
     def groups(self) -> list[Group]:
+        """The entry's runs, grouped by scenario and options."""
         return grouped(self.records)
 
     @property
     def ranked(self) -> list[Group]:
-        """One for each board: all but the controls, unless it is a reference line."""
+        """The groups that appear on boards. Controls do so only in a reference baseline's entry."""
         if self.entry.reference:
             return self.groups
         return [group for group in self.groups if not is_control(group.first)]
 
 
 def open_entry(path: Path) -> Opened:
+    """Read an entry and its linked records, without checking the leaderboard's rules."""
     content = read_json(path)
     if not isinstance(content, dict) or not {"format", "records"} <= content.keys():
         raise InputError(f"{path} is not a leaderboard entry. Make one with `seqbench submit`.")
@@ -184,7 +189,7 @@ def _follow(link: Link, path: Path) -> Record:
     raise Refused(f"The record in {link.folder!r} has changed. Submit the entry again.")
 
 
-def _stored_as(file: Path) -> list[StoredRun]:
-    """A run that was repeated after it was packed must not void the entry."""
-    loose = [StoredRun(file)] if file.is_file() else []
-    return loose + [StoredRun(file, packed) for inner, packed in packed_at(file) if not inner.parts]
+def _stored_as(file: Path) -> list[Stored]:
+    """Return the loose and the packed records at a path, since a packed run may be repeated."""
+    loose = [Stored(file)] if file.is_file() else []
+    return loose + [Stored(file, packed) for inner, packed in packed_at(file) if not inner.parts]

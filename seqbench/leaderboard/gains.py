@@ -1,4 +1,4 @@
-"""Whether an entry does clearly better than starting afresh, with as many passes allowed."""
+"""Whether an entry clearly beats training from scratch with as many passes through the network."""
 
 import math
 from dataclasses import dataclass
@@ -9,30 +9,33 @@ from seqbench.metrics import aggregate
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import Group
 
-AFRESH = "starting afresh"  # the reference line that gains are measured from
-AFRESH_THRICE = f"{AFRESH}, three passes"  # which an entry with more than one must beat too
+AFRESH = "starting afresh"  # the name of the reference baseline that trains from scratch
+AFRESH_THRICE = f"{AFRESH}, three passes"  # entries with several passes must also beat this
 
 
 @dataclass(frozen=True)
 class Gain:
+    """How an entry compares with one reference baseline, whose name is `line`."""
+
     line: str
     change: Interval | None  # paired by seed
-    is_clear: bool  # all of that interval is for the better
+    is_clear: bool  # the whole confidence interval favours the entry
 
 
 def passes_of(entry: Entry) -> float:
-    """The open track declares none, and may make any number."""
+    """Return the entry's passes per trial. The open track has no limit on them."""
     if isinstance(entry.track, Standard):
         return entry.track.passes_per_trial
     return 1 if entry.reference else math.inf
 
 
 def gain_measure(group: Group) -> Measure:
+    """Return the metric by which the group is compared with training from scratch."""
     return aggregate.family(group).gain or aggregate.headline(group)
 
 
 def gain(group: Group, passes: float, lines: dict[str, Group]) -> Gain | None:
-    """Over the line that it does worst against, of those that it must beat."""
+    """Return the group's smallest gain over the reference baselines that it must beat."""
     measure = gain_measure(group)
 
     def over(line: str) -> Gain:

@@ -1,4 +1,4 @@
-"""The boards as JSON, CSV, Markdown and a static page."""
+"""Writing the boards as JSON, CSV, Markdown and a static page."""
 
 import csv
 import io
@@ -40,14 +40,16 @@ LEGEND = (
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a board's table."""
+
     text: str
     order: float | str | None  # what the page sorts by
     hint: str = ""
-    ends: str = ""  # of an interval, which the page sets under its mean
+    ends: str = ""  # the ends of a confidence interval, which the page shows below its mean
 
 
 def files(boards: list[Board]) -> dict[str, str]:
-    """The content of each file, by its name."""
+    """Return the content of each file of the leaderboard, by its name."""
     current, earlier = (
         [_shown(b) for b in boards if bool(b["superseded"]) == old] for old in (0, 1)
     )
@@ -81,7 +83,7 @@ def _section(shown: dict[str, Any]) -> str:
 
 
 def _overview(boards: list[Board]) -> Table | None:
-    """Methods by boards."""
+    """Return the table with a row for each method and a column for each board."""
     cells: dict[str, dict[int, str]] = defaultdict(dict)
     bold = set()
     for column, board in enumerate(boards, 1):
@@ -112,7 +114,7 @@ def _estimates(row: Row) -> dict[str, Any]:
 
 
 def _extras(board: Board) -> list[tuple[str, str, str]]:
-    """The key, heading and format of each column beside the headline that some row can fill."""
+    """Return the key, heading and format of each further column for which a row has a value."""
     family = registrations()[board["scenario"]].family
     gain, rows = family.gain or family.measures[0], [*board["rows"], *board["references"]]
     heading = f"{gain.name if family.gain else ''} against starting afresh".strip()
@@ -134,7 +136,7 @@ def _shown(board: Board) -> dict[str, Any]:
     ends = [scale(r["score"][e]) for r in every if r["score"] for e in ("low", "high")]
 
     def place(value: float) -> float:
-        """Across the plot, in percent."""
+        """Return a value's horizontal position in the plot, in percent."""
         return round(5 + 90 * (scale(value) - min(ends)) / ((max(ends) - min(ends)) or 1), 1)
 
     rows = [

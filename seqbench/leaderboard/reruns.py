@@ -1,4 +1,4 @@
-"""The maintainers' list of the entries that they have rerun. No entry can add itself to it."""
+"""The list of entries that the maintainers have rerun. An entry cannot add itself to it."""
 
 from pathlib import Path
 from typing import Literal
@@ -17,6 +17,8 @@ Kind = Literal["exact", "statistical", "fresh"]
 
 
 class Rerun(Model):
+    """A successful rerun of one entry on one scenario."""
+
     entry: str  # the digest of its content, so that any change to it voids the rerun
     name: str
     scenario: str
@@ -29,6 +31,7 @@ class _Reruns(Model):
 
 
 def read_reruns(path: Path) -> list[Rerun]:
+    """Return the reruns in the file, or an empty list if the file does not exist."""
     if not path.exists():
         return []
     content = read_json(path)
@@ -40,6 +43,7 @@ def read_reruns(path: Path) -> list[Rerun]:
 
 
 def add_reruns(path: Path, new: list[Rerun]) -> None:
+    """Add reruns to the file, except those that it already lists."""
     known = read_reruns(path)
     content = _Reruns(reruns=known + [rerun for rerun in new if rerun not in known])
     write_text(path, content.model_dump_json(indent=1) + "\n")

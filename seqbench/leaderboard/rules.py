@@ -1,4 +1,4 @@
-"""What makes an entry valid. Nothing here runs the entrant's code."""
+"""The rules that a valid entry follows. Checking them runs none of the entrant's code."""
 
 import json
 from collections import Counter, defaultdict
@@ -22,6 +22,7 @@ MOST_PASSES = 3
 
 
 def open_valid(path: Path, data_dir: Path | None = None) -> Opened:
+    """Read an entry and validate it. Raise `Refused` if it breaks a rule."""
     try:
         opened = open_entry(path)
         validate(opened, data_dir)
@@ -31,7 +32,7 @@ def open_valid(path: Path, data_dir: Path | None = None) -> Opened:
 
 
 def validate(opened: Opened, data_dir: Path | None = None) -> None:
-    """Raises `Refused` with the first rule that is broken."""
+    """Raise `Refused` for the first rule that the entry breaks."""
     entry, records = opened.entry, opened.records
     if isinstance(entry.track, Standard) and entry.track.passes_per_trial > MOST_PASSES:
         raise Refused(
@@ -78,7 +79,7 @@ def _scenario_fault(record: Record, entry: Entry) -> str | None:
     if known is None and record.package and (notice := absence(record)):
         return notice.removesuffix(".")
     if known is None or known.source.kind == "own":
-        return "this is no frozen scenario, so it has no board"
+        return "this is not a registered scenario with fixed data, so it has no board"
     if entry.reference:
         return _reference_fault(record, entry)
     is_open = record.options == known.family.open_track
@@ -91,11 +92,11 @@ def _scenario_fault(record: Record, entry: Entry) -> str | None:
 
 
 def _reference_fault(record: Record, entry: Entry) -> str | None:
-    """A reference line may change the protocol, as joint training does, but not the data."""
+    """A reference baseline may change the protocol, as joint training does, but not the data."""
     if isinstance(entry.track, Standard):
-        return "a reference line is not ranked, and belongs to the open track"
+        return "a reference baseline is not ranked, and belongs to the open track"
     if changed := record.options.keys() & Options.model_fields.keys():
-        return f"a reference line may not change {min(changed)}"
+        return f"a reference baseline may not change {min(changed)}"
     return None
 
 
@@ -103,7 +104,7 @@ def _require_seeds(records: list[Record], entry: Entry) -> None:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     for record in records:
         control = labelled(record.scenario, family_of(record).control or {})
-        counts[record.scenario].update(())  # a control alone is no entry
+        counts[record.scenario].update(())  # so that a control without its main runs is reported
         is_apart = is_control(record) and not entry.reference
         counts[control if is_apart else record.scenario][record.seed] += 1
     lines = []
@@ -146,5 +147,6 @@ def _require_one_method(entry: Entry, records: list[Record]) -> None:
     rules = {(r.scenario, json.dumps(r.options)) for r in ranked}
     if len(rules) > len({scenario for scenario, _ in rules}):
         raise Refused(
-            "Some of a scenario's runs have an open-track option and some not. Enter them apart."
+            "Only some of a scenario's runs have an open-track option. Submit the two kinds as "
+            "separate entries."
         )

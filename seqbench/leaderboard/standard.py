@@ -1,4 +1,4 @@
-"""What the standard track checks of a record."""
+"""The standard track's limits on an agent's network, state and passes."""
 
 import math
 from functools import lru_cache
@@ -10,23 +10,30 @@ from seqbench.leaderboard.entry import Entry, Standard
 from seqbench.migrations.rules import was_entered_without_network_checks
 from seqbench.records.record import Record
 
-REFERENCE = "sequential"  # the agent that is nothing but an id's reference learner
-_IMAGES = 500  # that fit beside the network
-_FEWEST, _MOST = 0.8, 1.25  # times the reference network's parameters
-_MOST_WITH_A_COPY = 2.5  # as where the network that it was teaches the network that it is
+REFERENCE = "sequential"  # the agent that is just the scenario's reference learner
+_STORED_IMAGES = 500  # the number of images that an agent may store besides its network
+_MIN_SIZE, _MAX_SIZE = 0.8, 1.25  # as multiples of the reference network's number of parameters
+_MAX_SIZE_WITH_COPY = 2.5  # allows a second copy of the network, as distillation needs
 
 
 @lru_cache(16)
 def state_cap(scenario: Scenario) -> int:
-    """Four times the reference learner's state, plus 500 images at a byte for each value."""
-    state = scenario.registration.reference.state_bytes or _measured(scenario)[0]
-    images = _IMAGES if scenario.family.permits_memory else 0
+    """Return the largest state that the standard track permits, in bytes.
+
+    It is four times the reference learner's state. If the family lets agents store examples, 500
+    images at one byte for each value are added.
+    """
+    state = scenario.registration.reference.state_bytes or _reference_size(scenario)[0]
+    images = _STORED_IMAGES if scenario.family.permits_memory else 0
     return 4 * state + images * math.prod(scenario.facts.image_shape)
 
 
 @lru_cache(16)
-def _measured(scenario: Scenario) -> tuple[int, int]:
-    """The reference learner's state after a step, which gives it moments, and its parameters."""
+def _reference_size(scenario: Scenario) -> tuple[int, int]:
+    """Return the reference learner's bytes of state and its number of parameters.
+
+    They are measured after one step, which creates the optimiser's state.
+    """
     import torch
 
     from seqbench.engine.batches import BatchMaker
@@ -40,6 +47,7 @@ def _measured(scenario: Scenario) -> tuple[int, int]:
 
 
 def standard_fault(record: Record, entry: Entry, data_dir: Path | None) -> str | None:
+    """Return the standard track's rule that the record breaks, or None."""
     if not isinstance(entry.track, Standard):
         return None
     if not record.agent.state_bytes:
@@ -55,18 +63,21 @@ def standard_fault(record: Record, entry: Entry, data_dir: Path | None) -> str |
         scenario.id, record.platform.versions.get("seqbench", "")
     ):
         return None
-    fault = _network(record, scenario) or _memory(record, scenario)
-    return f"{fault}. Enter the open track" if fault else _passes(record, entry.track)
+    fault = _network_fault(record, scenario) or _memory_fault(record, scenario)
+    return f"{fault}. Enter the open track" if fault else _passes_fault(record, entry.track)
 
 
-def _network(record: Record, scenario: Scenario) -> str | None:
+def _network_fault(record: Record, scenario: Scenario) -> str | None:
     agent, wanted = record.agent, scenario.registration.reference.network
     if agent.rule and agent.network != wanted:
         return f"its network is {agent.network}, and the standard track's is {wanted}"
-    most, own = _MOST_WITH_A_COPY if agent.network == wanted else _MOST, _measured(scenario)[1]
-    if agent.parameters and not _FEWEST * own <= agent.parameters <= most * own:
+    most, own = (
+        _MAX_SIZE_WITH_COPY if agent.network == wanted else _MAX_SIZE,
+        _reference_size(scenario)[1],
+    )
+    if agent.parameters and not _MIN_SIZE * own <= agent.parameters <= most * own:
         return f"it has {agent.parameters:,} parameters, and {wanted} has {own:,}"
-    if (size := max(agent.state_bytes or [0])) < _FEWEST * own:  # at one byte for a weight
+    if (size := max(agent.state_bytes or [0])) < _MIN_SIZE * own:  # at one byte for a weight
         return f"a state of {size:,} bytes cannot hold the {own:,} parameters of {wanted}"
     return None
 
@@ -79,14 +90,16 @@ def _revisits(record: Record) -> int:
     return sum(stage.revisits for stage in record.observations.stages)
 
 
-def _memory(record: Record, scenario: Scenario) -> str | None:
+def _memory_fault(record: Record, scenario: Scenario) -> str | None:
     from_memory = _counted(record, "trials replayed") + _revisits(record)
     if from_memory and not scenario.family.permits_memory:
-        return "it replays examples, and here the standard track permits none to be stored"
+        return (
+            "it replays examples, but on this scenario the standard track permits none to be stored"
+        )
     return None
 
 
-def _passes(record: Record, track: Standard) -> str | None:
+def _passes_fault(record: Record, track: Standard) -> str | None:
     trials = sum(stage.trials for stage in record.observations.stages)
     counted = _counted(record, "trials replayed") + _counted(record, "trials repeated")
     again = _revisits(record) + counted

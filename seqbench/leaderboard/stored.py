@@ -1,4 +1,4 @@
-"""The runs behind our own boards, which come with the package."""
+"""The runs of the built-in baselines on the leaderboard, which are installed with the package."""
 
 import lzma
 import os
@@ -28,13 +28,17 @@ _ENTRIES, _PACKS = "leaderboards", "benchmarks/records"
 
 
 def baseline_runs(scenario_id: str, *, controls: bool = False) -> list[Record]:
-    """The stored runs of every method on an id's leaderboard: seeds 0 to 9, on both tracks.
+    """Return the stored runs of every method on a scenario's leaderboard.
 
-    They come with the package, and need no download.
+    They cover seeds 0 to 9 on both tracks. They come with the package, and need no download.
 
     Args:
-        controls: add the reference lines and each method's control runs, such as training from
-            scratch. With these, tables show the gap and figures draw the control.
+        scenario_id: The id of a scenario that has a leaderboard.
+        controls: Whether to add the reference baselines and each method's control runs, such as
+            training from scratch. Tables then show the gap to the control, and figures draw it.
+
+    Raises:
+        InputError: If the id is unknown, or if no runs are stored for it.
     """
     if not isinstance(scenario_id, str) or scenario_id not in registrations():
         raise unknown("scenario", scenario_id, registrations(), "`seqbench list` has the ids.")
@@ -44,20 +48,33 @@ def baseline_runs(scenario_id: str, *, controls: bool = False) -> list[Record]:
 
 
 def tuned_options(scenario_id: str, agent: str) -> dict[str, JsonValue]:
-    """The options that tuning chose for one of the baselines on an id's leaderboard."""
+    """Return the options that tuning chose for a baseline on a scenario's leaderboard.
+
+    Args:
+        scenario_id: The id of a scenario that has a leaderboard.
+        agent: The baseline's name.
+
+    Returns:
+        A dict to pass to `seqbench.run` as `agent_options`.
+
+    Raises:
+        InputError: If that leaderboard has no tuned entry of this baseline.
+    """
     known = {
         entry.agent.name: entry.agent.options
         for entry in _entries(ROOT)
         if entry.tuning and not entry.reference and scenario_id in map(_id_of, entry.records)
     }
     if agent not in known:
-        others = f"These are: {', '.join(sorted(known))}." if known else "It has none."
-        raise InputError(f"{agent} is no tuned baseline of {scenario_id}. {others}")
+        others = (
+            f"Its tuned baselines are: {', '.join(sorted(known))}." if known else "It has none."
+        )
+        raise InputError(f"{agent} is not a tuned baseline of {scenario_id}. {others}")
     return dict(known[agent])
 
 
 def baselines_for(records: Iterable[Record], controls: bool = False) -> list[Record]:
-    """The stored runs of those of the records' ids that have a board."""
+    """Return the stored runs for each of the records' scenarios that has a leaderboard."""
     boards = {each: _board(each, controls) for each in sorted({r.scenario for r in records})}
     lacking = [each for each, runs in boards.items() if not runs]
     if len(lacking) == len(boards):
@@ -68,7 +85,7 @@ def baselines_for(records: Iterable[Record], controls: bool = False) -> list[Rec
 
 
 def with_baselines(records: list[Record]) -> list[Record]:
-    """Where the records have a method of the board, they replace its stored runs."""
+    """Return the records plus the stored baselines, except for methods that the records have."""
 
     def method(record: Record) -> str:
         return repr((record.scenario, record.options, record.agent.name, record.agent.options))
@@ -92,7 +109,7 @@ def _entries(root: Path) -> list[Entry]:
 
 
 def _id_of(stored: Record | Link) -> str | None:
-    """As far as it can be told without reading a linked run."""
+    """Return the run's scenario id, or None if that would require reading a linked record."""
     if isinstance(stored, Record):
         return stored.scenario
     folders = (part.partition(",")[0] for part in PurePosixPath(stored.folder).parts)
@@ -103,7 +120,7 @@ def _board(scenario_id: str, with_controls: bool) -> list[Record]:
     def likeness(pack: Path) -> list[bool]:
         return [a == b for a, b in zip(_first_name(pack), scenario_id, strict=False)]
 
-    # Only the packs that are needed get unpacked, if the likely ones are tried first.
+    # Try the likeliest packs first, so that only those that are needed get decompressed.
     packs = sorted(sorted((ROOT / _PACKS).glob(f"*{SUFFIX}")), key=likeness, reverse=True)
     found = []
     for entry in (each for each in _entries(ROOT) if with_controls or not each.reference):

@@ -20,7 +20,7 @@ from seqbench.text import labelled
 def submit(
     folders: list[Path], about: dict[str, Any], out: Path, link: bool, data_dir: Path | None
 ) -> Opened:
-    """Write the entry, if it is valid. `about` has the fields that the runs do not give."""
+    """Validate an entry and write it. `about` has the fields that the runs do not supply."""
     runs = [(path.resolve(), record) for path, record in find_runs(folders) if path]
     records, here = [record for _, record in runs], out.resolve().parent
     agents = sorted({labelled(r.agent.name, r.agent.options) for r in records})
@@ -42,7 +42,7 @@ def submit(
         own = [each for each in about["tuning"] if each.agent == agent["name"]]
         if not own:
             raise InputError(f"The tuning has no setting of {agent['name']}. Give its own tuning.")
-        # On its own boards if it was tuned there, else wherever it was.
+        # Keep the settings tried on the entry's own scenarios if there are any, and otherwise all.
         ids = {(record.scenario, json.dumps(record.options)) for record in records}
         own = [each for each in own if (each.scenario, json.dumps(each.options)) in ids] or own
         about = about | {
@@ -70,7 +70,7 @@ def submit(
 
 
 def _is_file(path: Path) -> bool:
-    """A record's own, as against its folder, which may be a pack or lie in one."""
+    """Return whether the path is a record's file, rather than a folder or a pack."""
     return path.is_file() and not is_pack(path)
 
 

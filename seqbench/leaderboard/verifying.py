@@ -1,4 +1,4 @@
-"""Running an entry's agent again, and judging whether the entry's results are its own."""
+"""Running an entry's agent again, and judging whether that reproduces the entry's results."""
 
 import secrets
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ LEVEL = 0.01
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether the reruns reproduced one group of an entry's runs."""
+
     group: Group
     kind: Kind
     passed: bool
@@ -42,7 +44,11 @@ def plan_reruns(
     scratch: Path,
     data_dir: Path | None,
 ) -> dict[Group, list[Job]]:
-    """Fresh runs get data, and a square of ten seeds, that nobody could know beforehand."""
+    """Return the jobs that repeat each group's runs.
+
+    With `fresh`, they use new data and seeds that nobody could have known in advance. The ten seeds
+    start at a multiple of ten, so that their task orders form a whole Latin square.
+    """
     first_seed = 10 * (10**6 + secrets.randbelow(10**8)) if fresh else 0
     new_data = {"data_seed": 1 + secrets.randbelow(2**62)} if fresh else {}
     jobs = {}
@@ -73,6 +79,11 @@ def plan_reruns(
 def judge(
     opened: Opened, claimed: Group, jobs: list[Job], fresh: bool, data_dir: Path | None
 ) -> Verdict:
+    """Compare the finished reruns with the runs that the entry claims.
+
+    Reruns with the same seed on the same platform must match exactly. Others get a statistical
+    test.
+    """
     again = Group(claimed.scenario, claimed.agent, {job.seed: load(job.folder) for job in jobs})
     pairs = list(zip(claimed.runs.values(), again.runs.values(), strict=True))
     exact = [(a, b) for a, b in pairs if not fresh and a.platform == b.platform]
@@ -96,6 +107,7 @@ def judge(
 
 
 def as_reruns(opened: Opened, passed: list[Verdict]) -> list[Rerun]:
+    """Return the items for `reruns.json` that record these successful reruns."""
     name = opened.entry.name
     return [
         Rerun(entry=opened.digest, name=name, scenario=each.group.first.scenario, kind=each.kind)
@@ -111,8 +123,12 @@ def _result(group: Group) -> str:
 
 
 def chance_if_honest(claimed: Group, again: Group) -> float:
-    """The lower p of two one-sided tests: that more of the reruns are censored, and that they
-    rank worse by more than the margin. A censored run ranks behind every complete one."""
+    """Return the p-value of the reruns being this much worse if the entry is honest.
+
+    It is the lower of two one-sided tests. One asks whether more of the reruns did not finish
+    within the limit. The other asks whether they rank worse by more than the metric's margin, where
+    an unfinished run ranks behind every complete one.
+    """
     counts = [[group.censored, len(group.runs) - group.censored] for group in (again, claimed)]
     more_censored = float(fisher_exact(counts, alternative="greater").pvalue)
     measure = aggregate.headline(claimed)

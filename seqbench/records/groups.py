@@ -17,8 +17,8 @@ from seqbench.records.reading import read_bytes
 from seqbench.records.record import CHECKPOINT_NAME, FILE_NAME, Platform, Record, load, parse_record
 from seqbench.text import labelled, printable
 
-Source = Record | str | os.PathLike[str]
-Runs = Source | Iterable[Source]
+RunOrPath = Record | str | os.PathLike[str]
+Runs = RunOrPath | Iterable[RunOrPath]
 
 _CONDITIONS: dict[str, Callable[[Platform], object]] = {
     "seqbench's version": lambda platform: platform.versions.get("seqbench"),
@@ -35,35 +35,38 @@ _EARLIER_RULE = (
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """A finished run, which is read when it is needed."""
+    """The location of a finished run. Its record is read only when it is needed."""
 
-    folder: Path  # as `load` takes it; if the run is packed, it need not exist
+    folder: Path  # the path for `load`, which need not exist if the run is packed
     packed: Packed | None = None
 
     @property
     def file(self) -> Path:
+        """The path of the record's file. For a packed run, it leads through the pack."""
         if self.packed:
             return self.packed.pack / self.packed.name
         return self.folder / FILE_NAME if self.folder.is_dir() else self.folder
 
     @property
     def home(self) -> Path:
-        """The real folder that the run lies in, or would if it were extracted."""
+        """The resolved folder of the run, or the folder that extracting its pack would give it."""
         if self.packed:
             return (self.packed.pack.resolve().parent / self.packed.name).parent
         return self.file.parent.resolve()
 
     @property
     def content(self) -> bytes:
+        """The bytes of the record's file."""
         return self.packed.content if self.packed else read_bytes(self.file)
 
     @cached_property
     def record(self) -> Record:
+        """The parsed record."""
         return parse_record(self.content, self.file) if self.packed else load(self.folder)
 
 
 def stored_runs(given: str | os.PathLike[str]) -> list[Stored]:
-    """Every finished run in or below a folder or a pack. Links are followed."""
+    """Return every finished run in or below a folder or a pack, following symbolic links."""
     top = user_path(given)
     if top.exists() and not top.is_dir() and not is_pack(top):
         return [Stored(top)]
@@ -77,7 +80,7 @@ def stored_runs(given: str | os.PathLike[str]) -> list[Stored]:
             unfinished.append(folder)
         for link in (folder / each for each in files if each != FILE_NAME):
             if link.is_symlink() and not link.exists():
-                log.warning("Left out %s, a link that leads nowhere.", link)
+                log.warning("Left out %s, which is a broken link.", link)
     if not found:
         advice = "Repeat its command to finish the run." if unfinished else "Give a run's folder."
         raise InputError(f"There is no finished run in {top}. {advice}")
@@ -87,11 +90,11 @@ def stored_runs(given: str | os.PathLike[str]) -> list[Stored]:
 
 
 def packed_runs(top: Path) -> list[Stored]:
-    """The runs at or below a path that are in packs, whether these lie above it or below."""
+    """Return the packed runs at or below a path, from packs both above and below it."""
     places = [
         (top / inner, packed)
         for inner, packed in ([] if (top / FILE_NAME).exists() else packed_at(top))
-        if not (top / inner).exists()  # a run on disk hides what a pack above has in its place
+        if not (top / inner).exists()  # a folder on disk takes priority over a pack above
     ]
     for folder, files in _walk(top):
         for pack in (folder / name for name in sorted(files) if name.endswith(SUFFIX)):
@@ -102,11 +105,11 @@ def packed_runs(top: Path) -> list[Stored]:
 
 
 def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder once, with the names of its files."""
+    """Yield each folder once, with the names of its files."""
     seen = set()
 
     def unreadable(error: OSError) -> None:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Runs may lie in it.")
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. It may contain runs.")
 
     if not top.is_dir():
         return
@@ -121,9 +124,9 @@ def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
 
 
 def find_runs(runs: Runs) -> list[tuple[Path | None, Record]]:
-    """The records given, and those in or below the folders and packs given, each with its folder.
+    """Return the given records and those in the given folders and packs, each with its folder.
 
-    A copy of a run counts once, and so does a repeat of it that observed the same.
+    Copies of a run count once, and so do repeats of it with identical observations.
     """
     single = isinstance(runs, Record | str | os.PathLike) or not isinstance(runs, Iterable)
     found: list[tuple[Path | None, Record]] = []
@@ -151,61 +154,66 @@ def _condition(record: Record) -> tuple[str, str, tuple[str, str]]:
 
 
 def _observed_alike(a: Record, b: Record) -> bool:
-    """Diagnostics aside, of which a later version may record more."""
+    """Compare all observations but the diagnostics, of which a later version may record more."""
     aside = {"stages": {"__all__": {"diagnostics"}}}
     return a.observations.model_dump(exclude=aside) == b.observations.model_dump(exclude=aside)
 
 
 def load_all(runs: Runs) -> list[Record]:
+    """Return the records that `find_runs` finds."""
     return [record for _, record in find_runs(runs)]
 
 
 @dataclass(frozen=True)
 class Naming:
-    """What figures and tables call a group."""
+    """How figures and tables label a group."""
 
     agent: str
-    options: tuple[str, ...]  # of the agent, each as a word
-    conditions: tuple[str, ...]  # the scenario's options, likewise
-    place: int | None = None  # in the order of methods, if the reader chose one
+    options: tuple[str, ...]  # the agent's options, each as a short label
+    conditions: tuple[str, ...]  # the scenario's options, each as a short label
+    place: int | None = None  # the position among the methods, if the user chose an order
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """The runs of one agent with one set of options, on one scenario and its data."""
+    """The runs that share their agent, options, scenario and data, and differ only in seed."""
 
     scenario: str  # the id and options, as a label
     agent: str  # the name and options, as a label
     runs: dict[int, Record]  # by seed, in order
     naming: Naming | None = None
-    is_outdated: bool = False  # made under an earlier rule, and shown beside runs of today's
+    is_outdated: bool = False  # made before its baseline was corrected, and shown beside newer runs
 
     @property
     def first(self) -> Record:
+        """The run with the lowest seed."""
         return next(iter(self.runs.values()))
 
     @property
     def censored(self) -> int:
+        """The number of runs that did not finish within the limit."""
         return sum(record.status == "censored" for record in self.runs.values())
 
     @property
     def identity(self) -> AgentIdentity:
+        """The identity of the group's agent."""
         return AgentIdentity.of(self.first.agent)
 
     @property
     def network(self) -> str | None:
+        """The name of the agent's network, if it is known."""
         return self.first.agent.network
 
     @property
     def idle(self) -> list[str]:
-        """The agent's methods that did nothing in any run."""
+        """The names of the agent's methods that never acted in any of the runs."""
         reports = [r.agent.activity for r in self.runs.values() if r.agent.activity]
         acted = {name for each in reports for name, counts in each.items() if any(counts.values())}
         return sorted({name for each in reports for name in each} - acted)
 
     @property
     def notice(self) -> str | None:
-        """If the runs were made under conditions that may change their results."""
+        """A warning if the runs differ in versions, device or precision, or otherwise None."""
         mixed = [
             f"{what} ({', '.join(sorted(found))})"
             for what, read in _CONDITIONS.items()
@@ -214,7 +222,10 @@ class Group:
         return printable(f"The runs of {self} differ in {' and '.join(mixed)}.") if mixed else None
 
     def only(self, seeds: Iterable[int]) -> "Group":
-        """With all its seeds it is the same group, whose scores need not be computed again."""
+        """Return the group with only these seeds. If that is all of them, return it unchanged.
+
+        Returning the same object keeps its cached scores.
+        """
         runs = {seed: self.runs[seed] for seed in sorted(seeds)}
         return self if len(runs) == len(self.runs) else replace(self, runs=runs)
 
@@ -223,7 +234,11 @@ class Group:
 
 
 def grouped(records: Iterable[Record]) -> list[Group]:
-    """Labels tell any two groups apart. A seed that occurs twice in a group is refused."""
+    """Group the records that differ only in their seed, and give each group a distinct label.
+
+    Raises:
+        InputError: If a group has two different runs with the same seed.
+    """
     found: dict[tuple[str, str, str, tuple[str, str]], dict[int, Record]] = defaultdict(dict)
     for record in sorted(records, key=lambda record: record.seed):
         scenario, fingerprint, identity = _condition(record)

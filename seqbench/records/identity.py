@@ -1,4 +1,4 @@
-"""The one definition of "the same agent", for folders, studies, pooling, controls and entries."""
+"""When two agents count as the same, for folders, studies, averages, controls and entries."""
 
 import hashlib
 import json
@@ -18,7 +18,8 @@ from seqbench.records.record import AgentInfo
 class AgentIdentity:
     """Two agents are the same if their names, their settings and the user's code in them agree.
 
-    A setting that is None counts as absent, so that a baseline can gain an option that way.
+    A setting whose value is None counts as absent. A baseline can therefore gain an option with the
+    default None and remain the same agent.
     """
 
     name: str
@@ -29,25 +30,27 @@ class AgentIdentity:
 
     @staticmethod
     def of(agent: AgentInfo) -> "AgentIdentity":
+        """Return the identity of a record's agent."""
         return AgentIdentity(
             agent.name, agent.settings, agent.code, agent.sources, agent.earlier_rule
         )
 
     @cached_property
     def parts(self) -> dict[str, Any]:
-        """All but the name."""
+        """The settings and the digests, which are everything but the name."""
         whole = {k: int(v) for k, v in self.settings.items() if isinstance(v, float) and v % 1 == 0}
         digests = {"code": self.code, "sources": self.sources, "rule": self.earlier_rule}
         return {**self.settings, **whole} | {key: each for key, each in digests.items() if each}
 
     @cached_property
     def key(self) -> tuple[str, str]:
+        """The value by which identities are compared and hashed."""
         given = {key: value for key, value in self.parts.items() if value is not None}
         return self.name, json.dumps(given, sort_keys=True)
 
     @property
     def version(self) -> str:
-        """A short label that differs wherever the settings or the code do."""
+        """A short label that changes whenever the settings or the code do."""
         return "v" + hashlib.sha256(self.key[1].encode()).hexdigest()[:8]
 
     def __eq__(self, other: object) -> bool:
@@ -57,6 +60,7 @@ class AgentIdentity:
         return hash(self.key)
 
     def with_settings(self, settings: Mapping[str, JsonValue]) -> "AgentIdentity":
+        """Return a copy with other settings."""
         return replace(self, settings=settings)
 
     def difference(self, stored: "AgentIdentity") -> str | None:
@@ -72,4 +76,5 @@ class AgentIdentity:
         return None
 
     def notice_if_unchecked(self, stored: "AgentIdentity", folder: Path) -> None:
+        """Warn if the stored run lacks a digest, so that its code could not be compared."""
         notice_if_unchecked((stored.code, stored.sources), (self.code, self.sources), folder)

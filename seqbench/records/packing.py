@@ -1,4 +1,4 @@
-"""Adding finished runs to a pack, and deleting the loose records that it then holds."""
+"""Adding finished runs to a pack, and deleting their separate records afterwards."""
 
 import os
 from collections.abc import Iterator
@@ -16,13 +16,14 @@ from seqbench.records.record import FILE_NAME
 
 
 def pack(runs: list[Stored], out: Path, given: list[Path], remove: bool) -> tuple[int, int]:
-    """How many runs the pack then holds, and how many of them are new.
+    """Add the runs to the pack `out`, and return how many it holds and how many are new.
 
-    Runs keep their place relative to the pack. If some lie outside its folder, all are placed
-    relative to the `given` folders, in which they were found.
+    The pack stores each run's path relative to its own folder. If some runs lie outside that
+    folder, all paths are instead relative to the `given` folders in which the runs were found. With
+    `remove`, each packed record's own file is deleted.
     """
     if not out.name.endswith(SUFFIX):
-        raise InputError(f"Cannot write {out}. End the name in {SUFFIX}, by which packs are found.")
+        raise InputError(f"Cannot write {out}. The name of a pack must end in {SUFFIX}.")
     out, homes = out.resolve(), [run.home for run in runs]
     root = out.parent
     if not all(home.is_relative_to(root) for home in homes):
@@ -34,7 +35,7 @@ def pack(runs: list[Stored], out: Path, given: list[Path], remove: bool) -> tupl
         root = Path(os.path.commonpath([*homes, *(each.resolve() for each in given)]))
     names = [(home.relative_to(root) / FILE_NAME).as_posix() for home in homes]
 
-    with _alone(out):
+    with _locked(out):
         remove_partials(out)  # of an earlier command that was killed
         before = read_pack(out) if out.exists() else {}
         files = dict(before)
@@ -42,8 +43,9 @@ def pack(runs: list[Stored], out: Path, given: list[Path], remove: bool) -> tupl
             _ = run.record  # a damaged one would make the whole pack unreadable
             if files.setdefault(name, run.content) != run.content:
                 raise InputError(
-                    f"{run.file} is not the record that {out} has or gets as {name}. Nothing was "
-                    "changed. Delete the run that you do not want, or choose another --out."
+                    f"{run.file} differs from another record that {out} would hold as {name}. "
+                    "Nothing was changed. Delete the run that you do not want, or choose another "
+                    "--out."
                 )
         if files != before:
             write_pack(out, files)
@@ -56,8 +58,8 @@ def pack(runs: list[Stored], out: Path, given: list[Path], remove: bool) -> tupl
 
 
 @contextmanager
-def _alone(out: Path) -> Iterator[None]:
-    """Of two writers, the later would drop the runs that the earlier has added."""
+def _locked(out: Path) -> Iterator[None]:
+    """Allow one writer at a time, since a second would drop the runs that the first had added."""
     lock = FileLock(out.with_name(".packing.lock"))
     try:
         lock.acquire()
@@ -70,7 +72,7 @@ def _alone(out: Path) -> Iterator[None]:
 
 
 def _remove(file: Path, packed: bytes, root: Path) -> None:
-    """With the folders that are then empty. A run's other files stay."""
+    """Delete a record that equals its packed copy, and any folders that this leaves empty."""
     if not file.exists() or read_bytes(file) != packed:
         return
     file.unlink()

@@ -1,7 +1,8 @@
-"""Packs: the records of many runs in one file, a tar archive in one xz stream.
+"""Packs, which hold the records of many runs in one xz-compressed tar archive.
 
-A pack is never extracted. Its files count as lying where extracting it in place would put them, so
-a path that led to a run before it was packed still does. A path may also lead through the pack.
+A pack is never extracted. Its files are treated as if it had been extracted in its own folder, so a
+run's path still works after the run is packed. A path may also lead through the pack, as if the
+pack were a folder.
 """
 
 import io
@@ -23,19 +24,24 @@ MOST_FILES = 100_000
 
 
 class Packed(NamedTuple):
+    """One file in a pack."""
+
     pack: Path
     name: str  # relative to the pack's folder, with forward slashes
     content: bytes
 
 
 def is_pack(path: Path) -> bool:
-    """One that is named outright may have been renamed."""
+    """Return whether the path is a pack. Any .tar.xz file counts, as it may have been renamed."""
     return path.name.endswith(".tar.xz") and path.is_file()
 
 
 def packed_at(path: Path) -> list[tuple[Path, Packed]]:
-    """The files at or below the path, relative to it: of the pack that it leads through, or else
-    of the packs in the folders above it."""
+    """Return the packed files at or below a path, each with its path relative to that one.
+
+    If the path leads through a pack, they come from that pack. Otherwise they come from the packs
+    in the folders above it.
+    """
     path = path.resolve()
     if through := next(filter(is_pack, (path, *path.parents)), None):
         return packed_in(through, path.relative_to(through))
@@ -50,7 +56,7 @@ def packed_at(path: Path) -> list[tuple[Path, Packed]]:
 
 
 def packed_in(pack: Path, inner: Path = Path()) -> list[tuple[Path, Packed]]:
-    """The files at or below a place in the pack, relative to that place."""
+    """Return the pack's files at or below `inner`, each with its path relative to `inner`."""
     start = "".join(f"{part}/" for part in inner.parts)
     return [
         (Path(name).relative_to(inner), Packed(pack, name, content))
@@ -60,7 +66,7 @@ def packed_in(pack: Path, inner: Path = Path()) -> list[tuple[Path, Packed]]:
 
 
 def read_pack(path: Path) -> Mapping[str, bytes]:
-    """The content of each file, by its name."""
+    """Return the content of each file in the pack, by its name."""
     try:
         stat = path.stat()
         return _read(path.resolve(), (stat.st_ino, stat.st_mtime_ns, stat.st_size))
@@ -110,7 +116,7 @@ def _require_small(path: Path, size: int, count: int) -> None:
 
 
 def write_pack(path: Path, files: Mapping[str, bytes]) -> None:
-    """The same files give the same bytes: they are sorted, and have no time or owner."""
+    """Write a pack. The same files always give the same bytes, with no times or owners."""
     _require_small(path, sum(map(len, files.values())), len(files))
     plain = io.BytesIO()
     with tarfile.open(fileobj=plain, mode="w", format=tarfile.PAX_FORMAT) as archive:

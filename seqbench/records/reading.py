@@ -1,4 +1,4 @@
-"""Reading files that may have been through an editor, or come from a stranger."""
+"""Reading files safely, even if they were edited by hand or come from someone else."""
 
 import json
 from collections import Counter
@@ -10,24 +10,27 @@ from seqbench.errors import InputError
 MOST_BYTES = 64 * 2**20
 
 
-def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
+def read_bytes(path: Path, max_bytes: int = MOST_BYTES) -> bytes:
+    """Return a file's content. Raise `InputError` if it is unreadable or above `max_bytes`."""
     try:
         with path.open("rb") as file:
-            content = file.read(most + 1)
+            content = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(content) > most:
+    if len(content) > max_bytes:
         raise InputError(
-            f"{path} is larger than the limit of {most // 2**20} MB. Is it the right file?"
+            f"{path} is larger than the limit of {max_bytes // 2**20} MB. Is it the right file?"
         )
     return content
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file, as `parse_json` does."""
     return parse_json(read_bytes(path), path)
 
 
 def parse_json(content: bytes, path: Path) -> Any:
+    """Parse JSON, refusing repeated keys, NaN and infinity. `path` is for error messages."""
     try:
         # Given bytes, the parser detects UTF-16 and byte-order marks.
         return json.loads(content, object_pairs_hook=_unique, parse_constant=_refuse)

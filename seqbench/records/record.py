@@ -23,6 +23,8 @@ Status = Literal["complete", "censored"]
 
 
 class DataInfo(Model):
+    """The data that a run used."""
+
     fingerprint: str
     sizes: dict[str, Count]
     classes: list[str]
@@ -30,6 +32,7 @@ class DataInfo(Model):
 
     @staticmethod
     def of(facts: DataFacts) -> "DataInfo":
+        """Return the facts in the form that a record stores."""
         classes, tasks = list(facts.classes), list(facts.tasks)
         return DataInfo(
             fingerprint=facts.fingerprint, sizes=facts.sizes, classes=classes, tasks=tasks
@@ -37,25 +40,31 @@ class DataInfo(Model):
 
 
 class AgentInfo(Model):
+    """The agent that made a run."""
+
     name: str
-    options: dict[str, JsonValue] = Field(default_factory=dict)  # those that are not its defaults
+    # those that differ from the defaults
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     settings: dict[str, JsonValue] = Field(default_factory=dict)  # all of them
     code: str | None = None  # the digest of its file, if it was given as one
     sources: str | None = None  # the digest of the rest of the user's code that it runs
     network: str | None = None
     rule: str | None = None  # the version of the built-in learner's rules; see docs/records.md
     activity: dict[str, dict[str, float]] | None = None  # how much each of its methods acted
-    examples_passed: Count | None = None  # through the network, for learning
+    # the examples that it passed through the network for learning
+    examples_passed: Count | None = None
     parameters: Count | None = None
     state_bytes: list[Count] | None = None  # at the end of each stage
 
     @property
     def earlier_rule(self) -> str | None:
-        """The version whose baselines made this run, if today's would give another result."""
+        """The release whose baselines made this run if they have changed since, or else None."""
         return earlier_rule(self.rule, self.name, self.network, self.settings)
 
 
 class Platform(Model):
+    """The software and the hardware that a run used."""
+
     door: str  # the adapter: harness or gymnasium
     versions: dict[str, str]
     machine: str
@@ -65,19 +74,39 @@ class Platform(Model):
 
 
 class Seconds(Model):
+    """The time spent in the agent, and in the whole run."""
+
     agent: Annotated[float, Field(ge=0, le=1e12)]
     total: Annotated[float, Field(ge=0, le=1e12)]
 
 
 class Record(Model):
-    """Everything that a run's score is computed from. docs/records.md describes the fields."""
+    """The record of one finished run, from which all its scores can be computed.
+
+    docs/records.md describes the fields in detail.
+
+    Attributes:
+        format: The version of the file format.
+        scenario: The scenario's id.
+        family: The name of the scenario's family.
+        package: The package that defines the family, or None for a built-in family.
+        options: The scenario's options that differ from the id's defaults.
+        settings: All of the scenario's options, so that scoring needs only the record.
+        seed: The run's seed.
+        status: "complete", or "censored" if a stage did not finish within its limit.
+        data: The data's fingerprint, sizes and names.
+        agent: The agent's name, options and size.
+        platform: The software versions and the hardware.
+        seconds: The time spent in the agent, and in the whole run.
+        observations: The results of every validation and test.
+    """
 
     format: Literal[3] = 3
     scenario: str
     family: str
-    package: str | None = None  # that has the family, unless seqbench does
-    options: dict[str, JsonValue]  # those that differ from the id's defaults
-    settings: dict[str, JsonValue]  # all of them, so that scoring needs nothing but the record
+    package: str | None = None
+    options: dict[str, JsonValue]
+    settings: dict[str, JsonValue]
     seed: Annotated[int, Field(ge=0)]
     status: Status
     data: DataInfo
@@ -87,6 +116,7 @@ class Record(Model):
     observations: Observations
 
     def number(self, setting: str) -> float:
+        """Return a setting's value. Raise `ValueError` unless it is a positive number."""
         value = self.settings.get(setting)
         if not isinstance(value, int | float) or not 0 < value < 2**53:
             raise ValueError(f"the setting {setting!r} is not a positive number")
@@ -94,12 +124,13 @@ class Record(Model):
 
     @property
     def tests(self) -> list[Tally]:
-        """The test after each completed stage."""
+        """The results of the test after each completed stage."""
         stages = self.observations.stages
         return [stage.test for stage in stages if stage.test][: len(stages) - self.is_censored]
 
     @property
     def is_censored(self) -> bool:
+        """Whether the run was stopped because a stage did not finish within its limit."""
         return self.status == "censored"
 
     @model_validator(mode="before")
@@ -129,11 +160,15 @@ class Record(Model):
             if lacks or widths != {len(stage.tasks)} or not order.issuperset(stage.tasks):
                 raise ValueError(f"the checks of stage {number} do not match its tasks")
         if seen.online and sum(seen.online.trials) != sum(stage.trials for stage in seen.stages):
-            raise ValueError("the online answers are not one for each trial")
+            raise ValueError("the number of online predictions differs from the number of trials")
         return self
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write `record.json` into the folder, unless that would replace a different record."""
+        """Write `record.json` into the folder, and return the file's path.
+
+        Raises:
+            InputError: If the folder holds the record of a different run, or is not writable.
+        """
         path = user_path(folder) / FILE_NAME
         if path.exists() and load(path).model_dump(exclude={"seconds"}) != self.model_dump(
             exclude={"seconds"}
@@ -146,7 +181,14 @@ class Record(Model):
 
 
 def load(path: str | os.PathLike[str]) -> Record:
-    """Read the record in a run's folder, or in the file itself, also after it has been packed."""
+    """Read the record of a finished run. Records of earlier releases are upgraded.
+
+    Args:
+        path: The run's folder or its `record.json`. It still works after the run has been packed.
+
+    Raises:
+        InputError: If there is no record there, if it is damaged, or if its format is too new.
+    """
     given = user_path(path)
     file = given / FILE_NAME if given.is_dir() else given
     if file.exists() and not is_pack(file):
@@ -161,6 +203,7 @@ def load(path: str | os.PathLike[str]) -> Record:
 
 
 def parse_record(text: bytes, file: Path) -> Record:
+    """Return the record that these bytes hold. `file` is for error messages."""
     content = parse_json(text, file)
     if not isinstance(content, dict) or not {"format", "observations"} <= content.keys():
         raise InputError(f"{file} is not a seqbench record. Give the folder of a finished run.")
@@ -174,6 +217,7 @@ def parse_record(text: bytes, file: Path) -> Record:
 
 
 def require_format(path: Path, found: object, known: int) -> None:
+    """Raise `InputError` if a file's format is newer than the newest that is `known`."""
     if isinstance(found, int) and found > known:
         raise InputError(
             f"{path} has format {found}, and this version reads up to {known}. Upgrade seqbench."

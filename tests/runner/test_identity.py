@@ -282,7 +282,7 @@ def test_every_run_below_a_folder_is_found_once(cli, tmp_path):
     assert sorted(seqbench.frame("runs").seed) == [*range(10)]
     assert len(seqbench.frame(["runs", "elsewhere", *records])) == 10
     _, scores, messages = cli("score", "runs", "--json")
-    assert (scores.count('"seed"'), "a link that leads nowhere" in messages) == (10, True)
+    assert (scores.count('"seed"'), "broken link" in messages) == (10, True)
     assert cli("report", "runs")[0] == 0
     assert len((tmp_path / "report/runs.csv").read_text("utf-8").splitlines()) == 1 + 10
 
