@@ -1,10 +1,14 @@
 """A continual-learning benchmark that also asks whether a network gets better at learning.
 
+Importing the package registers its scenarios with Gymnasium. Names that need torch are imported
+when they are first used.
+
+Example:
+    ```python
     scenario = seqbench.make(seqbench.scenario_ids()[0])
     record = seqbench.run(scenario, "sequential", seed=0)
     seqbench.score(record)
-
-Importing the package registers its Gymnasium ids. Names that need torch are imported on first use.
+    ```
 """
 
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""What has been registered. `seqbench.registry` fills it, and all else only reads it."""
+"""The table of registered scenarios. `seqbench.registry` fills it, and other modules read it."""
 
 from __future__ import annotations
 
@@ -17,19 +17,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Registration:
+    """Everything that `seqbench.register` was told about one scenario id."""
+
     id: str
     version: int
     family: Family
     source: Source
-    defaults: Mapping[str, Any]  # those that differ from the option classes'
+    defaults: Mapping[str, Any]  # only the values that differ from the option classes' defaults
     reference: Reference
     size: Literal["small", "paper"]
-    package: str | None  # the module or file that has the family, unless seqbench does
+    package: str | None  # the module or file that defines the family; None for a built-in family
     about: str = ""
     superseded: str = ""
 
     @property
     def options(self) -> type[Options]:
+        """The class that has both the family's options and the source's."""
         return _joined(self.family.options, self.source.options)
 
 
@@ -47,11 +50,13 @@ PENDING: list[Callable[[], None]] = []  # plugins that could not register when s
 
 
 def registrations() -> dict[str, Registration]:
+    """Return every registration by id, after loading any plugins that are still pending."""
     while PENDING:
         PENDING.pop()()
     return IDS
 
 
 def find_family(name: str, package: str | None) -> Family | None:
+    """Return the family that this package registered under this name, or None."""
     known = registrations().values()
     return next((r.family for r in known if (r.family.name, r.package) == (name, package)), None)

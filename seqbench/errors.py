@@ -9,13 +9,16 @@ from seqbench.text import printable
 
 
 class InputError(ValueError):
-    """Something handed to seqbench is wrong. The message names the cause and the fix."""
+    """An argument, option or file given to seqbench is wrong.
+
+    The message names the cause and says how to fix it.
+    """
 
 
 class CannotResume(InputError):
-    """An agent's `load_state_dict` raises this if it could not go on exactly as it would have.
+    """Raised by an agent's `load_state_dict` if the run could not continue exactly as before.
 
-    The run then starts again, and gives the message as the reason.
+    seqbench then starts the run again from the beginning, and logs the message as the reason.
     """
 
 
@@ -24,13 +27,14 @@ class MissingExtra(InputError, ImportError):
 
 
 def missing_extra(package: str, extra: str) -> MissingExtra:
+    """Return the error that tells the user which extra installs a missing package."""
     return MissingExtra(
         f'{package} is not installed. In the seqbench checkout, run: pip install ".[{extra}]"'
     )
 
 
 def unknown(kind: str, name: object, known: Iterable[str], advice: str = "") -> InputError:
-    """The error for a name that is not among `known`, with the nearest match."""
+    """Return the error for a name that is not among `known`, suggesting the nearest match."""
     names = {each.lower(): each for each in known}
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
     guess = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
@@ -39,12 +43,13 @@ def unknown(kind: str, name: object, known: Iterable[str], advice: str = "") -> 
 
 
 def require_known(kind: str, name: object, known: Iterable[str]) -> None:
+    """Raise `InputError` unless `name` is among `known`. `kind` says what it is a name of."""
     if not isinstance(name, str) or name not in known:
         raise unknown(kind, name, known)
 
 
 def first_fault(error: ValidationError) -> str:
-    """Where a file's content first went wrong, and how."""
+    """Describe the first error that pydantic found, as "field: reason"."""
     first = error.errors()[0]
     place, reason = ".".join(map(str, first["loc"]))[:120], first["msg"]
     reason = reason.removeprefix("Value error, ").rstrip(".")
@@ -52,7 +57,7 @@ def first_fault(error: ValidationError) -> str:
 
 
 def invalid(owner: str, error: ValidationError, name: str = "") -> InputError:
-    """The error for the first of the owner's options that pydantic refused."""
+    """Return an `InputError` for the first of the owner's options that pydantic refused."""
     first = error.errors()[0]
     name = name or next(map(str, first["loc"]), "")
     reason = first["msg"].removeprefix("Value error, ").rstrip(".")

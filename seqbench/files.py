@@ -1,4 +1,4 @@
-"""Writing files whole or not at all."""
+"""Checking the user's paths, and writing a file either completely or not at all."""
 
 import os
 import uuid
@@ -13,7 +13,7 @@ _ADVICE = "Choose a folder that is writable and has room."
 
 
 def user_path(given: object) -> Path:
-    """With ~ expanded. What could never name a file is refused here, and not at its first use."""
+    """Return the path with ~ expanded. Raise `InputError` if it could never name a file."""
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"Give the path of a file or folder, not a {type(given).__name__}.")
     try:
@@ -27,6 +27,7 @@ def user_path(given: object) -> Path:
 
 
 def cannot_write(path: Path, error: OSError, advice: str = _ADVICE) -> InputError:
+    """Return the `InputError` that explains why writing `path` failed."""
     return InputError(f"Cannot write {path}: {error.strerror or error}. {advice}")
 
 
@@ -49,11 +50,12 @@ def atomic_write(path: Path, advice: str = _ADVICE) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write the text as UTF-8. An existing file is replaced only once the new one is complete."""
     with atomic_write(path) as file:
         file.write(text.encode())
 
 
 def remove_partials(path: Path) -> None:
-    """Delete what killed writers of `path` left behind. The caller must be the only writer."""
+    """Delete the partial files of interrupted writes to `path`. No other writer may be active."""
     for partial in path.parent.glob(f".{path.name}.*.partial"):
         partial.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # version 
 
 
 def require_memory(n_bytes: float, what: str, advice: str) -> None:
+    """Raise `InputError` if `n_bytes` exceeds the memory of this machine, container or job."""
     machine = psutil.virtual_memory().total
     total = min([machine, *_limits()])
     if n_bytes > total:

@@ -1,4 +1,4 @@
-"""The library's notices. Only a process of our own decides where they go."""
+"""The library's logger. Only the commands and their workers attach a handler to it."""
 
 import logging
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ log = logging.getLogger("seqbench")
 
 
 def _made_printable(record: logging.LogRecord) -> bool:
-    """A user's file name may hold control characters, or bytes that no handler could write."""
+    """Escape control characters and undecodable bytes, which a user's file name may contain."""
     record.msg, record.args = "\n".join(map(printable, record.getMessage().split("\n"))), None
     return True
 
@@ -21,6 +21,7 @@ log.addFilter(_made_printable)
 
 @contextmanager
 def on_standard_error() -> Iterator[None]:
+    """Print seqbench's log messages on standard error within this context."""
     handler, level = logging.StreamHandler(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -33,5 +34,5 @@ def on_standard_error() -> Iterator[None]:
 
 @cache
 def say_once(text: str) -> None:
-    """For a notice that every run of a study would repeat."""
+    """Log a warning once per process, where every run of a study would otherwise repeat it."""
     log.warning("%s", text)

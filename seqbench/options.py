@@ -8,31 +8,35 @@ Amount = Annotated[int, Field(ge=1, le=10**8)]
 
 
 def word(value: Any) -> Any:
-    """A name as people type it, in any case; "none" for no value."""
+    """Return a string stripped and in lower case, or None for "none". Other values are kept."""
     plain = value.strip().lower() if isinstance(value, str) else value
     return None if plain == "none" else plain
 
 
 class Options(BaseModel):
-    """A pydantic model. A field's docstring is its help in `seqbench list ID`."""
+    """The options that every scenario has, and the base class for a family's or a source's own.
+
+    This is a pydantic model. The docstring below a field is its help text in `seqbench list ID`.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
     batch_size: Amount = 50
-    """The most images in a training batch."""
+    """The largest number of images in a training batch."""
     train_size: Amount = 24_000
-    """Training images."""
+    """The number of training images."""
     validation_size: Amount = 1_000
-    """Images of a check."""
+    """The number of validation images."""
     test_size: Amount = 2_000
-    """Images of a test."""
+    """The number of test images."""
     data_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    """Draws other scenes, or another subset of a data set."""
+    """The seed of the data. Another value gives other images, or another subset of a data set."""
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The number of images in each split, by the split's name."""
         return {
             "train": self.train_size,
             "validation": self.validation_size,

@@ -1,4 +1,4 @@
-"""Adding scenario ids, and making scenarios from them. Our own ids go through `register` too."""
+"""Registering scenario ids, including the built-in ones, and making scenarios from them."""
 
 import importlib
 import re
@@ -40,18 +40,24 @@ def register(
     about: str = "",
     superseded: str = "",
 ) -> None:
-    """Add a scenario id, for `make`, the commands and Gymnasium.
+    """Register a scenario id, so that `make`, the commands and Gymnasium can use it.
 
     Args:
-        scenario_id: words joined by hyphens, ending in a version, such as "Pairs-MNIST-Small-v0".
-            The id at its defaults is frozen; after a change, register the next version beside it.
-        family: the protocol.
-        source: the data: a `Source`, or the name of one of ours, such as "Textures" or "CIFAR10".
-        defaults: values of the family's and the source's options for this id.
-        reference: the network and the optimiser that the baselines use on this id.
-        size: what agents are told as `spec.size`.
-        about: a sentence on what its board measures.
-        superseded: why its board belongs with the earlier versions, if it does.
+        scenario_id: Words joined by hyphens and ending in a version, such as
+            "Pairs-MNIST-Small-v0". An id with its default options is a fixed benchmark, so register
+            a new version after any change.
+        family: The protocol and its metrics.
+        source: The data, as a `Source` or as the name of a built-in one such as "CIFAR10".
+        defaults: This id's default values for the options of the family and of the source.
+        reference: The network and the optimiser that the built-in baselines use on this id.
+        size: The size of the scenario, which agents see as `spec.size`.
+        about: A sentence for the leaderboard that says what this scenario measures.
+        superseded: If a later version replaces this id, a sentence that says why. The leaderboard
+            then lists it with the earlier versions.
+
+    Raises:
+        InputError: If an argument is invalid, or if another package has registered the id or the
+            family's name.
     """
     match = _ID.fullmatch(scenario_id) if isinstance(scenario_id, str) else None
     if not match or len(scenario_id) > _LONGEST_ID:
@@ -107,13 +113,15 @@ def _require_family(family: Any) -> None:
         raise InputError(f"{kind}.options must be a subclass of seqbench.Options.")
     measures: Any = family.measures
     if not (isinstance(measures, tuple | list) and {*map(type, measures)} == {Measure}):
-        raise InputError(f"{kind}.measures must be a tuple of seqbench.Measure, headline first.")
+        raise InputError(
+            f"{kind}.measures must be a tuple of seqbench.Measure, with the main metric first."
+        )
     for name in (*(family.control or ()), *(family.open_track or ())):
         require_known(f"option of {kind}:", name, family.options.model_fields)
 
 
 def _package(kind: type) -> str | None:
-    """What a reader of the family's records must install or import."""
+    """Return the package or file that must be imported to score the family's records."""
     top = kind.__module__.partition(".")[0]
     file = getattr(sys.modules.get(top), "__file__", None)
     if top == "seqbench":
@@ -122,10 +130,10 @@ def _package(kind: type) -> str | None:
 
 
 def load_plugins() -> None:
-    """Let installed packages register their ids. A broken one takes nothing else with it."""
+    """Let installed packages register their ids. A plugin that fails is logged and skipped."""
     _ours.update(catalogue.IDS)
     for point in entry_points(group=GROUP):
-        if point.module in sys.modules:  # it is importing seqbench, and has not got to its ids yet
+        if point.module in sys.modules:  # the plugin is itself importing seqbench, so load it later
             catalogue.PENDING.append(partial(_load_plugin, point))
         else:
             _load_plugin(point)
@@ -141,18 +149,32 @@ def _load_plugin(point: EntryPoint) -> None:
 
 
 def scenario_ids() -> list[str]:
-    """Every id that `make` knows."""
+    """Return the ids of all registered scenarios."""
     return list(registrations())
 
 
 def make(scenario_id: str, /, **options: Any) -> Scenario:
-    """The scenario with this id. Options are checked now; data is loaded on first use."""
+    """Return the scenario with this id.
+
+    The options are checked at once, but the data is loaded only when it is first used.
+
+    Args:
+        scenario_id: One of `scenario_ids()`.
+        **options: Values that replace the id's defaults. `seqbench list ID` shows the options.
+
+    Raises:
+        InputError: If the id or an option is unknown, or if an option's value is invalid.
+    """
     known = registrations().get(str(scenario_id).removeprefix("seqbench/"))
     if known is None:
-        advice = "`seqbench list` shows them all, and --import FILE.py adds a file's own."
+        advice = (
+            "`seqbench list` shows all scenarios. To add those that a file registers, use "
+            "--import FILE.py."
+        )
         raise unknown("scenario", scenario_id, registrations(), advice)
     return configured(known, options)
 
 
 def as_scenario(scenario: Scenario | str) -> Scenario:
+    """Return the scenario itself, or make it if an id is given."""
     return scenario if isinstance(scenario, Scenario) else make(scenario)

@@ -1,1 +1,1 @@
-"""Scenarios for other code: Gymnasium environments, Datasets, and modules as agents."""
+"""Connections to other code: Gymnasium environments, torch Datasets, and modules as agents."""

@@ -9,18 +9,19 @@ from torch import Tensor, nn
 
 Module = TypeVar("Module")
 
-_DEEPEST = 6  # functions inside functions
+_MAX_DEPTH = 6  # functions inside functions
 
 
 def copy_module(module: Module, memo: dict[int, Any] | None = None) -> Module:
-    """Return a deep copy of a module, also where `copy.deepcopy` fails or gives a wrong one.
+    """Return a deep copy of a module, even where `copy.deepcopy` fails or gives a wrong one.
 
     `copy.deepcopy` refuses a pruned layer. And after `module.forward = torch.compile(...)`, or any
-    other wrapping of a method, its copy would still run the original's weights.
+    other wrapping of a method, its copy would still use the original's weights.
 
     Args:
-        module: may also be another object whose functions have captured it or its parts.
-        memo: as for `copy.deepcopy`, to copy further objects that refer to the module.
+        module: The module, or another object whose functions have captured it or its parts.
+        memo: A memo as for `copy.deepcopy`. Use it afterwards to copy other objects that refer to
+            the module, such as its optimiser.
     """
     memo = {} if memo is None else memo
     n_earlier = len(memo.get(id(memo), ()))  # deepcopy lists there what it has copied
@@ -49,7 +50,7 @@ def _pointed_at_copies(value: Any, memo: dict[int, Any], depth: int = 0) -> Any:
     inner = partial(_pointed_at_copies, memo=memo, depth=depth + 1)
     if isinstance(value, MethodType) and (owner := inner(value.__self__)) is not value.__self__:
         return MethodType(value.__func__, owner)
-    if not isinstance(value, FunctionType) or depth > _DEEPEST:
+    if not isinstance(value, FunctionType) or depth > _MAX_DEPTH:
         return value
     cells = [*(value.__closure__ or ())]
     for number, cell in enumerate(cells):

@@ -1,4 +1,4 @@
-"""A stage's data as an ordinary Dataset, for use in other code. Results on it are not ranked."""
+"""A stage's data as an ordinary torch Dataset. Results obtained with it cannot be ranked."""
 
 from functools import cached_property
 from numbers import Integral
@@ -18,7 +18,12 @@ from seqbench.registry import as_scenario
 
 
 class StageDataset(Dataset[tuple[Tensor, int, int]]):
-    """Items are (image, label, task). `targets` and `tasks` list the last two for every item."""
+    """A Dataset whose items are (image, label, task).
+
+    Attributes:
+        targets: The label of every item.
+        tasks: The task of every item.
+    """
 
     def __init__(
         self,
@@ -28,7 +33,7 @@ class StageDataset(Dataset[tuple[Tensor, int, int]]):
         transforms: dict[int, Transform | None],
     ) -> None:
         self._scenario, self._split = scenario, split
-        self._trials, self._transforms = trials, transforms  # the latter by task
+        self._trials, self._transforms = trials, transforms  # `transforms` is keyed by task
         labels = trials.labelled(scenario.data.splits[split].labels)
         self.targets: list[int] = labels.ravel().tolist()
         self.tasks: list[int] = trials.tasks.ravel().tolist()
@@ -47,6 +52,7 @@ class StageDataset(Dataset[tuple[Tensor, int, int]]):
         return self.image(range(len(self))[index]), self.targets[index], self.tasks[index]
 
     def image(self, index: int) -> Tensor:
+        """Return the transformed image of one item, as floats [C, H, W] in 0..1."""
         row = index // self._trials.tasks.shape[1]
         trial, transform = (
             self._trials.take(slice(row, row + 1)),
@@ -58,23 +64,33 @@ class StageDataset(Dataset[tuple[Tensor, int, int]]):
 def stage_dataset(
     scenario: Scenario | str, stage: int, split: str = "train", seed: int = 0
 ) -> StageDataset:
-    """The trials of a stage, counted from 1.
+    """Return one stage's data as a torch Dataset of (image, label, task).
 
-    "train" has the stage's first epochs in the order of a run, as many as it takes to show the
-    training split's number of images. "validation" and "test" have the images on which the stage
-    scores each task that it adds, under the stage's transformation. An unannounced stream is one
-    stage, with the held-out images of its last task.
+    A stream that does not announce its task changes counts as one stage, whose held-out images are
+    those of its last task.
+
+    Args:
+        scenario: A scenario from `make`, or an id.
+        stage: The stage's number, counted from 1.
+        split: "train" gives the stage's first epochs in the order of a run, until they have shown
+            as many images as the training split has. "validation" and "test" give the images on
+            which the stage's new tasks are scored, with the stage's transformation.
+        seed: The seed of the run, which decides the order of tasks and trials.
+
+    Raises:
+        InputError: If the scenario has no such stage or split.
     """
     scenario = as_scenario(scenario)
     return dataset_of(scenario, scenario.plan(seed), stage, split)
 
 
 def dataset_of(scenario: Scenario, plan: Plan, stage: int, split: str) -> StageDataset:
+    """Return a stage's Dataset for a given plan, as `stage_dataset` describes."""
     require_known("split", split, SPLITS)
-    told = spans(plan)
-    if not isinstance(stage, Integral) or not 1 <= stage <= len(told):
-        raise InputError(f"The stages of this scenario are 1 to {len(told)}, not {stage!r}.")
-    n, span = len(scenario.data.splits[split]), told[stage - 1]
+    stage_spans = spans(plan)
+    if not isinstance(stage, Integral) or not 1 <= stage <= len(stage_spans):
+        raise InputError(f"The stages of this scenario are 1 to {len(stage_spans)}, not {stage!r}.")
+    n, span = len(scenario.data.splits[split]), stage_spans[stage - 1]
     last = span[-1]
     if split == "train":
         transforms = dict.fromkeys(plan.stages[last - 1].tasks, plan.transform(last))
@@ -95,6 +111,7 @@ def dataset_of(scenario: Scenario, plan: Plan, stage: int, split: str) -> StageD
 
 
 def has_images(plan: Plan, split: str) -> bool:
+    """Return whether the plan uses any images of this split."""
     if split == "test":
         return bool(plan.tests())
     return split == "train" or plan.validates

@@ -32,7 +32,7 @@ Info = dict[str, Any]
 _CPU = torch.device("cpu")
 _LOGIT_BOUND = 1e4
 _METADATA = {"render_modes": ["rgb_array"], "render_fps": 4}
-_OVER = "The run is over, or has not begun. Call reset()."
+_RESET_NEEDED = "The run is over, or has not begun. Call reset()."
 
 
 @cache
@@ -42,8 +42,8 @@ def _survive_forks() -> None:
         os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
-def _most_asked(plan: Plan) -> int:
-    """The tasks of one question. An online plan asks for one at a time."""
+def _tasks_per_step(plan: Plan) -> int:
+    """Return the most tasks that one step asks about. An online plan asks about one at a time."""
     return 1 if plan.online else len(plan.order)
 
 
@@ -58,15 +58,20 @@ class _Env(gymnasium.Env[Observation, Any]):
         self.agent_spec = self._batches.spec  # what an agent would be given; Gymnasium owns `spec`
 
     def _run_seed(self, seed: int | None, options: dict[str, Any] | None) -> int:
-        """A drawn seed is never one of those below 1000, which are kept for results."""
+        """Return the run's seed. A random one is at least 1000, as lower ones are for results."""
         if options:
-            raise InputError("reset() takes no options. Give the scenario's to gymnasium.make.")
+            raise InputError(
+                "reset() takes no options. Pass the scenario's options to gymnasium.make."
+            )
         super().reset(seed=None if seed is None else checked_seed(seed))
         return int(self.np_random.integers(1000, 2**31) if seed is None else seed)
 
 
 class BatchEnv(_Env):
-    """A step answers one batch. An episode is a whole run, and ends with its record."""
+    """An environment in which a step answers one batch, and an episode is a whole run.
+
+    The last step's `info["record"]` holds the run's record.
+    """
 
     def __init__(self, scenario: Scenario, render_mode: str | None, agent_name: str) -> None:
         plan = scenario.plan(0)
@@ -80,8 +85,8 @@ class BatchEnv(_Env):
         super().__init__(scenario, render_mode)
         spec = self.agent_spec
         rows = min(scenario.chunk_size, max(map(len, scenario.data.splits.values())))
-        rows = scenario.chunk_size if plan.online else rows  # whose batches may repeat an image
-        self._grid = (rows, _most_asked(plan))
+        rows = scenario.chunk_size if plan.online else rows  # an online batch may repeat an image
+        self._grid = (rows, _tasks_per_step(plan))
         self.observation_space = spaces.Dict(
             images=spaces.Box(0, 1, (rows, *spec.image_shape), np.float32),
             tasks=spaces.Box(-1, spec.n_tasks - 1, self._grid[1:], np.int64),
@@ -100,16 +105,21 @@ class BatchEnv(_Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
+        """Start a new run, and return its first batch."""
         self._started, self._outside = time.perf_counter(), 0.0
         self._run = Run(self.scenario, self._run_seed(seed, options), _CPU)
-        if _most_asked(self._run.plan) > self._grid[1]:
+        if _tasks_per_step(self._run.plan) > self._grid[1]:
             raise InputError("An environment needs as many tasks on every seed as on seed 0.")
         self._events, self._stage = self._run.events(), Stage(0, (), None, False)
         return self._advance(), self._info()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
+        """Take the logits for the current batch, and return the next batch.
+
+        After a training batch, the reward is its accuracy and `info["labels"]` has its labels.
+        """
         if self._event is None:
-            raise ResetNeeded(_OVER)
+            raise ResetNeeded(_RESET_NEEDED)
         self._outside += time.perf_counter() - self._handed_over
         logits = checked_logits(action, self._answers, self._asked)
         reward, info = 0.0, self._info()
@@ -133,7 +143,7 @@ class BatchEnv(_Env):
         return {"labels": labels, "ids": ids, "seed": self._run.seed}
 
     def _advance(self) -> Observation:
-        # In an online run the question before a batch is the batch's step.
+        # In an online run, the prediction that precedes a training batch is that batch's step.
         self._event, is_online = None, self._run.plan.online
         for event in self._events:
             if isinstance(event, on.BeginStage):
@@ -168,7 +178,7 @@ class BatchEnv(_Env):
         }
 
     def render(self) -> Any:
-        """The first images of the batch, up to 25, as a grid."""
+        """Return up to 25 images of the current batch as a grid."""
         return (
             _picture(np.rint(self._images[:25] * 255).astype(np.uint8))
             if self.render_mode
@@ -177,15 +187,19 @@ class BatchEnv(_Env):
 
 
 class TrialEnv(_Env):
-    """A step answers one training trial. There are no checks, and so there is no record."""
+    """An environment in which a step answers one training trial.
+
+    It has no validation or test, and therefore makes no record.
+    """
 
     def __init__(self, scenario: Scenario, render_mode: str | None) -> None:
         if scenario.plan(0).restarts:
             raise InputError("control needs a new agent, which an environment cannot make.")
         if any(stage.n_trials is None for stage in scenario.plan(0).stages):
             raise InputError(
-                f"The stages of {scenario.id} end at checks, which the one-trial view lacks. "
-                "Use a scenario with stages of fixed length, or the default view."
+                f"The stages of {scenario.id} end according to validation results, which the "
+                "one-trial view lacks. Use a scenario with stages of fixed length, or the "
+                "default view."
             )
         super().__init__(scenario, render_mode)
         spec = self.agent_spec
@@ -212,14 +226,16 @@ class TrialEnv(_Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
+        """Start a new run, and return its first trial."""
         self._seed = self._run_seed(seed, options)
         self._trials = self._play()
         self._image, self._task, self._label, self._stage = next(self._trials)
         return self._observe(), {"label": -1, "stage": self._stage, "seed": self._seed}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
+        """Take a class for the current trial, reward it with 1 or 0, and return the next trial."""
         if self._label is None:
-            raise ResetNeeded(_OVER)
+            raise ResetNeeded(_RESET_NEEDED)
         if not self.action_space.contains(action):
             raise InputError(f"The action {action!r:.40} is not a class of {self.action_space}.")
         reward = float(int(action) == self._label)
@@ -232,11 +248,12 @@ class TrialEnv(_Env):
         return {"image": self._image.copy(), "task": np.int64(self._task)}
 
     def render(self) -> Any:
+        """Return the current image in RGB."""
         return _picture(self._image[None]) if self.render_mode else None
 
 
 def _picture(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Images [N, C, H, W] as one square grid [H', W', 3]."""
+    """Arrange images [N, C, H, W] in one square grid [H', W', 3]."""
     n, channels, height, width = images.shape
     side = math.ceil(math.sqrt(n))
     cells = np.pad(images, [(0, side**2 - n), (0, 0), (0, 0), (0, 0)]).repeat(3 // channels, 1)
@@ -251,6 +268,15 @@ def make_env(
     agent_name: str = "unnamed",
     **options: Any,
 ) -> BatchEnv | TrialEnv:
+    """Make the environment of a scenario. `gymnasium.make` calls this.
+
+    Args:
+        scenario: The scenario's id.
+        view: "batch" for one batch per step, or "trial" for one training trial per step.
+        render_mode: "rgb_array" or None.
+        agent_name: The name that the run's record gives the agent.
+        **options: The scenario's options.
+    """
     require_known("view", view, ("batch", "trial"))
     made = make(scenario, **options)
     return (

@@ -8,7 +8,10 @@ from torch import nn
 
 @contextmanager
 def evaluating(network: nn.Module) -> Iterator[None]:
-    """Put the network in evaluation mode, and then give each of its parts back its own mode."""
+    """Put the network in evaluation mode for a `with` block.
+
+    Afterwards each submodule returns to the mode that it had, which `network.train()` would not do.
+    """
     modes = [(module, module.training) for module in network.modules()]
     network.eval()
     try:
@@ -25,8 +28,8 @@ def evaluating(network: nn.Module) -> Iterator[None]:
 def start_training(network: nn.Module) -> None:
     """Put the network in training mode, except for the parts that are meant to stay as they are.
 
-    A module that comes in evaluation mode as a whole, as a loaded one often does, is trained,
-    apart from its frozen parts. Otherwise every part that is in evaluation mode stays so.
+    If the whole network is in evaluation mode, as a loaded one often is, all but its frozen parts
+    switch to training mode. Otherwise every part that is in evaluation mode stays so.
     """
     parts = [network] if network.training else [m for m in network.modules() if _is_frozen(m)]
     held = [module for part in parts for module in part.modules() if not module.training]

@@ -1,4 +1,4 @@
-"""Any module as a network that answers tasks."""
+"""Adapting any torch classifier, so that it returns logits for given tasks."""
 
 import inspect
 import re
@@ -16,7 +16,7 @@ from seqbench.usercode.values import digest
 
 
 def built(module: Callable[..., nn.Module] | str, spec: Spec) -> nn.Module:
-    """A module, or what a function makes that is given the spec if it takes one."""
+    """Return the module, building it first if a function or a "file.py:function" is given."""
     maker = load_object(module) if isinstance(module, str) else module
     made = maker
     if callable(maker) and not isinstance(maker, nn.Module):
@@ -31,6 +31,7 @@ def built(module: Callable[..., nn.Module] | str, spec: Spec) -> nn.Module:
 
 
 def layers_digest(module: nn.Module) -> str:
+    """Return a digest of the module's printed layers."""
     return digest(re.sub(" at 0x\\w+", "", repr(module)))
 
 
@@ -51,12 +52,13 @@ def takes_tasks(module: nn.Module) -> bool:
 
 
 class TaskNetwork(nn.Module):
-    """Gives any classifier the two methods of our own networks.
+    """Gives any classifier the methods `forward(images, tasks)` and `every_task`.
 
     Args:
-        module: an `nn.Module`, a function of the spec that makes one, or "file.py:function".
-            `forward(images, tasks)` gives logits [N, classes]; `forward(images)` gives them for
-            all tasks, [N, tasks * classes].
+        module: An `nn.Module`, a function of the spec that makes one, or "file.py:function". Its
+            `forward(images, tasks)` must return logits [N, classes]. If it has only
+            `forward(images)`, that must return them for all tasks, as [N, tasks * classes].
+        spec: The facts about the run, which give the numbers of tasks and classes.
     """
 
     __deepcopy__ = copy_module
@@ -74,14 +76,19 @@ class TaskNetwork(nn.Module):
         start_training(self.module)
 
     def forward(self, images: Tensor, tasks: Tensor) -> Tensor:
-        """Logits [N, classes] for tasks [N], where each of the images has equally many in a row."""
+        """Return the logits [N, classes] of N trials.
+
+        Args:
+            images: The M distinct images. Each serves N / M consecutive trials.
+            tasks: The task of each trial, with shape [N].
+        """
         rows = torch.arange(len(tasks), device=tasks.device) * len(images) // len(tasks)
         if self.takes_tasks:
             return self._logits(images if len(images) == len(tasks) else images[rows], tasks)[:, 0]
         return self._logits(images)[rows, tasks]
 
     def every_task(self, images: Tensor, tasks: Tensor) -> Tensor:
-        """Logits [N, T, classes] for all tasks [T]."""
+        """Return the logits [N, T, classes] of each of N images for each of T tasks."""
         if self.takes_tasks:
             return torch.cat([self._logits(images, task.repeat(len(images))) for task in tasks], 1)
         return self._logits(images)[:, tasks]

@@ -51,8 +51,10 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. Bad input prints one message, and exits with status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A full disk must show while a command can still say so, and no name may stop it.
+        # Line buffering reports a full disk while the command can still handle the error. The error
+        # handler keeps a name that cannot be encoded from stopping the command.
         errors = "backslashreplace" if sys.stdout.errors == "strict" else sys.stdout.errors
         sys.stdout.reconfigure(line_buffering=True, errors=errors)
     keep_freed_memory()
@@ -65,7 +67,7 @@ def main() -> None:
             if not _is_ours(error):
                 raise
             log.error(
-                "Error: Cannot use %s: %s. Check its permissions, and the room on its disk.",
+                "Error: Cannot use %s: %s. Check its permissions, and the free space on its disk.",
                 *(error.filename or "a file", error.strerror or error),
             )
             _drop_unwritable_output()
@@ -73,7 +75,7 @@ def main() -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again on leaving, and complain."""
+    """Discard output that cannot be written, or Python would fail on it again at exit."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -81,7 +83,7 @@ def _drop_unwritable_output() -> None:
 
 
 def _is_ours(error: OSError) -> bool:
-    """An error that passed through an agent's code keeps its traceback."""
+    """Return whether the error arose outside the user's code, so that it needs no traceback."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
     packages = {name.partition(".")[0] for name in modules}
     return packages <= {"seqbench", "typer", "click", "filelock", *sys.stdlib_module_names}

@@ -14,7 +14,7 @@ AGENT_HELP = (
 ScenarioId = Annotated[str, typer.Argument(metavar="SCENARIO", help="An id from `seqbench list`.")]
 Folders = Annotated[
     list[Path],
-    typer.Argument(metavar="DIR...", help="Runs, packs, or folders with those below them."),
+    typer.Argument(metavar="DIR...", help="Folders of runs, packs, or folders that contain them."),
 ]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An option of the scenario.")
@@ -26,7 +26,9 @@ Device = Annotated[str, typer.Option(help="cpu, cuda, mps or auto.")]
 Workers = Annotated[
     int | None,
     typer.Option(
-        min=1, max=1000, help="Runs at once. By default as many as fill the cores or GPUs."
+        min=1,
+        max=1000,
+        help=("How many runs go at once. By default, enough to use all cores or GPUs."),
     ),
 ]
 

@@ -20,40 +20,59 @@ if TYPE_CHECKING:
     from seqbench.leaderboard.entry import Opened
 
 DataDir = Annotated[
-    Path | None, typer.Option(help="Where the files of a public data set are, if one is entered.")
+    Path | None,
+    typer.Option(help=("The folder with the files of a public data set, if an entry uses one.")),
 ]
 
 
 def submit(
     folders: Folders,
     name: Annotated[str, typer.Option(help="The method's name on the boards.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The entry to write.")],
-    author: Annotated[list[str] | None, typer.Option(help="Once for each author.")] = None,
-    code: Annotated[str | None, typer.Option(help="The address of the code.")] = None,
-    code_version: Annotated[str | None, typer.Option(help="Its commit or release.")] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The entry file to write.")],
+    author: Annotated[
+        list[str] | None, typer.Option(help=("An author's name. Repeat it for each author."))
+    ] = None,
+    code: Annotated[str | None, typer.Option(help="The URL of the method's code.")] = None,
+    code_version: Annotated[str | None, typer.Option(help="The code's commit or release.")] = None,
     tried: Annotated[int | None, typer.Option(help="How many configurations were tried.")] = None,
     track: Annotated[
-        str, typer.Option(help="open, or standard, which declares that you keep its rules.")
+        str,
+        typer.Option(
+            help=("open or standard. By choosing standard, you declare that you follow its rules.")
+        ),
     ] = "open",
     passes: Annotated[
         float | None,
-        typer.Option(help="Standard: passes per trial, as a multiple of the reference's."),
+        typer.Option(
+            help=(
+                "For the standard track: passes through the network per trial, as a multiple "
+                "of the reference learner's."
+            )
+        ),
     ] = None,
     uses: Annotated[
-        str | None, typer.Option(help="Open: what it uses beyond the standard track.")
+        str | None,
+        typer.Option(
+            help=("For the open track: what the method uses that the standard track forbids.")
+        ),
     ] = None,
     link: Annotated[
-        bool, typer.Option("--link", help="Point to the records in place of copying them.")
+        bool, typer.Option("--link", help="Link to the records instead of copying them.")
     ] = False,
     data_dir: DataDir = None,
     import_: Import = None,
     tuning: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The folder of `seqbench tune`, for what was tried."),
+        typer.Option(
+            metavar="DIR",
+            help=("The folder that `seqbench tune` wrote, which lists the settings tried."),
+        ),
     ] = None,
     reference: Annotated[
         str | None,
-        typer.Option(help='Enter a line to compare with, such as "starting afresh", with no rank.'),
+        typer.Option(
+            help=('Enter an unranked reference baseline with this name, such as "starting afresh".')
+        ),
     ] = None,
 ) -> None:
     """Make a leaderboard entry from the runs of one agent on seeds 0 to 9."""
@@ -88,7 +107,9 @@ def submit(
         flag for flag, value in (given | {"--uses": uses or passes}).items() if not value
     ]:
         log.warning(
-            "The boards will show gaps. Before a pull request, give %s.", ", ".join(lacking)
+            "Some details of the entry will be blank on the boards. Before a pull request, give "
+            "%s.",
+            ", ".join(lacking),
         )
     print(_scores(opened))
 
@@ -107,7 +128,7 @@ def validate(
     data_dir: DataDir = None,
     import_: Import = None,
 ) -> None:
-    """Check entries against the rules, and recompute their scores. Runs none of their code."""
+    """Check entries against the rules and recompute their scores, without running their code."""
     from seqbench.leaderboard.rules import Refused, open_valid
 
     status = 0
@@ -124,20 +145,22 @@ def verify(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An entry.")],
     fresh: Annotated[bool, typer.Option("--fresh", help="Use new data and new seeds.")] = False,
     agent: Annotated[
-        str | None, typer.Option(help=f"Where the entry's agent is here. {AGENT_HELP}")
+        str | None,
+        typer.Option(help=(f"Where to find the entry's agent on this machine. {AGENT_HELP}")),
     ] = None,
     agent_set: AgentSet = None,
     scenario: Annotated[str | None, typer.Option(help="Rerun this id only.")] = None,
     workers: Workers = None,
     device: Device = "cpu",
     data_dir: DataDir = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask on a terminal.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     note_in: Annotated[
-        Path | None, typer.Option(help="For maintainers: the reruns.json to note a pass in.")
+        Path | None,
+        typer.Option(help=("For maintainers: the reruns.json in which to record a success.")),
     ] = None,
     import_: Import = None,
 ) -> None:
-    """Run an entry's agent again, and compare. This runs the entrant's code."""
+    """Run an entry's agent again, and compare the results. This runs the entrant's code."""
     from seqbench.leaderboard import reruns, rules, verifying
     from seqbench.studies import local, tracking
 
@@ -155,7 +178,7 @@ def verify(
         labelled(agent, options),
     )
     if sys.stdin and sys.stdin.isatty() and not yes:
-        typer.confirm("Go on?", abort=True, err=True)
+        typer.confirm("Continue?", abort=True, err=True)
 
     with tempfile.TemporaryDirectory() as scratch, stoppable("Stopped."):
         planned = verifying.plan_reruns(groups, agent, options, fresh, Path(scratch), data_dir)
@@ -163,7 +186,10 @@ def verify(
         devices = local.devices_of_workers(device, workers, max(job.threads for job in jobs))
         if failures := tracking.follow(jobs, local.run_locally(jobs, devices)):
             log.error("%s", failures[0].log.read_text(errors="replace") if failures[0].log else "")
-            print(f"FAILED  {len(failures)} of {len(jobs)} reruns broke, first {failures[0].job}")
+            print(
+                f"FAILED  {len(failures)} of {len(jobs)} reruns raised an error, the first in "
+                f"{failures[0].job}"
+            )
             raise typer.Exit(1)
         verdicts = [
             verifying.judge(opened, group, own, fresh, data_dir) for group, own in planned.items()
@@ -176,12 +202,15 @@ def verify(
 
 
 def leaderboard(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The entries.")] = Path(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder of entries.")] = Path(
         "leaderboards"
     ),
-    out: Annotated[Path | None, typer.Option(help="By default boards/ in DIR.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder to write. By default DIR/boards.")
+    ] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Write nothing; exit with 1 if a file is stale.")
+        bool,
+        typer.Option("--check", help=("Write nothing, and exit with 1 if a file is out of date.")),
     ] = False,
     data_dir: DataDir = None,
     import_: Import = None,
@@ -196,7 +225,9 @@ def leaderboard(
     if not check:
         for path in (out / "README.md", out / "index.html"):
             if path.is_file() and publishing.TITLE not in path.read_text("utf-8", "replace")[:600]:
-                raise InputError(f"{path} is not a leaderboard's. Choose another --out.")
+                raise InputError(
+                    f"{path} exists and does not belong to a leaderboard. Choose another --out."
+                )
         for path, text in wanted.items():
             write_text(path, text)
         print(out / "index.html")

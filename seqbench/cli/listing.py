@@ -1,4 +1,4 @@
-"""The scenario ids on one screen, however many there are."""
+"""Abbreviating the list of scenario ids, so that it fits on one screen."""
 
 import textwrap
 from collections import defaultdict
@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 from seqbench.catalogue import Registration
 
-_WIDTH, _MOST_LINES = 100, 14
+_WIDTH, _MAX_LINES = 100, 14
 
 Pattern = tuple[tuple[str, ...], ...]  # the choices for each word of an id
 
 
 def patterns(ids: Iterable[str]) -> list[str]:
-    """Such as Name-{A,B}-v0, which together stand for exactly these ids."""
+    """Return patterns such as Name-{A,B}-v0 that together expand to exactly these ids."""
     found: list[Pattern] = [tuple((word,) for word in each.split("-")) for each in ids]
     for place in range(1, max(map(len, found), default=0) - 1):
         merged: dict[object, list[Pattern]] = defaultdict(list)
@@ -28,11 +28,11 @@ def patterns(ids: Iterable[str]) -> list[str]:
             else first
             for first, *rest in merged.values()
         ]
-    return ["-".join(f"{{{','.join(w)}}}" if w[1:] else w[0] for w in each) for each in found]
+    return ["-".join(f"{{{','.join(w)}}}" if len(w) > 1 else w[0] for w in each) for each in found]
 
 
 def scenarios(known: Iterable[Registration]) -> list[str]:
-    """Families that would not fit are given by their count of ids."""
+    """Return the lines that list the ids. A family that would not fit shows only their number."""
     ids = defaultdict(list)
     for each in known:
         ids[each.family.name].append(each.id)
@@ -40,12 +40,13 @@ def scenarios(known: Iterable[Registration]) -> list[str]:
     counted = []
     for name, own in ids.items():
         shown = patterns(own)
-        if len(lines + shown) <= _MOST_LINES and max(map(len, shown)) <= _WIDTH + 20:
+        if len(lines + shown) <= _MAX_LINES and max(map(len, shown)) <= _WIDTH + 20:
             lines += shown
         else:
             counted.append(f"{name} ({len(own):,} ids)")
     return lines + wrapped(counted, 2)
 
 
-def wrapped(names: Iterable[str], most_lines: int) -> list[str]:
-    return textwrap.wrap(", ".join(names), _WIDTH, max_lines=most_lines, break_on_hyphens=False)
+def wrapped(names: Iterable[str], max_lines: int) -> list[str]:
+    """Return the names on at most `max_lines` lines, separated by commas."""
+    return textwrap.wrap(", ".join(names), _WIDTH, max_lines=max_lines, break_on_hyphens=False)

@@ -34,7 +34,9 @@ from seqbench.text import aligned
 
 def list_(
     scenario: Annotated[str | None, typer.Argument(help="List this id's options instead.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Give each id and agent a line.")] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="Print each id and agent on its own line.")
+    ] = False,
     import_: Import = None,
 ) -> None:
     """List the scenarios and agents, or the options of one scenario."""
@@ -45,7 +47,9 @@ def list_(
             "\nAgents", *(registered() if every else listing.wrapped(registered(), 4)), sep="\n  "
         )
         if not every:
-            print("\n--all gives each a line, and `seqbench list ID` an id's options.")
+            print(
+                "\n--all lists every name in full. `seqbench list ID` shows a scenario's options."
+            )
         return
     made = seqbench.make(scenario)
     rules, reference = made.rules, made.registration.reference
@@ -62,7 +66,7 @@ def list_(
 
 def show(
     scenario: ScenarioId,
-    out: Annotated[Path, typer.Option(help="The picture to write.")] = Path("sheet.png"),
+    out: Annotated[Path, typer.Option(help="The image file to write.")] = Path("sheet.png"),
     set_: Set = None,
     import_: Import = None,
 ) -> None:
@@ -81,8 +85,10 @@ def run(
         str | None,
         typer.Option(
             metavar="SEEDS",
-            help="Fixes the order, the batches and the agent; by default 0. Several, such as 0-9 "
-            "or 0,3,7, run side by side and end with their means.",
+            help=(
+                "The seed of the task order, the batches and the agent. By default 0. Several "
+                "seeds, such as 0-9 or 0,3,7, run in parallel, and their means are printed."
+            ),
         ),
     ] = None,
     set_: Set = None,
@@ -91,8 +97,10 @@ def run(
     out: Annotated[
         Path | None,
         typer.Option(
-            help="The run's folder, or for several seeds the folder of their folders. By default "
-            "one is named under runs/."
+            help=(
+                "The run's folder. With several seeds, each gets a subfolder. By default a "
+                "folder is made under runs/."
+            )
         ),
     ] = None,
     threads: Annotated[
@@ -100,18 +108,20 @@ def run(
         typer.Option(
             min=1,
             max=256,
-            help="Of each run. They change its rounding. By default OMP_NUM_THREADS, or else 1, "
-            "but all cores for a single seed at Paper size.",
+            help=(
+                "Threads for each run. Their number affects rounding. By default OMP_NUM_THREADS "
+                "if it is set, all cores for a single seed at Paper size, and otherwise 1."
+            ),
         ),
     ] = None,
     workers: Workers = None,
     tuned: Annotated[
-        bool, typer.Option("--tuned", help="Use the baseline's options from the id's leaderboard.")
+        bool, typer.Option("--tuned", help="Use the baseline's tuned options from the leaderboard.")
     ] = False,
     tensorboard: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="Write the curves there for TensorBoard, a folder a seed."
+            metavar="DIR", help="Write TensorBoard logs there, in a subfolder for each seed."
         ),
     ] = None,
     import_: Import = None,
@@ -159,14 +169,14 @@ def run(
 def check(
     agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
     scenario: Annotated[
-        str, typer.Option(help="The id to try it on, which is shrunk to a few batches.")
+        str, typer.Option(help="The scenario to check it on. Only a few batches are played.")
     ] = FIRST_ID,
     set_: Set = None,
     agent_set: AgentSet = None,
     device: Device = "cpu",
     import_: Import = None,
 ) -> None:
-    """Check that an agent keeps the contract."""
+    """Check that an agent follows the interface, is reproducible, and can learn."""
     made = seqbench.make(scenario, **parse_pairs(set_, "--set"))
     from seqbench.runner.contract import findings
 
@@ -180,7 +190,9 @@ def score(
     folders: Folders,
     as_json: Annotated[
         bool,
-        typer.Option("--json", help="Print JSON: an object for one run's folder, else a list."),
+        typer.Option(
+            "--json", help=("Print JSON: an object if one run's folder is given, otherwise a list.")
+        ),
     ] = False,
     import_: Import = None,
 ) -> None:

@@ -12,6 +12,7 @@ from seqbench.studies.jobs import Planned
 
 
 def run_seeds(planned: list[Planned], device: str, workers: int | None) -> None:
+    """Carry out the runs that have not finished, and print the means over all the seeds."""
     jobs, left = [each.job for each in planned], [job for job, done in planned if not done]
     log.info("Runs: %d, of which %d are finished.", len(jobs), len(jobs) - len(left))
     devices = local.devices_of_workers(device, workers, jobs[0].threads)
@@ -20,7 +21,7 @@ def run_seeds(planned: list[Planned], device: str, workers: int | None) -> None:
     for failure in failures:
         log.error(tracking.describe_failure(failure))
     below = jobs[0].folder.parent
-    if failures:  # a mean without them might flatter the agent
+    if failures:  # a mean without the failed runs could be too good
         print(f"{len(jobs) - len(failures)} of {len(jobs)} runs are finished, below {below}")
         raise typer.Exit(1)
     records = (done.record if done else load(job.folder) for job, done in planned)

@@ -1,4 +1,4 @@
-"""Arguments that are parsed from text: KEY=VALUE pairs, and seeds."""
+"""Parsing the KEY=VALUE pairs and the seeds of the command line."""
 
 import ast
 from typing import Any
@@ -9,6 +9,7 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
+    """Return the KEY=VALUE pairs as a dict of strings. `flag` names them in error messages."""
     values: dict[str, str] = {}
     for pair in pairs or []:
         key, _, value = (part.strip() for part in pair.partition("="))
@@ -21,11 +22,12 @@ def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
 
 
 def agent_options(pairs: list[str] | None) -> dict[str, Any]:
+    """Return the options of --agent-set, with their values read as Python literals."""
     return {key: literal(value) for key, value in parse_pairs(pairs, "--agent-set").items()}
 
 
 def one_seed(text: str) -> int | None:
-    """None if the text is not a single number."""
+    """Return the seed, or None if the text is not a single number."""
     try:
         return int(text)
     except ValueError:
@@ -33,7 +35,7 @@ def one_seed(text: str) -> int | None:
 
 
 def literal(text: str) -> Any:
-    """The number, truth value or list that the text spells, or else the text."""
+    """Return the Python literal that the text spells, or the text itself if it spells none."""
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

@@ -14,11 +14,12 @@ from seqbench.files import atomic_write
 from seqbench.text import printable
 
 _FORMATS = ("png", "jpg", "jpeg", "pdf", "svg")
-_MOST_STAGES, _SAMPLES = 10, 10
+_MAX_STAGES, _SAMPLES = 10, 10
 
 
 @rc_context({"text.parse_math": False})  # users' names stay text
 def save_sheet(scenario: Scenario, path: Path) -> None:
+    """Save the scenario's sheet in the format that the path's suffix names."""
     kind = path.suffix.lower().lstrip(".")
     if kind not in _FORMATS:
         raise InputError(f"Cannot write {path}. End the name in one of: {', '.join(_FORMATS)}.")
@@ -28,15 +29,16 @@ def save_sheet(scenario: Scenario, path: Path) -> None:
 
 
 def sheet(scenario: Scenario) -> Figure:
+    """Return the family's own sheet, or else one with the first trials of each stage."""
     figure = scenario.family.sheet(scenario) or _first_trials(scenario)
     figure.suptitle(scenario.id)
     return figure
 
 
 def _first_trials(scenario: Scenario) -> Figure:
-    """A row for each stage of seed 0, with its first trials of the task that it adds."""
+    """Draw a row for each stage of seed 0, with the first trials of the stage's new task."""
     plan, data = scenario.plan(0), scenario.data
-    batches, stages = BatchMaker(scenario, torch.device("cpu")), plan.stages[:_MOST_STAGES]
+    batches, stages = BatchMaker(scenario, torch.device("cpu")), plan.stages[:_MAX_STAGES]
     figure = Figure(figsize=(1.1 * _SAMPLES + 0.6, 1.3 * len(stages) + 0.6), layout="constrained")
     for stage, row in zip(
         stages, figure.subplots(len(stages), _SAMPLES, squeeze=False), strict=True
@@ -44,7 +46,7 @@ def _first_trials(scenario: Scenario) -> Figure:
         trials, task = plan.epoch(stage.number, 1), plan.added(stage.number)[-1]
         first = trials.singles(np.flatnonzero(trials.tasks.ravel() == task)[:_SAMPLES])
         batch = batches.batch(first, plan.transform(stage.number))
-        name = f"\n{printable(data.tasks[task])[:16]}" if data.tasks[1:] else ""
+        name = f"\n{printable(data.tasks[task])[:16]}" if len(data.tasks) > 1 else ""
         row[0].set_ylabel(f"stage {stage.number}{name}", fontsize=9)
         for axes, image, label in zip(row, batch.images, batch.labels.tolist(), strict=False):
             axes.imshow(image.expand(3, -1, -1).permute(1, 2, 0), interpolation="nearest")

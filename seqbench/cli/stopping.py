@@ -12,7 +12,7 @@ from seqbench.notices import log
 
 @contextmanager
 def stoppable(if_stopped: str) -> Iterator[None]:
-    """A request to terminate counts as Ctrl-C."""
+    """On Ctrl-C or SIGTERM, print the message `if_stopped` and exit with status 130."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

@@ -18,7 +18,7 @@ from seqbench.text import aligned, cell, labelled, printable
 if TYPE_CHECKING:
     from seqbench.studies.tuning import Setting
 
-_STOPPED = "Stopped. The same command goes on with the tuning."
+_STOPPED = "Stopped. The same command resumes the tuning."
 
 
 def tune(
@@ -27,10 +27,10 @@ def tune(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(help="The runs go below it. By default runs/ and the file's name."),
+        typer.Option(help="The folder for the runs. By default runs/NAME, after the file's name."),
     ] = None,
     workers: Workers = None,
-    threads: Annotated[int, typer.Option(min=1, max=256, help="Of each run.")] = 1,
+    threads: Annotated[int, typer.Option(min=1, max=256, help="Threads for each run.")] = 1,
     device: Device = "cpu",
     import_: Import = None,
 ) -> None:
@@ -65,7 +65,8 @@ def tune(
     table = tried.Tuning(tried=[each.tried() for own in methods.values() for each in own])
     chosen = [each for own in methods.values() for each in own if each.chosen]
     with stoppable(_STOPPED):
-        tuning.study_file(file).unlink(missing_ok=True)  # an earlier tuning's choice is void
+        # an earlier tuning's choice no longer holds
+        tuning.study_file(file).unlink(missing_ok=True)
         write_text(out / tried.FILE_NAME, table.model_dump_json(indent=1) + "\n")
         study = tuning.write_study(file, chosen) if chosen else None
         save_sensitivity(methods, out / "sensitivity.png")

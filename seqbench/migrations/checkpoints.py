@@ -1,4 +1,4 @@
-"""Reading the checkpoints of 0.1 and 0.2, and the options that such a run goes on with."""
+"""Reading the checkpoints of 0.1 and 0.2, and finding the options with which they resume."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -39,11 +39,14 @@ def with_columns(observations: str, columns: Any) -> dict[str, Any]:
 def earlier_defaults(
     scenario: str, name: str, stored: Mapping[str, Any], given: Collection[str]
 ) -> dict[str, Any]:
-    """Return the settings that an earlier run had by default, and that are no defaults today.
+    """Return the settings that an earlier run had by default, but that are not defaults today.
 
     Args:
-        stored: the settings that the run began with.
-        given: the options that the resuming command names, which must match by themselves.
+        scenario: The scenario's id.
+        name: The agent's name.
+        stored: The settings that the run began with.
+        given: The options that the resuming command sets. They are left out, since they must match
+            the stored ones anyway.
     """
     old = {
         _key(name, part, option): value
@@ -67,7 +70,7 @@ def _key(name: str, part: str, option: str) -> str:
 def implied_options(
     scenario: str, name: str, stored: Mapping[str, Any], network: str | None
 ) -> dict[str, Any]:
-    """Return the options that say what an earlier run did without an option."""
+    """Return the options that reproduce behaviour which an earlier release had built in."""
     return _implied_learner(scenario, name, stored) | _implied_methods(name, stored, network)
 
 
@@ -103,9 +106,9 @@ def _implied_learner(scenario: str, name: str, stored: Mapping[str, Any]) -> dic
 
 
 def becomes_mixed(scenario: str, name: str, stored: Mapping[str, Any], network: str | None) -> bool:
-    """Return whether an earlier run of the built-in learner goes on under another rule."""
+    """Return whether an earlier run of the built-in learner would resume under a changed rule."""
     rule = "released" if _has_own_network(scenario, name, stored) else "authors"
-    # The options that it goes on with give upgd its old rule.
+    # upgd does not count, because the options with which it resumes reproduce its old rule.
     name = "+".join("sequential" if part == "upgd" else part for part in name.split("+"))
     return earlier_rule(rule, name, network, stored) is not None
 

@@ -8,11 +8,12 @@ Digests = tuple[str | None, str | None]  # of an agent's file, and of the rest o
 
 
 def has_other_code(stored: Digests, wanted: Digests) -> bool:
-    """A digest that a stored run lacks cannot be compared."""
+    """Return whether the digests differ, ignoring any that the stored run lacks."""
     return any(old and old != new for old, new in zip(stored, wanted, strict=True))
 
 
 def notice_if_unchecked(stored: Digests, wanted: Digests, folder: Path) -> None:
+    """Warn once if the stored run lacks a digest, so that its code could not be compared."""
     if any(new and not old for old, new in zip(stored, wanted, strict=True)):
         say_once(
             f"{folder} is from seqbench 0.1, which did not record all of an agent's code. If "

@@ -24,10 +24,10 @@ def restore_earlier_learner(learner: Any, state: dict[str, Any]) -> dict[str, An
     if "mechanisms" in state:
         schedule |= state["schedule"]
         if any(_is_built_in(mechanism, "upgd") for mechanism in learner.mechanisms):
-            _double_upgds_rates(learner.optimiser, schedule)
+            _double_upgd_learning_rates(learner.optimiser, schedule)
         reader = _Attributes(learner.network, learner.optimiser, learner.spec.device)
         for mechanism, stored in zip(learner.mechanisms, state["mechanisms"], strict=True):
-            own = _set_aside(mechanism)
+            own = _reusable_attributes(mechanism)
             attributes = {key: reader.read(each, own.get(key)) for key, each in stored.items()}
             _restore_mechanism(mechanism, attributes, learner.network)
     else:  # 0.1 had one method, whose state lay beside the learner's
@@ -50,8 +50,8 @@ def _restore_optimiser(optimiser: Optimizer, stored: dict[str, Any]) -> None:
     optimiser.load_state_dict({"state": states, "param_groups": groups})
 
 
-def _double_upgds_rates(optimiser: Optimizer, schedule: dict[str, Any]) -> None:
-    """In 0.2, upgd stepped by twice its learning rate, and decayed by the rate itself."""
+def _double_upgd_learning_rates(optimiser: Optimizer, schedule: dict[str, Any]) -> None:
+    """In 0.2, upgd stepped by twice its learning rate, but its weight decay was not doubled."""
     schedule["peak_lr"] *= 2
     for group in optimiser.param_groups:
         group.update(lr=2 * group["lr"], weight_decay=group["weight_decay"] / 2)
@@ -71,7 +71,7 @@ def _is_built_in(mechanism: Any, name: str) -> bool:
     return any(kind.__module__ == module for kind in type(mechanism).__mro__)
 
 
-def _set_aside(mechanism: Any) -> dict[str, Any]:
+def _reusable_attributes(mechanism: Any) -> dict[str, Any]:
     """Return the attributes that stored ones may be read into."""
     return {} if _is_built_in(mechanism, "replay") else vars(mechanism)
 
@@ -123,7 +123,7 @@ class _Attributes:
         self._parts: dict[str, Any] = dict(named) | {"/optimiser": optimiser}
 
     def read(self, stored: Any, own: Any) -> Any:
-        """`own` is what a new mechanism has in that place, if anything."""
+        """Decode a stored value. `own` is what a new mechanism has in its place, if anything."""
         if isinstance(stored, Tensor):
             if isinstance(own, Tensor) and own.requires_grad:  # an optimiser may point to it
                 own.data.copy_(stored)

@@ -15,7 +15,7 @@ _ADDED = {"data": ("tasks",), "observations": ("columns",), "agent": ("network",
 
 
 def upgraded(content: Any) -> Any:
-    """A record's JSON in today's format. What is malformed is left for validation to name."""
+    """Return a record's JSON in today's format. Malformed content is left for validation."""
     try:
         stored = content.get("format", 3 if "tasks" in content["data"] else 1)
     except (AttributeError, LookupError, TypeError):
@@ -31,7 +31,7 @@ def upgraded(content: Any) -> Any:
 
 
 def as_format_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Without the fields that the upgrade would give it, so that digests outlast the upgrade."""
+    """Remove the fields that upgrading adds, so that a record's digest survives the upgrade."""
     content = dict(content)
     for part, implied in _implied(content).items():
         content[part] = {

@@ -19,6 +19,7 @@ _ID_OF_0_1 = re.compile(r"(Mastery|Retention|Simultaneous|Path)-(?!.*CIFAR100).*
 
 
 def is_id_of_0_1(scenario: str) -> bool:
+    """Return whether release 0.1 already had this scenario id."""
     return bool(_ID_OF_0_1.fullmatch(scenario))
 
 

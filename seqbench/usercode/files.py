@@ -1,4 +1,4 @@
-"""The user's source files, and those of theirs that each one imports."""
+"""Finding which source files are the user's, and which of them a file imports."""
 
 import ast
 import site
@@ -31,11 +31,15 @@ def _is_library_file(file: str) -> bool:
 
 
 def is_ours(module_name: str) -> bool:
+    """Return whether a module belongs to seqbench or its baselines."""
     return module_name.partition(".")[0] in _OURS
 
 
 def is_users(module_name: str, file: str | None = None, packages: Iterable[str] = ()) -> bool:
-    """Whether a module is neither ours nor an installed library, or is in one of `packages`."""
+    """Return whether a module is the user's own code.
+
+    seqbench's modules never are. An installed library's modules are only if it is in `packages`.
+    """
     top = module_name.partition(".")[0]
     file = file or getattr(sys.modules.get(module_name), "__file__", None)
     if top in _OURS or (not file and top in sys.stdlib_module_names):
@@ -44,17 +48,17 @@ def is_users(module_name: str, file: str | None = None, packages: Iterable[str] 
 
 
 def file_digest(path: Path) -> str:
-    """The same with either kind of line end."""
+    """Return a digest of the file's text that does not depend on its line endings."""
     return digest(path.read_text("latin-1"))
 
 
 def imported_by(path: Path, package: str = "", packages: Iterable[str] = ()) -> dict[str, Path]:
-    """The user's modules that a file imports, at any depth and also within its functions."""
+    """Return the user's modules that a file imports, even indirectly or inside a function."""
     return with_imports(_imports(path, package), packages)
 
 
 def with_imports(names: Iterable[str], packages: Iterable[str] = ()) -> dict[str, Path]:
-    """The files of those of these modules that are the user's, and of what they import."""
+    """Return the files of the user's modules among `names`, and of all that those import."""
     found: dict[str, Path] = {}
     waiting, seen = list(names), set()
     while waiting:
@@ -69,7 +73,7 @@ def with_imports(names: Iterable[str], packages: Iterable[str] = ()) -> dict[str
 
 
 def _locate(name: str) -> Iterator[tuple[str, Path]]:
-    """The module and the packages above it, as an import would find them, but running none."""
+    """Yield the files of a module and of its parent packages, without importing any of them."""
     parts = name.split(".")
     with suppress(ImportError, ValueError, KeyError):
         spec = None if is_ours(name) else find_spec(parts[0])
@@ -79,13 +83,14 @@ def _locate(name: str) -> Iterator[tuple[str, Path]]:
             if spec.origin and spec.origin.endswith(".py"):
                 yield ".".join(parts[:depth]), Path(spec.origin).resolve()
             below = list(spec.submodule_search_locations or ())
-            spec = PathFinder.find_spec(parts[depth], below) if parts[depth:] and below else None
+            has_more = depth < len(parts) and below
+            spec = PathFinder.find_spec(parts[depth], below) if has_more else None
 
 
 def _imports(path: Path, package: str) -> list[str]:
     try:
         tree = ast.parse(path.read_bytes())
-    except (OSError, SyntaxError, ValueError):  # importing it will say so
+    except (OSError, SyntaxError, ValueError):  # the error is reported when the file is imported
         return []
     names = []
     for node in ast.walk(tree):
@@ -102,7 +107,7 @@ def _imports(path: Path, package: str) -> list[str]:
 
 
 def absolute(module: str, level: int, package: str) -> str:
-    """The name that `from ..module import x` refers to in a package."""
+    """Return the absolute name of the module in `from ..module import x` within a package."""
     parts = package.split(".")
     above = parts[: len(parts) - level + 1] if level else []
     return ".".join(filter(None, (*above, module)))

@@ -18,8 +18,8 @@ from seqbench.usercode.files import file_digest, imported_by, is_users
 from seqbench.usercode.values import digest
 
 
-class _Beside:
-    """Finds the modules beside the file that is in use, before the user's others of that name."""
+class _SiblingFinder:
+    """Prefers the modules in the current file's folder to the user's others of the same name."""
 
     folder: str | None = None
 
@@ -27,7 +27,7 @@ class _Beside:
         own = PathFinder.find_spec(name, [self.folder]) if self.folder and path is None else None
         usual = PathFinder.find_spec(name) if own else None
         if own and usual and usual.origin and not (own.origin and is_users(name, usual.origin)):
-            return None  # a library keeps its name, and a mere folder is no module's rival
+            return None  # never shadow a library, or a module by a folder without __init__.py
         return own
 
 
@@ -37,30 +37,31 @@ class _Imported(NamedTuple):
     helpers: dict[str, ModuleType]
 
 
-_BESIDE = _Beside()
-_folders: list[str] = []  # that were put on the path here, the latest first
+_SIBLINGS = _SiblingFinder()
+_folders: list[str] = []  # those that this module added to sys.path, the latest first
 _imported: dict[Path, _Imported] = {}
 
 
 def file_of(reference: object) -> Path | None:
-    """The file in path/to/file.py:name."""
+    """Return the file in a reference such as "path/to/file.py:name", or None if it has none."""
     source = reference.rpartition(":")[0] if isinstance(reference, str) else ""
     return user_path(source) if source.endswith(".py") else None
 
 
 def short_name(reference: str) -> str:
-    """Without the folder, which is no part of what the code is."""
+    """Return the reference without its folder, so that moving the file changes no name."""
     file = file_of(reference)
     return f"{file.name}:{reference.rpartition(':')[2]}" if file else reference
 
 
 def beside(folder: Path, reference: str) -> str:
-    """With its file taken as relative to the folder."""
+    """Return the reference with an absolute path, taking a relative one to start at `folder`."""
     file = file_of(reference)
     return f"{(folder / file).absolute()}:{reference.rpartition(':')[2]}" if file else reference
 
 
 def load_object(reference: str) -> Any:
+    """Import and return the object that "file.py:name" or "package.module:name" refers to."""
     source, _, attribute = reference.rpartition(":")
     file = file_of(reference)
     module = import_file(file) if file else _import(source)
@@ -78,7 +79,7 @@ def _import(name: str) -> ModuleType:
         raise missing
     if "" not in sys.path:
         sys.path.append("")  # the working folder, as `python -m` would have it
-    _BESIDE.folder = None
+    _SIBLINGS.folder = None
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -88,7 +89,7 @@ def _import(name: str) -> ModuleType:
 
 
 def import_file(given: Path) -> ModuleType:
-    """Run a file with the modules beside it as they are now, unless that was done already."""
+    """Import a file. It is run again only if it or one of its helper modules has changed."""
     path = given.resolve()
     if not (path.is_file() and path.suffix == ".py"):
         raise InputError(f"There is no file {given}. Give the path of a Python file.")
@@ -118,24 +119,24 @@ def import_file(given: Path) -> ModuleType:
 
 
 def helpers_of(path: Path) -> dict[str, Path]:
-    """The user's modules that a file imports."""
+    """Return the files of the user's modules that a file imports, by module name."""
     use_folder_of(path)
     return {name: file for name, file in imported_by(path).items() if file != path.resolve()}
 
 
 def use_folder_of(path: Path) -> None:
-    """From now on imports find the modules beside this file, and not their namesakes."""
+    """Make imports prefer the modules in this file's folder to others of the same name."""
     folder = str(path.resolve().parent)
     importlib.invalidate_caches()
-    if _BESIDE not in sys.meta_path:
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), _BESIDE)
+    if _SIBLINGS not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _SIBLINGS)
     if folder in _folders or folder not in sys.path:  # for the processes that an agent starts
         _folders[:] = [folder, *(each for each in _folders if each != folder)]
         sys.path[:] = [*(entry for entry in sys.path if entry not in _folders), *_folders]
-    _BESIDE.folder = folder
+    _SIBLINGS.folder = folder
     names = {entry.name.removesuffix(".py") for entry in Path(folder).iterdir()} - {"__main__"}
     for name in names & sys.modules.keys():
-        own = _BESIDE.find_spec(name)
+        own = _SIBLINGS.find_spec(name)
         if own and is_users(name) and _is_from_elsewhere(name, own):
             _forget([name])
 
@@ -155,10 +156,10 @@ def _place(spec: ModuleSpec) -> Path:
 
 
 def _module_name(path: Path) -> str:
-    """Its own where it can be, so that a DataLoader's workers can import it as well."""
+    """Return the file's own name if it is free, so that a DataLoader's workers can import it."""
     taken = sys.modules.get(path.stem)
     is_free = taken is None or any(taken is each.module for each in _imported.values())
-    own = _BESIDE.find_spec(path.stem) if "." not in path.stem else None
+    own = _SIBLINGS.find_spec(path.stem) if "." not in path.stem else None
     fits = is_free and own and _place(own) == path and path.stem not in sys.stdlib_module_names
     return path.stem if fits else f"_{digest(str(path))}"
 
@@ -168,7 +169,7 @@ def _is_unchanged(version: tuple[Path, str]) -> bool:
 
 
 def _is_stale(name: str, file: Path) -> bool:
-    """Whether the module in memory may be another than its file now says."""
+    """Return whether the file may have been edited since the module was imported."""
     module = sys.modules.get(name)
     if module is None:
         return False
@@ -195,4 +196,5 @@ def import_registering(files: Iterable[str | Path]) -> None:
 
 
 def registering_files() -> tuple[Path, ...]:
+    """Return the files that `import_registering` has imported in this process."""
     return tuple(_registering)

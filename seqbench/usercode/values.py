@@ -1,4 +1,4 @@
-"""Stating an option's value as JSON: different for different values, and free of this machine."""
+"""Describing an option's value as JSON, with none of this machine's paths or addresses in it."""
 
 import hashlib
 import inspect
@@ -11,18 +11,20 @@ from typing import Any
 
 from pydantic import JsonValue
 
-_DEEPEST = 6
-_LONGEST = 2000  # characters; a longer value is known by its digest
+_MAX_DEPTH = 6
+_MAX_LENGTH = 2000  # characters; a longer value is replaced by its digest
 
 
 def digest(text: str) -> str:
+    """Return the first eight hexadecimal digits of the text's SHA-256."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 def stated(value: Any, depth: int = 0) -> JsonValue:
-    plain = _plain(value, depth + 1) if depth < _DEEPEST else f"<{type(value).__name__}>"
+    """Return the JSON value that stands for an option's value in records and identities."""
+    plain = _plain(value, depth + 1) if depth < _MAX_DEPTH else f"<{type(value).__name__}>"
     text = json.dumps(plain)
-    return plain if len(text) <= _LONGEST else f"<{type(value).__name__} {digest(text)}>"
+    return plain if len(text) <= _MAX_LENGTH else f"<{type(value).__name__} {digest(text)}>"
 
 
 def _plain(value: Any, depth: int) -> JsonValue:
@@ -50,7 +52,7 @@ def _plain(value: Any, depth: int) -> JsonValue:
             return f"<{type(value).__name__} {digest(repr(numbers))}>"
         return stated(numbers, depth)
     if getattr(value, "__dict__", None):  # a configuration object, or a module
-        # Its fields may be private, so only their digest is told.
+        # Its fields may hold secrets, so only their digest is stored.
         return f"<{type(value).__name__} {digest(json.dumps(stated(vars(value), depth)))}>"
     text = repr(value)
     return f"<{type(value).__name__}>" if " at 0x" in text or "/" in text else text

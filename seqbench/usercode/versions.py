@@ -1,8 +1,9 @@
-"""A digest of the user's code that something really runs.
+"""Digests that identify a version of the user's code.
 
-A file is known by its text and its helpers'. An object is known by what it can reach as it is in
-memory: byte code, and the classes, functions and values that the code names. So the rest of a
-script or notebook may change. Libraries, seqbench, folders and line numbers count for nothing.
+A file's digest covers its text and the text of the user's modules that it imports. An object's
+digest covers what it can reach in memory: its byte code, and the classes, functions and values that
+the code names. The rest of a script or notebook can therefore change without making a new version.
+The code of libraries and of seqbench, folder names and line numbers are left out.
 """
 
 import dataclasses
@@ -22,19 +23,21 @@ from seqbench.usercode.loading import helpers_of
 from seqbench.usercode.values import digest
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis))
-_MOST_ITEMS = 1000  # a larger collection is data, and is known by its size
-_DEEPEST = 40
+_MAX_ITEMS = 1000  # a larger collection counts as data, and only its size is used
+_MAX_DEPTH = 40
 
-# A counter or a log that runs write to is their output. It keeps the text that it first had.
+# The variables that runs have changed, such as a counter or a log, with their original text. They
+# are a run's output, so they must not make a new version.
 _written: dict[tuple[int, str], tuple[object, str]] = {}
 
 
 def files_digest(files: Iterable[Path]) -> str | None:
-    """Of these files, and of the user's modules that they import."""
+    """Return a digest of these files and of the user's modules that they import."""
     return _joined([part for file in files for part in (file_digest(file), helpers_digest(file))])
 
 
 def helpers_digest(file: Path) -> str | None:
+    """Return a digest of the user's modules that a file imports, or None if it imports none."""
     return _joined(_by_text(helpers_of(file)))
 
 
@@ -47,9 +50,13 @@ def _joined(parts: list[str | None]) -> str | None:
 
 
 class Version:
-    """Of classes, functions and other objects. `digest` is None if they hold no code of the user's.
+    """The version of the user's code that the given classes, functions or other objects reach.
 
-    The package of each is taken for the user's, even if it is installed.
+    The package that defines each object counts as the user's, even if it is installed.
+
+    Attributes:
+        identifier: A digest of the objects.
+        digest: The same digest, or None if the objects reach no code of the user's.
     """
 
     def __init__(self, *roots: Any) -> None:
@@ -65,16 +72,16 @@ class Version:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Note the values that change meanwhile, so that they make no new version."""
-        before = {key: self._alone(*place[1:3]) for key, place in self._places.items()}
+        """Note which variables change in this context, so that later versions ignore them."""
+        before = {key: self._text_of_variable(*place[1:3]) for key, place in self._places.items()}
         try:
             yield
         finally:
             for key, (owner, read, names, text) in self._places.items():
-                if self._alone(read, names) != before[key]:
+                if self._text_of_variable(read, names) != before[key]:
                     _written.setdefault(key, (owner, text))
 
-    def _alone(self, read: Any, names: frozenset[str]) -> str:
+    def _text_of_variable(self, read: Any, names: frozenset[str]) -> str:
         walk = Version()
         walk._packages = self._packages
         return walk._text(read(), names, 0)
@@ -82,13 +89,13 @@ class Version:
     def _variable(
         self, owner: object, name: str, read: Any, names: frozenset[str], depth: int
     ) -> str:
-        """A global, captured or class variable."""
+        """Return the text of a global variable, a captured variable or a class attribute."""
         key, value = (id(owner), name), read()
         if key in _written:
             return _written[key][1]
         if callable(value) or isinstance(value, ModuleType | property | classmethod):
             return self._text(value, names, depth)
-        # Apart from the rest, so that leaving it out later renumbers nothing.
+        # Number its objects separately, so that ignoring it later changes no other object's number.
         seen, self._seen = self._seen, dict(self._seen)
         text, self._seen = self._text(value, names, depth), seen
         self._places.setdefault(key, (owner, read, names, text))
@@ -102,14 +109,14 @@ class Version:
         return is_users(module, file if file and Path(file).is_absolute() else None, self._packages)
 
     def _text(self, value: Any, names: frozenset[str], depth: int) -> str:
-        """`names` are those that the code which holds the value mentions."""
+        """Describe a value as text. `names` are the names used by the code that holds it."""
         if isinstance(value, Enum):
             return f"{type(value).__name__}.{value.name}"
         if isinstance(value, PurePath) or (isinstance(value, str) and _is_absolute(value)):
             return PurePath(value).name
         if isinstance(value, _PLAIN):
             return repr(value)
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             return type(value).__name__
         if isinstance(value, FunctionType | type) or hasattr(type(value), "named_modules"):
             if id(value) in self._seen:
@@ -196,10 +203,10 @@ class Version:
 
     def _collection(self, value: Any, names: frozenset[str], depth: int) -> Iterator[str]:
         inner = partial(self._text, names=frozenset(), depth=depth)
-        if len(value) > _MOST_ITEMS:
+        if len(value) > _MAX_ITEMS:
             yield f"{len(value)} items"
         elif isinstance(value, Mapping):
-            # Of a script's settings, only those that are read: another may be the seed.
+            # Use only the keys that the code reads, since another key may be the seed.
             keys = [key for key in value if isinstance(key, str) and key in names] or [*value]
             yield from sorted(f"{inner(key)}: {inner(value[key])}" for key in keys)
         else:
@@ -211,7 +218,7 @@ class Version:
         own = getattr(value, "__dict__", {})
         if hasattr(kind, "shape") and hasattr(kind, "tolist"):  # an array or a tensor
             learned = getattr(value, "requires_grad", None)
-            is_small = kind.__name__ != "Parameter" and len(value.reshape(-1)) <= _MOST_ITEMS
+            is_small = kind.__name__ != "Parameter" and len(value.reshape(-1)) <= _MAX_ITEMS
             yield f"{list(value.shape)} {learned} {value.tolist() if is_small else ''}"
         elif hasattr(kind, "named_modules"):  # a torch module, whose weights may be drawn anew
             self._has_code = True
