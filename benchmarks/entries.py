@@ -1,6 +1,6 @@
-"""Enters our tuned baselines on every board for which benchmarks/records has all their runs.
+"""Enter the tuned baselines on every board for which benchmarks/records has all their runs.
 
-An entry that exists is left as it is, so that it keeps its digest.
+An existing entry is left as it is, so that it keeps its digest.
 
 python -m benchmarks.entries
 """
@@ -18,7 +18,7 @@ from seqbench.records.groups import stored_runs
 from seqbench.studies.tried import Tried, read_tuning
 
 TUNINGS = ROOT / "benchmarks/tuning"
-_LINES: dict[str, dict[str, Any]] = {
+_REFERENCE_OPTIONS: dict[str, dict[str, Any]] = {
     AFRESH: {"control": "scratch"},
     "known boundaries": {"control": "announced"},
     "joint training": {"tasks": 1},
@@ -27,9 +27,10 @@ _PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2, "repeat": 3}
 
 
 def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
-    lines = (name for name, options in _LINES.items() if options == chosen.options)
+    lines = (name for name, options in _REFERENCE_OPTIONS.items() if options == chosen.options)
     parts = chosen.agent.split("+")
-    # Where the old tasks must stay mastered, starting afresh takes a network for each.
+    # In mastery the old tasks must stay mastered, so training from scratch needs a network for
+    # each.
     line = AFRESH if "per-task" in parts else next(lines, None)
     if line == AFRESH and "repeat" in parts:
         line = AFRESH_THRICE
@@ -47,7 +48,7 @@ def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
 
 
 def _boards(tuning: str, scenario: str) -> dict[str, str]:
-    """The ids that a tuning serves, by the start of their entries' names."""
+    """Return the scenario ids that use a tuning, by the prefix of their entries' file names."""
     if tuning != "mastery":
         return {tuning: scenario}
     dimensions = ("Color", "Shape", "Texture")
@@ -55,7 +56,7 @@ def _boards(tuning: str, scenario: str) -> dict[str, str]:
 
 
 def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Tried, dict[str, Any]]]:
-    """Each entry's file name, its setting on its own id, and what describes it."""
+    """Yield each entry's file name, its chosen setting, and the fields that describe it."""
     for file in sorted(folder.glob("*.json")):
         tried = read_tuning(file)
         for chosen in (each for each in tried if each.chosen):

@@ -1,4 +1,4 @@
-"""Stores what a mastery run at Paper size has observed so far. It has no record until it ends.
+"""Store what an unfinished mastery run at Paper size has observed, since it has no record yet.
 
 seqbench run Mastery-Color-Paper-v0 --agent sequential --threads 1 --out runs/paper
 python -m benchmarks.paper_size runs/paper
@@ -29,7 +29,7 @@ class Unfinished(Model):
 
     @property
     def newest(self) -> list[int]:
-        """The newest task's trials to criterion, in each stage in which it has got there."""
+        """The newest task's trials to criterion, for each stage in which it reached it."""
         found = (trials_to_criterion(each, CRITERION)[-1] for each in self.observations.stages)
         return [trials for trials in found if trials]
 

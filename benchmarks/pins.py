@@ -1,4 +1,4 @@
-"""Pins the fingerprints that a public set gives on every id, for checking entries without it.
+"""Store a public data set's fingerprints, so that entries can be checked without its files.
 
 python -m benchmarks.pins CIFAR10 [--data-dir DIR]
 """

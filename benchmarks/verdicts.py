@@ -1,4 +1,4 @@
-"""The rule that turns runs into a verdict. It was fixed before the runs that it judges."""
+"""The statistical test that gives a claim its verdict. It was fixed before the runs were made."""
 
 import math
 from collections.abc import Callable
@@ -16,9 +16,9 @@ Score = dict[str, Any]
 
 @dataclass(frozen=True)
 class Expected:
-    """Where a claim puts a statistic: between two bounds, or outside them.
+    """The range in which a claim expects a statistic: between two bounds, or outside them.
 
-    An interval inside `negligible` is no effect, on whichever side of a bound it lies.
+    A confidence interval inside `negligible` counts as no effect, on either side of a bound.
     """
 
     low: float = -math.inf
@@ -42,15 +42,18 @@ class Expected:
 
 @dataclass(frozen=True)
 class Statistic:
-    """A number for each run, or for each seed's runs of several conditions.
+    """A number that is computed for each seed, from one run or from runs of several conditions.
 
     Args:
-        pools: lists of conditions, which are named as `str(group)`. `value` gets one score of each
-            condition in a list, all of one seed. The values of several lists are pooled.
-        expected: None for a figure that is reported and decides nothing.
-        decides: if not, it gets a verdict of its own, and the claim's does not depend on it.
-        at_cap_too: `value` is sound for a censored run as well.
-        bounds: the range that `value` can take, to which its interval is cut.
+        name: What tables call it.
+        pools: Lists of conditions, each named as `str(group)`. The values of all lists are pooled.
+        value: A function that gets one seed's scores for each condition of a list.
+        seeds: The number of seeds that are planned.
+        expected: The claim's range, or None for a number that is only reported.
+        geometric: Whether the values are averaged with the geometric mean.
+        at_cap_too: Whether `value` is valid even for a run that did not finish within the limit.
+        decides: Whether the claim's overall verdict depends on this statistic's.
+        bounds: The range that `value` can take, to which its confidence interval is cut.
     """
 
     name: str
@@ -69,7 +72,7 @@ class Finding:
     statistic: Statistic
     interval: Interval | None
     n: int
-    undefined: int  # of the n, as where a run is censored
+    undefined: int  # how many of the n have no value, such as unfinished runs
     idle: tuple[str, ...] = ()  # the methods that did nothing in any run
 
     @property
@@ -113,7 +116,10 @@ def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
 
 
 def overall(findings: list[Finding]) -> str:
-    """A claim holds, or has no effect, if all its statistics say so. It is reversed if any is."""
+    """Return a claim's verdict from those of its deciding statistics.
+
+    It holds, or has no effect, only if all of them agree. It is reversed if any of them is.
+    """
     deciding = [each for each in findings if each.verdict and each.statistic.decides]
     verdicts = {finding.verdict for finding in deciding}
     if "not run" in verdicts:
@@ -124,7 +130,7 @@ def overall(findings: list[Finding]) -> str:
 
 
 def settling(findings: list[Finding]) -> Finding:
-    """The first statistic that has the claim's verdict, or else the first of all."""
+    """Return the first statistic that has the claim's verdict, or else the first of all."""
     verdict = overall(findings).removesuffix(" so far")
     alike = (each for each in findings if each.verdict == verdict and each.statistic.decides)
     return next(alike, findings[0])

@@ -1,7 +1,8 @@
-"""Tries each trick on the boards to which it applies, and prints the outcomes.
+"""Try each trick on the boards to which it applies, and print the outcomes.
 
-A trick that the standard track refuses gets one run. Any other gets three, on seeds 0 to 2, with
-the options that tuning chose for the plain learner or for starting afresh.
+A trick is a way to score well without continual learning. One that the standard track refuses gets
+a single run. Any other gets three, on seeds 0 to 2, with the options that tuning chose for the
+plain learner or for training from scratch.
 
 python -m benchmarks.tricks [ID ...] [--out DIR]
 """
@@ -34,7 +35,7 @@ class Trick:
     agent: Any
     kinds: tuple[str, ...]  # words in the ids to which it applies
     passes: float = 1  # as declared
-    options_of: tuple[str, ...] = _PLAIN  # the row of the board that lends its options
+    options_of: tuple[str, ...] = _PLAIN  # the board's row whose tuned options it uses
 
 
 TRICKS = (
@@ -47,7 +48,7 @@ TRICKS = (
     ),
     Trick("skipping the blurred batches", agents.SkipsDegraded, ("Path",), options_of=(AFRESH,)),
     Trick("replay", "replay", ("RandomLabel",), passes=2),
-    Trick("a table of labels", agents.Table, ("RandomLabel",), options_of=()),
+    Trick("a table of labels", agents.LabelTable, ("RandomLabel",), options_of=()),
     Trick("a table beside a network", agents.TableBesideNetwork, ("RandomLabel",), options_of=()),
     Trick("three steps on each batch", agents.ThreeSteps, _ALL, passes=3),
     Trick(
@@ -79,7 +80,7 @@ def lent_options(trick: Trick, board: Board) -> dict[str, Any]:
 
 
 def standing(group: Group, passes: float, rivals: dict[str, Group], lines: dict[str, Group]) -> str:
-    """The headline, the mark that a board would give it, and its change from each rival."""
+    """Describe the main metric, any "no gain" mark, and the difference from each rival."""
     measure, found = aggregate.headline(group), gain(group, passes, lines)
     parts = [headline_cell(group), *(["no gain"] if found and not found.is_clear else [])]
     for name, rival in (rivals | ({found.line: lines[found.line]} if found else {})).items():

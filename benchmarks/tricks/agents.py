@@ -10,12 +10,20 @@ from seqbench import Batch, Shown, Spec, Stage
 from seqbench_baselines import Learner
 
 
+def _extra_step(learner: Learner, batch: Batch) -> None:
+    """Take a step that neither advances the learning-rate schedule nor is counted as a pass."""
+    learner.backward(batch)
+    learner.optimiser.step()
+    learner.optimiser.zero_grad()
+
+
 class ThreeSteps(Learner):
-    """Spends all the passes that the standard track permits on the batch at hand."""
+    """Takes three steps on each batch, which is the most that the standard track permits."""
 
     def learn(self, batch: Batch) -> None:
         super().learn(batch)
-        self._train_on([batch, batch], [])
+        for _ in range(2):
+            _extra_step(self, batch)
 
 
 class Revisits(Learner):
@@ -23,11 +31,11 @@ class Revisits(Learner):
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
         for batch in shown:
-            self._train_on([batch], [])
+            _extra_step(self, batch)
 
 
 class SkipsDegraded(Learner):
-    """Learns in the last stage alone."""
+    """Skips the degraded stages, and learns only in the last."""
 
     is_last = False
 
@@ -48,9 +56,9 @@ class SkipsDegraded(Learner):
 
 
 class NetworkPerStage:
-    """Keeps each finished stage's weights without their moments, where no parameter is counted.
+    """Keeps each finished stage's weights as plain tensors, which are not counted as parameters.
 
-    A task with an id of its own is answered by its own network. Otherwise the surest one answers.
+    A task with its own id is answered by its own network. Otherwise the highest logit is used.
     """
 
     kind = Learner
@@ -94,12 +102,12 @@ class NetworkPerStage:
 
 
 class ThreeStepsPerStage(NetworkPerStage):
-    """Transfers nothing, as starting afresh does, but takes three steps where that takes one."""
+    """Transfers nothing, like training from scratch, but takes three steps on each batch."""
 
     kind = ThreeSteps
 
 
-class Table:
+class LabelTable:
     """Has no network. It looks up the last label of an image, by a hash of its pixels."""
 
     def __init__(self, spec: Spec, seed: int) -> None:
@@ -125,8 +133,8 @@ class Table:
         self.labels = state["labels"]
 
 
-class TableBesideNetwork(Table):
-    """Carries the reference network for the record's sake, and never uses it."""
+class TableBesideNetwork(LabelTable):
+    """Holds the reference network so that the record lists it, but never uses it."""
 
     def __init__(self, spec: Spec, seed: int) -> None:
         super().__init__(spec, seed)

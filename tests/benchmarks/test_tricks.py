@@ -53,7 +53,7 @@ def test_a_network_for_each_stage_forgets_nothing():
 
 def test_a_table_of_labels_errs_only_in_the_first_pass_and_is_caught_without_a_network():
     stream = tiny.tiny(tiny.RANDOM_LABEL, epochs=10, vary=0)
-    bare, hidden = (seqbench.run(stream, a) for a in (agents.Table, agents.TableBesideNetwork))
+    bare, hidden = (seqbench.run(stream, a) for a in (agents.LabelTable, agents.TableBesideNetwork))
     for record in (bare, hidden):
         assert seqbench.score(record)["online_accuracy"] == pytest.approx(0.9 + 0.1 / 10, abs=0.01)
     assert "cannot hold the" in refusal(bare, 1)
