@@ -15,14 +15,11 @@ from torch.nn.utils import prune
 import seqbench
 from seqbench_baselines import Learner, Mechanism, Memory
 from tests import tiny
-from tests.baselines.user_mechanisms import (
-    GathersTwoBatches,
-    MeanTeacher,
-    Sam,
-    SineAndCosine,
-    first_layer,
-    swap,
-)
+from tests.baselines.user_mechanisms.activations import SineAndCosine
+from tests.baselines.user_mechanisms.averages import MeanTeacher
+from tests.baselines.user_mechanisms.helpers import first_layer, swap
+from tests.baselines.user_mechanisms.losses import GathersTwoBatches
+from tests.baselines.user_mechanisms.weights import Sam
 
 SPEC = replace(tiny.spec((1, 16, 16), n_tasks=2), reference=seqbench.Reference())
 BATCH = tiny.batch(SPEC)

@@ -14,7 +14,7 @@ from seqbench_baselines import Learner, Mechanism
 from tests import tiny
 from tests.baselines import small_runs
 from tests.baselines.small_runs import CLASSES, SIDE, own_setting, small_module
-from tests.baselines.user_mechanisms import Squashed
+from tests.baselines.user_mechanisms.torch_hooks import Squashed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(weight_norm|torch.jit).* is (deprecated|not)")
 

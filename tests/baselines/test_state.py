@@ -23,7 +23,7 @@ from seqbench.runner.state import count_bytes, pack, unpack
 from seqbench_baselines import Learner, Mechanism
 from tests import tiny
 from tests.baselines.small_runs import play, play_in_pieces
-from tests.baselines.user_mechanisms import Buffer, Example, Key, Phase
+from tests.baselines.user_mechanisms.losses import Buffer, Example, Key, Phase
 
 SPEC = tiny.spec(shape=(1, 2, 2), n_tasks=1)
 STAGE = seqbench.Stage(1, (0,), None, False)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 import seqbench
 from seqbench import InputError, Reference, Stage
 from seqbench_baselines import Mechanism
-from tests.baselines.test_parts import ANYWHERE, EAGER, METHODS
+from tests.baselines.test_methods_on_networks import ANYWHERE, EAGER, METHODS
 from tests.tiny import NOVEL, SPLIT, UNANNOUNCED, batch, learner, spec, tiny
 
 BETWEEN_TASKS = {"bias-reset", "ewc", "fire", "head-reset", "lwf", "reinit", "si"}

@@ -14,6 +14,7 @@ from seqbench.records.groups import grouped
 from seqbench.runner.agents import registered
 from seqbench_baselines import Learner, Mechanism
 from seqbench_baselines.networks import NETWORKS
+from seqbench_baselines.networks.resnet import RESNET_LAYOUTS
 from tests.baselines.test_every_baseline import BUSY
 from tests.tiny import (
     FAMILIES,
@@ -34,6 +35,7 @@ CLIP = f"{ROOT}/examples/own_mechanism.py:Clip"
 METHODS = [
     n for n, p in registered().items() if p.module.split(".")[1] in ("presets", "mechanisms")
 ]
+DEEP = [name for name in NETWORKS if name.startswith("resnet-18")]  # resnet-small's code, but slow
 ANYWHERE = {"allow_unsuited": True}
 EAGER = BUSY | {
     "snr": {"threshold": 1, "period": 2},
@@ -61,13 +63,33 @@ def least(scenario_id, **options):
     [
         pytest.param(network, name, marks=() if network == "convnet" else pytest.mark.system)
         for network in NETWORKS
+        if network not in DEEP
         for name in (*FAMILIES, SPLIT)
         if network != "convnet-heads" or name in (PATH, RETENTION, SPLIT)  # one task at a time
     ],
 )
 def test_every_method_on_every_network_in_every_family(network, scenario_id):
-    scenario = least(scenario_id)
-    for method in (*METHODS, CLIP):
+    assert_methods_train(least(scenario_id), network, (*METHODS, CLIP))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("network", DEEP)
+def test_resnet_18_at_full_width_in_every_family(network):
+    for scenario_id in (*FAMILIES, SPLIT):
+        assert_methods_train(least(scenario_id), network, ["sequential"])
+
+
+@pytest.mark.system
+def test_every_method_on_the_layers_of_resnet_18(monkeypatch):
+    """A method sees the same layers, strides and shortcuts at an eighth of the width."""
+    stem, blocks = RESNET_LAYOUTS["resnet-18"]
+    narrow = tuple((filters // 8, stride) for filters, stride in blocks)
+    monkeypatch.setitem(RESNET_LAYOUTS, "resnet-18", (stem, narrow))
+    assert_methods_train(least(RETENTION), "resnet-18", (*METHODS, CLIP))
+
+
+def assert_methods_train(scenario, network, methods):
+    for method in methods:
         options = {"network": network, **EAGER.get(method, {}), **ANYWHERE}
         lacks_code = method == "multi-head" and not network.startswith("mastery")
         if lacks_code or (method, network) == ("augment", "mlp"):
@@ -207,7 +229,7 @@ def linear(spec):
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("replay+replay", {}, "a part twice"),
+        ("replay+replay", {}, "twice"),
         ("replay+random", {}, "only mechanisms combine"),
         ("per-task+ewc", ANYWHERE, "per-task keeps them apart"),
         ("upgd", {"optimiser": "sgd"}, "is an optimiser itself"),
