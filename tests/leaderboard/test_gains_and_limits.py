@@ -194,7 +194,7 @@ def test_tuned_options_are_found_by_name(entry, tmp_path, monkeypatch):
     entry("mine", own={"lr": 0.02}, tuning=[TRIED | {"agent_options": {"lr": 0.02}}])
     monkeypatch.setattr(stored, "ROOT", tmp_path)
     assert seqbench.tuned_options(EASY, "sequential") == {"lr": 0.02}
-    with pytest.raises(InputError, match="baselines.*sequential"):
+    with pytest.raises(InputError, match=r"baselines.*sequential"):
         seqbench.tuned_options(EASY, "redo")
 
 
