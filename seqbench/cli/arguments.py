@@ -28,7 +28,7 @@ Workers = Annotated[
     typer.Option(
         min=1,
         max=1000,
-        help=("How many runs go at once. By default, enough to use all cores or GPUs."),
+        help="How many runs go at once. By default, enough to use all cores or GPUs.",
     ),
 ]
 

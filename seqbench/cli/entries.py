@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 DataDir = Annotated[
     Path | None,
-    typer.Option(help=("The folder with the files of a public data set, if an entry uses one.")),
+    typer.Option(help="The folder with the files of a public data set, if an entry uses one."),
 ]
 
 
@@ -30,7 +30,7 @@ def submit(
     name: Annotated[str, typer.Option(help="The method's name on the boards.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The entry file to write.")],
     author: Annotated[
-        list[str] | None, typer.Option(help=("An author's name. Repeat it for each author."))
+        list[str] | None, typer.Option(help="An author's name. Repeat it for each author.")
     ] = None,
     code: Annotated[str | None, typer.Option(help="The URL of the method's code.")] = None,
     code_version: Annotated[str | None, typer.Option(help="The code's commit or release.")] = None,
@@ -38,7 +38,7 @@ def submit(
     track: Annotated[
         str,
         typer.Option(
-            help=("open or standard. By choosing standard, you declare that you follow its rules.")
+            help="open or standard. By choosing standard, you declare that you follow its rules."
         ),
     ] = "open",
     passes: Annotated[
@@ -53,7 +53,7 @@ def submit(
     uses: Annotated[
         str | None,
         typer.Option(
-            help=("For the open track: what the method uses that the standard track forbids.")
+            help="For the open track: what the method uses that the standard track forbids."
         ),
     ] = None,
     link: Annotated[
@@ -65,13 +65,13 @@ def submit(
         Path | None,
         typer.Option(
             metavar="DIR",
-            help=("The folder that `seqbench tune` wrote, which lists the settings tried."),
+            help="The folder that `seqbench tune` wrote, which lists the settings tried.",
         ),
     ] = None,
     reference: Annotated[
         str | None,
         typer.Option(
-            help=('Enter an unranked reference baseline with this name, such as "starting afresh".')
+            help='Enter an unranked reference baseline with this name, such as "starting afresh".'
         ),
     ] = None,
 ) -> None:
@@ -146,7 +146,7 @@ def verify(
     fresh: Annotated[bool, typer.Option("--fresh", help="Use new data and new seeds.")] = False,
     agent: Annotated[
         str | None,
-        typer.Option(help=(f"Where to find the entry's agent on this machine. {AGENT_HELP}")),
+        typer.Option(help=f"Where to find the entry's agent on this machine. {AGENT_HELP}"),
     ] = None,
     agent_set: AgentSet = None,
     scenario: Annotated[str | None, typer.Option(help="Rerun this id only.")] = None,
@@ -156,7 +156,7 @@ def verify(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     note_in: Annotated[
         Path | None,
-        typer.Option(help=("For maintainers: the reruns.json in which to record a success.")),
+        typer.Option(help="For maintainers: the reruns.json in which to record a success."),
     ] = None,
     import_: Import = None,
 ) -> None:
@@ -210,7 +210,7 @@ def leaderboard(
     ] = None,
     check: Annotated[
         bool,
-        typer.Option("--check", help=("Write nothing, and exit with 1 if a file is out of date.")),
+        typer.Option("--check", help="Write nothing, and exit with 1 if a file is out of date."),
     ] = False,
     data_dir: DataDir = None,
     import_: Import = None,

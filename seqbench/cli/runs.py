@@ -191,7 +191,7 @@ def score(
     as_json: Annotated[
         bool,
         typer.Option(
-            "--json", help=("Print JSON: an object if one run's folder is given, otherwise a list.")
+            "--json", help="Print JSON: an object if one run's folder is given, otherwise a list."
         ),
     ] = False,
     import_: Import = None,

@@ -65,7 +65,7 @@ def tune(
     table = tried.Tuning(tried=[each.tried() for own in methods.values() for each in own])
     chosen = [each for own in methods.values() for each in own if each.chosen]
     with stoppable(_STOPPED):
-        # an earlier tuning's choice no longer holds
+        # An earlier tuning's choice no longer holds.
         tuning.study_file(file).unlink(missing_ok=True)
         write_text(out / tried.FILE_NAME, table.model_dump_json(indent=1) + "\n")
         study = tuning.write_study(file, chosen) if chosen else None
@@ -89,7 +89,7 @@ def _table(settings: "list[Setting]") -> list[str]:
     rows = [["", "options", settings[0].measure.name]]
     for each in settings:
         given = labelled("", each.job.agent_options).strip() or "defaults"
-        lack = "could not be tried" if each.is_untried else "failed or censored"
+        lack = "could not be tried" if each.is_untried else "failed or did not finish"
         mean = lack if each.mean is None else cell(each.mean, each.measure.form)
         rows.append(["chosen" if each.chosen else "", given, mean])
     return aligned(rows, left=2)

@@ -58,7 +58,7 @@ def _double_upgd_learning_rates(optimiser: Optimizer, schedule: dict[str, Any]) 
 
 
 def _with_counts(state: dict[str, Tensor], betas: tuple[float, float]) -> dict[str, Tensor]:
-    """In 0.1, continual backprop had Adam's one step count for a whole tensor."""
+    """Expand the one step count that 0.1 kept for a tensor into corrections for each weight."""
     if "step" not in state:
         return state
     m, v, step = state["exp_avg"], state["exp_avg_sq"], float(state["step"])
@@ -200,5 +200,5 @@ def _made_in_setup(own: Any) -> Any:
 
 
 def _shapes(state: dict[str, Any]) -> dict[str, Any]:
-    """The task of `convnet-heads` was a number then, and is a tensor of no dimensions now."""
+    """Return each value's shape. A number, which 0.2 stored for a task, counts as a scalar."""
     return {name: tuple(getattr(values, "shape", ())) for name, values in state.items()}

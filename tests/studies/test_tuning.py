@@ -59,7 +59,7 @@ def tune(cli, tmp_path, monkeypatch, registry):
 
 def test_the_best_setting_is_chosen_drawn_and_written_as_a_study(tune, cli, tmp_path):
     status, out, _ = tune()
-    assert status == 0 and "failed or censored" in out
+    assert status == 0 and "did not finish" in out
     tried = json.loads((tmp_path / "runs/mine/tuning.json").read_text())["tried"]
     assert [(each["agent_options"]["margin"], each["chosen"]) for each in tried] == [
         (-2, False), (0.5, True), (3, False), (9, False),

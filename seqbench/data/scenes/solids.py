@@ -64,14 +64,14 @@ def unit(vectors: Floats) -> Floats:
 
 
 def _intersect(*distances: Floats) -> Floats:
-    """A smooth maximum, which rounds the edges a little."""
+    """Return a smooth maximum of the distances, which rounds the edges a little."""
     stacked = np.stack(distances)
     top = stacked.max(0)
     return top + _BEVEL * np.log(np.exp(np.maximum((stacked - top) / _BEVEL, -30)).sum(0))
 
 
 def _turn(yaw: float, pitch: float = 0) -> Floats:
-    """The matrix that tips row vectors about x by `pitch` degrees, then turns them about y."""
+    """Return the matrix that tips row vectors about x by `pitch`, then turns them by `yaw`."""
     (cy, sy), (cp, sp) = ((math.cos(a), math.sin(a)) for a in map(math.radians, (yaw, pitch)))
     about_x = np.array([[1, 0, 0], [0, cp, sp], [0, -sp, cp]], np.float32)
     return about_x @ np.array([[cy, 0, -sy], [0, 1, 0], [sy, 0, cy]], np.float32)
@@ -91,7 +91,7 @@ def _on_face(points: Floats, normals: Floats, camera: Camera) -> Floats:
 
 
 def _polyhedron(normals: object, reach: object, height: float, pose: Floats) -> Solid:
-    """Faces with these normals at these distances from a centre `height` above the floor."""
+    """Return a solid whose faces are `reach` away from a centre `height` above the floor."""
     faces = unit(np.array(normals, np.float32)) @ pose
     offsets = np.array(reach, np.float32) + faces[:, 1] * height
     centre = np.array([0, height, 0], np.float32)
@@ -142,7 +142,7 @@ def _ellipsoid(long: float, short: float, yaw: float) -> Solid:
 
 
 def _lathe(bottom: float, top: float, height: float) -> Solid:
-    """A cylinder or a cone."""
+    """Return a cylinder or a cone with these radii at its bottom and its top."""
     slope = (bottom - top) / height
 
     def distance(points: Floats) -> Floats:

@@ -85,7 +85,7 @@ def _image_folders(folder: Path) -> list[Path]:
 
 
 def _split_folders(folders: list[Path]) -> dict[str, Path]:
-    """Names such as seg_train count only where they could not be classes, as test_tube could."""
+    """Return each split's folder. A name like seg_train counts only if it cannot be a class."""
     named = [(SPLIT_NAMES.get(folder.name.lower()), folder) for folder in folders]
     if "train" in dict(named):  # beside train, a folder such as test_images is a split too
         exact = dict(named)

@@ -29,8 +29,9 @@ def read_idx(content: bytes, ndim: int) -> Bytes:
 
 
 class _ArraysOnly(pickle.Unpickler):
+    """An unpickler that builds only arrays and plain values, so that a file cannot run code."""
+
     def find_class(self, module: str, name: str) -> Any:
-        """An unpickler that builds only arrays and plain values, so that a file cannot run code."""
         module = module.replace("numpy.core", "numpy._core")
         if f"{module}.{name}" not in (
             "_codecs.encode",

@@ -102,7 +102,7 @@ def chosen_columns(tables: list[ImageTable]) -> list[LabelColumn]:
         raise _unclear(main)
 
     def merit(column: LabelColumn) -> tuple[int, bool]:
-        """Of a number and a name for the same classes, prefer what most tables have, then names."""
+        """Rank equivalent columns: prefer the one in most tables, then names to numbers."""
         n_tables = sum(column.heading in table.columns for table in tables)
         return n_tables, not all(map(whole_number, column.cells))
 
