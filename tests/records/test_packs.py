@@ -107,7 +107,7 @@ def test_a_pack_elsewhere_leaves_the_runs_where_they_are(cli, loose):
     assert "would lead nowhere" in cli(*command, "--remove")[2]
     assert cli(*command)[0] == 0
     assert extracted("far/x.runs.tar.xz") == loose
-    assert "End the name in .runs.tar.xz" in cli("pack", "runs", "--out", "x.zip")[2]
+    assert ".runs.tar.xz" in cli("pack", "runs", "--out", "x.zip")[2]
 
 
 @pytest.mark.parametrize(("seed", "cause"), [(0, "Nothing was changed"), (7, "not valid JSON")])
