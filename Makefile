@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
-.PHONY: venv run test test-system lint speed gpu-check studies results
+.PHONY: venv run test test-system lint speed gpu-check studies results pages docs
 
 run: .venv/installed
 	$(BIN)/seqbench run Mastery-Color-Small-v1 --agent sequential --out runs/first
@@ -34,10 +34,19 @@ studies: .venv/installed-test
 		$(BIN)/seqbench pack benchmarks/records --study $$study --remove || exit; \
 	done
 
-results: .venv/installed
-	$(BIN)/python -m benchmarks.results
+results: .venv/installed-test
 	$(BIN)/python -m benchmarks.entries
 	$(BIN)/seqbench leaderboard
+	$(BIN)/python -m benchmarks.results
+	$(BIN)/python -m docs.scripts.pages
+
+# Rewrites docs/scenarios and docs/methods.
+pages: .venv/installed-test
+	$(BIN)/python -m docs.scripts.pages
+
+# Builds the site in build/site. `.venv/bin/mkdocs serve` then shows it, with search.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
 
 venv:
 	@if [ -e $(BIN)/python ] || [ -L $(BIN)/python ]; then \
@@ -55,4 +64,8 @@ venv:
 
 .venv/installed-test: pyproject.toml | venv
 	$(BIN)/python -m pip install -q -e ".[test]"
+	touch $@ .venv/installed
+
+.venv/installed-docs: pyproject.toml | venv
+	$(BIN)/python -m pip install -q -e ".[docs]"
 	touch $@ .venv/installed

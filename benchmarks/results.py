@@ -3,25 +3,30 @@
 python -m benchmarks.results
 """
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from benchmarks import figures, paper_size
 from benchmarks.claims import streams, v0, v1
 from benchmarks.verdicts import Finding, Statistic, find, overall, settling
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
+from seqbench.leaderboard.gains import AFRESH
 from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import tables
 
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "docs/results.md", ROOT / "docs/statistics.md", ROOT / "README.md")
 RECORDS = ROOT / "benchmarks/records"
+BOARDS = ROOT / "leaderboards/boards/boards.json"
 
 Groups = dict[str, Group]
 _UNDECIDED = ("not run", "partly run")
+_COLUMNS = ["claim", "what was measured", "value (95% interval)", "the claim requires"]
 
 
 def stored() -> list[Group]:
@@ -29,19 +34,26 @@ def stored() -> list[Group]:
 
 
 def _ours(finding: Finding) -> str:
+    """Return the statistic's value with its interval, and the number of seeds or runs behind it."""
     ours = tables.with_interval(finding.interval, ".2f" if finding.statistic.geometric else ".3f")
     if finding.undefined:
-        ours = f"{finding.undefined} censored or undefined"
+        ours = f"undefined ({finding.undefined} of the runs did not finish or gave no value)"
     runs = f"n = {finding.n}" + (f" of {finding.planned}" if finding.n < finding.planned else "")
-    return f"{ours}, {runs}".replace("-", "−") if finding.n else "not run"
-
-
-def _line(finding: Finding) -> str:
-    statistic = finding.statistic
-    claimed = f" [{statistic.expected}]".replace("-", "−") if statistic.expected else ""
-    own = f" ({finding.verdict})" if finding.n and not statistic.decides else ""
     idle = "".join(f" (**{method} did nothing**)" for method in finding.idle)
-    return f"{statistic.name}{claimed}: {_ours(finding)}{own}{idle}"
+    return f"{ours}, {runs}".replace("-", "−") + idle if finding.n else "not run"
+
+
+def _required(finding: Finding) -> str:
+    """Return the range in which the claim puts the statistic, if it puts it in one."""
+    return str(finding.statistic.expected or "").replace("-", "−")
+
+
+def _cells(finding: Finding) -> list[str]:
+    """Return what was measured, its value, and the range that the claim requires."""
+    required = _required(finding) or "nothing"
+    if finding.n and not finding.statistic.decides:
+        required += f" (judged separately: {finding.verdict})"
+    return [finding.statistic.name, _ours(finding), required]
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -71,82 +83,104 @@ def _judged(groups: Groups, letters: str) -> Iterator[tuple[v0.Claim, list[Findi
 
 
 def verdicts(groups: Groups, letter: str) -> str:
-    rows = [
-        [c.name, c.text, c.published, _line(settling(findings)), f"**{overall(findings)}**{mark}"]
-        for c, findings, mark in _judged(groups, letter)
-    ]
-    return _markdown(["", "claim", "published", "ours (95% interval)", "verdict"], rows)
+    """Return a paragraph for each claim, with the statistic that settles its verdict."""
+    paragraphs = []
+    for claim, findings, mark in _judged(groups, letter):
+        finding = settling(findings)
+        measured = finding.statistic.name[0].lower() + finding.statistic.name[1:]
+        paragraphs.append(
+            f"**{claim.name}. {claim.text}.** Verdict{mark}: **{overall(findings)}**.\n\n"
+            f"- Published: {claim.published}.\n"
+            f"- Here: We measured the {measured}. The claim requires a value "
+            f"{_required(finding)}. It is {_ours(finding)}.\n"
+        )
+    return "\n".join(paragraphs)
 
 
 def further_statistics(groups: Groups) -> str:
+    """Return a table of each claim's statistics, apart from the one that settles its verdict."""
     rows = [
-        [claim.name + mark, _line(finding)]
+        [claim.name + mark, *_cells(finding)]
         for claim, findings, mark in _judged(groups, "MPS")
         for finding in findings
         if finding is not settling(findings)
     ]
-    return _markdown(["claim", "ours (95% interval)"], rows)
+    return _markdown(_COLUMNS, rows)
 
 
 def earlier_verdicts(groups: Groups) -> str:
-    """Of the claims that are now judged on v1."""
+    """Return a table of the verdicts on v0, for the claims that are now judged on v1."""
     rows = [
-        [claim.name, _line(findings[0]), overall(findings)]
+        [claim.name, *_cells(findings[0]), overall(findings)]
         for claim in v0.CLAIMS
         if _later(claim, groups)
         and (findings := _found([each for each in claim.statistics if each.expected], groups))
     ]
-    return _markdown(["", "first statistic on v0", "verdict on v0"], rows)
+    return _markdown([*_COLUMNS, "verdict on v0"], rows)
 
 
 def without_transfer(groups: Groups) -> str:
-    """M1's statistics for a network for each task, and the plain learner against it."""
+    """Return M1's statistics for a network for each task, and the plain learner against it."""
     rows = []
     for dimension in DIMENSIONS:
         alone = v1.mastery(dimension, agent="per-task lr=0.003")
         plain = v1.mastery(dimension, agent="sequential lr=0.003")
         own = [replace(each, pools=[[alone]]) for each in v1.STATISTICS["M1"]]
         late = v1.ratio("", plain, alone, 10, None, key="late_trials")
-        rows += [
-            [
-                dimension.lower().replace("color", "colour"),
-                *map(_ours, _found([*own, late], groups)),
-            ]
-        ]
-    names = [each.name for each in v1.STATISTICS["M1"]]
-    return _markdown(["", *names, "`late_trials`, `sequential` / `per-task`"], rows)
+        rows.append([v0.plural(dimension), *map(_ours, _found([*own, late], groups))])
+    header = ["tasks", "slope", "slope from stage 2 on", "last task's trials, over the first's"]
+    return _markdown([*header, "late tasks' trials, shared network over separate ones"], rows)
+
+
+def _board_rows(scenario: str) -> dict[str, Any]:
+    """Return the tuned entries and reference baselines of a scenario's board, by name."""
+    [board] = (b for b in json.loads(BOARDS.read_bytes())["boards"] if b["scenario"] == scenario)
+    return {row["name"]: row for row in (*board["rows"], *board["references"])}
+
+
+def _mean(value: dict[str, float]) -> str:
+    return "{mean:.3f} ({low:.3f} to {high:.3f})".format_map(value).replace("-", "−")
 
 
 def headlines(groups: Groups) -> str:
-    novel, hidden = (
-        [f"{name}{c}, sequential" for c in ("", " control=scratch")] for name in figures.PATTERNS
-    )
-    transfer = Statistic("", [novel], lambda a, b: a["online_accuracy"] - b["online_accuracy"], 10)
-    shown = {
-        "New patterns: online accuracy, minus that of a fresh network": (transfer, "-"),
-        "The same with hidden boundaries": (Statistic("", [hidden], transfer.value, 10), "-"),
-        "Mastery: log-log slope of a new task's trials": (v1.STATISTICS["M1"][0], "−0.45"),
-        "CIFAR-10: test loss after blurred pretraining, minus scratch": (
-            v1.STATISTICS["P1"][0],
-            "above 0",
-        ),
-        "The change in that loss from a bias reset": (v1.STATISTICS["P5"][0], "below 0"),
-    }
-    rows = [
-        [name, _ours(find(each, groups)), published] for name, (each, published) in shown.items()
+    """Return the README's findings, with the figures of the tuned baselines on the boards."""
+    novel, hidden = map(_board_rows, figures.PATTERNS)
+    labels = _board_rows("Stream-RandomLabel-FashionMNIST-Small-v0")
+    blur = _board_rows("Path-Blur-CIFAR10-Small-v1")["finetune"]["gain"]
+    untuned = find(v1.STATISTICS["P1"][0], groups).interval
+    assert untuned
+    late = [_board_rows(f"Mastery-{d}-Small-v1")["sequential"]["gain"]["mean"] for d in DIMENSIONS]
+    findings = [
+        "**Earlier tasks can help a great deal.** On [new patterns](docs/scenarios/novel.md) with "
+        "an output layer for each task, a plain network reaches an online accuracy of "
+        f"{_mean(novel['sequential']['score'])}. From scratch it reaches "
+        f"{_mean(novel[AFRESH]['score'])}.",
+        "**They can also hurt, and the right method reverses that.** When "
+        "[tasks change without notice](docs/scenarios/unannounced.md), the plain network reaches "
+        f"{_mean(hidden['sequential']['score'])}, against {_mean(hidden[AFRESH]['score'])} from "
+        "scratch, though it does not decline over time. With the activation function "
+        f"[CReLU](docs/methods/crelu.md) it reaches {_mean(hidden['crelu']['score'])}. On "
+        "[random labels](docs/scenarios/random-label.md) the plain network does decline, by "
+        f"{-labels['sequential']['beside']['trend']['mean']:.2f} from the first tasks to the last.",
+        "**Two published effects shrink against strong baselines.** "
+        "[Pretraining on blurred images](docs/scenarios/path.md) raises the test loss on CIFAR-10 "
+        f"by {untuned.mean:.3f} at the default learning rate, but by only {_mean(blur)} at tuned "
+        "ones. A network that [masters ten tasks in turn](docs/scenarios/mastery.md) needs fewer "
+        f"examples for the later ones, but still {min(late):.1f} to {max(late):.1f} times as many "
+        "as a fresh network.",
     ]
-    return _markdown(["finding at Small size", "ours (95% interval)", "published"], rows)
+    return "".join(f"{number}. {text}\n" for number, text in enumerate(findings, 1))
 
 
 def at_paper_size() -> str:
     run = paper_size.stored()
     stages, where = run.observations.stages, run.platform
     return (
-        f"`{run.agent}` on `{run.scenario}`, seed {run.seed}, is **unfinished**. In "
-        f"{run.seconds / 3600:.1f} hours on one core, in {where.precision}, it had "
-        f"{sum(each.trials for each in stages):,} trials and\ncompleted "
-        f"{sum(each.test is not None for each in stages)} of ten stages. Its newest tasks took "
-        f"{', '.join(f'{trials / 1000:g}' for trials in run.newest)} thousand trials.\n"
+        f"The only run of mastery at Paper size is **unfinished**. It is `{run.agent}` on "
+        f"`{run.scenario}`, with seed {run.seed}.\nIn {run.seconds / 3600:.1f} hours on one core, "
+        f"in {where.precision}, it had {sum(each.trials for each in stages):,} trials and "
+        f"completed {sum(each.test is not None for each in stages)} of the ten stages.\nIts new "
+        f"tasks took {', '.join(f'{trials / 1000:g}' for trials in run.newest)} thousand trials.\n"
     )
 
 
@@ -163,11 +197,11 @@ PARTS: dict[str, Callable[[Groups], str]] = {
 
 
 def page(text: str, groups: list[Group]) -> str:
-    """The text with what lies between each pair of marks made anew."""
+    """Return the text with the part between each pair of marks regenerated."""
     by_name = {str(group): group for group in groups}
     return re.sub(
         r"(<!-- (\w+) -->\n).*?(?=<!-- end of \2 -->)",
-        lambda match: match[1] + PARTS[match[2]](by_name),
+        lambda match: f"{match[1]}\n{PARTS[match[2]](by_name)}\n",
         text,
         flags=re.S,
     )

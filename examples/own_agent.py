@@ -1,7 +1,7 @@
-"""A whole agent. Try it with:
+"""A complete agent with its own training loop. Try it with:
 
 seqbench check examples/own_agent.py:TinyNet
-seqbench run Retention-Color-Small-v0 --agent examples/own_agent.py:TinyNet --set stages=2
+seqbench run Stream-Split-Textures-Small-v0 --agent examples/own_agent.py:TinyNet
 """
 
 import torch

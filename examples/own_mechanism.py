@@ -1,7 +1,7 @@
 """A new method. It runs on any scenario and network, alone or with others:
 
-seqbench run Path-Blur-Textures-Small-v0 --agent examples/own_mechanism.py:Clip
-seqbench run Retention-Color-Small-v0 --agent replay+examples/own_mechanism.py:Clip
+seqbench run Path-Blur-Textures-Small-v1 --agent examples/own_mechanism.py:Clip
+seqbench run Stream-Split-Textures-Small-v0 --agent replay+examples/own_mechanism.py:Clip
 """
 
 from seqbench_baselines import Mechanism

@@ -1,7 +1,6 @@
 """surface.txt is what programs may rely on. A release may add to it, and never take away."""
 
 import inspect
-import runpy
 from pathlib import Path
 
 from typer.main import get_command
@@ -78,11 +77,3 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert [*surface()] == Path(__file__).with_name("surface.txt").read_text().splitlines()
-
-
-def test_the_reference_is_that_of_the_docstrings():
-    generator = runpy.run_path(str(Path(__file__).parents[1] / "docs/reference.py"))
-    text = generator["PAGE"].read_text("utf-8")
-    assert generator["page"]() == text, "Run `python docs/reference.py`."
-    assert "- `period=100`: The number of steps between two searches" in text
-    assert "`redo`: recycles" in text

@@ -38,44 +38,51 @@ WARM = f"{WARM_START}, sequential"
 # fmt: off
 CLAIMS = [
     Claim("S1", "On permuted MNIST a plain network learns later tasks worse",
-          "93% to 88% in 110 longer tasks", [
-        level("trend", f"{PERMUTED}, sequential", "trend", 3, LOWER),
+          "Accuracy falls from 93% to 88% over 110 tasks, which are longer than ours", [
+        level("Online accuracy in the last tenth of the tasks, minus that in the first (the trend)",
+              f"{PERMUTED}, sequential", "trend", 3, LOWER),
     ]),
-    Claim("S2", "L2, L2 Init, continual backprop and ReDo lessen that loss", "qualitative", [
-        change(f"trend minus the plain one, {each.split()[0]}", f"{PERMUTED}, {each}",
-               f"{PERMUTED}, sequential", "trend", 3, HIGHER)
+    Claim("S2", "L2, L2 Init, continual backprop and ReDo lessen that decline",
+          "The claim is qualitative", [
+        change(f"Trend with `{each.split()[0]}`, minus that of the plain network",
+               f"{PERMUTED}, {each}", f"{PERMUTED}, sequential", "trend", 3, HIGHER)
         for each in CURES
     ]),
-    Claim("S3", "On random labels a plain network all but stops learning, and L2 Init beats L2",
-          "online accuracy: plain 0.16, L2 0.71, L2 Init 0.86, continual backprop 0.92", [
-        Statistic("plain, last tenth", [[f"{RANDOM_LABEL}, sequential"]], last_tenth, 3,
+    Claim("S3", "On random labels a plain network almost stops learning, and L2 Init beats L2",
+          "The online accuracy is 0.16 for the plain network, 0.71 with L2, 0.86 with L2 Init, and "
+          "0.92 with continual backprop", [
+        Statistic("Online accuracy of the plain network in the last tenth of the tasks",
+                  [[f"{RANDOM_LABEL}, sequential"]], last_tenth, 3,
                   Expected(high=0.2), bounds=(0, 1)),
-        change("L2 Init minus L2", f"{RANDOM_LABEL}, {L2_INIT}", f"{RANDOM_LABEL}, {L2}",
-               "online_accuracy", 3, HIGHER),
-        *(level(f"all tasks, {each.split()[0]}", f"{RANDOM_LABEL}, {each}", "online_accuracy", 3,
-                None)
+        change("Online accuracy with `l2-init`, minus that with `l2`", f"{RANDOM_LABEL}, {L2_INIT}",
+               f"{RANDOM_LABEL}, {L2}", "online_accuracy", 3, HIGHER),
+        *(level(f"Online accuracy over all tasks with `{each.split()[0]}`",
+                f"{RANDOM_LABEL}, {each}", "online_accuracy", 3, None)
           for each in ("sequential", *CURES[:3])),
     ]),
-    Claim("S4", "A warm start ends below training from scratch", "74.4% against 78.0%", [
-        change("final accuracy, warm minus scratch", WARM,
+    Claim("S4", "Training on half of the data first (a warm start) ends worse than training from "
+          "scratch", "The accuracy is 74.4% after a warm start, and 78.0% from scratch", [
+        change("Final accuracy after a warm start, minus that from scratch", WARM,
                f"{WARM_START} control=scratch, sequential", "final_accuracy", 8, LOWER),
     ]),
     Claim("S5", "Shrink and perturb narrows that gap, and resetting units does not",
-          "80.5% and about 78%, against 77.8% warm", [
-        change("shrink-perturb minus plain", f"{WARM_START}, shrink-perturb", WARM,
-               "final_accuracy", 8, HIGHER),
-        *(change(f"{each} minus plain", f"{WARM_START}, {each}", WARM, "final_accuracy", 8,
-                 Expected(high=0.02))
+          "The accuracy is 77.8% after a plain warm start, 80.5% with shrink and perturb, and "
+          "about 78% with units reset", [
+        change("Final accuracy with `shrink-perturb`, minus that of the plain network",
+               f"{WARM_START}, shrink-perturb", WARM, "final_accuracy", 8, HIGHER),
+        *(change(f"Final accuracy with `{each}`, minus that of the plain network",
+                 f"{WARM_START}, {each}", WARM, "final_accuracy", 8, Expected(high=0.02))
           for each in RESETS),
     ]),
     Claim("S6", "Without task ids, plain training and EWC keep only the last classes, and replay "
-          "keeps far more", "20% at most", [
-        *(level(f"accuracy on earlier classes, {each}", f"{SPLIT}, {each}", "retained_accuracy", 5,
-                Expected(high=0.05))
+          "keeps far more", "Keeping only the last two of ten classes gives at most 20%", [
+        *(level(f"Accuracy on the earlier classes with `{each}`", f"{SPLIT}, {each}",
+                "retained_accuracy", 5, Expected(high=0.05))
           for each in ("sequential", "ewc")),
-        change("final accuracy, replay minus plain", f"{SPLIT}, replay", f"{SPLIT}, sequential",
-               "final_accuracy", 5, Expected(low=0.1)),
-        Statistic("added afterwards: earlier classes, tuned ewc", [[f"{SPLIT}, {TUNED_EWC}"]],
+        change("Final accuracy with `replay`, minus that of the plain network", f"{SPLIT}, replay",
+               f"{SPLIT}, sequential", "final_accuracy", 5, Expected(low=0.1)),
+        Statistic("Accuracy on the earlier classes with a tuned `ewc` (added afterwards)",
+                  [[f"{SPLIT}, {TUNED_EWC}"]],
                   itemgetter("retained_accuracy"), 5, Expected(high=0.05), decides=False,
                   bounds=(0, 1)),
     ]),

@@ -1,4 +1,7 @@
-"""The two papers' claims on the v0 ids. Fixed before any run of those on seeds 0 to 9."""
+"""The claims of the mastery and paths papers, and the statistics that test them on v0 scenarios.
+
+They were fixed before any run of those scenarios on seeds 0 to 9.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +18,22 @@ from seqbench.metrics import log_log_slope
 NEGATIVE, POSITIVE = Expected(high=0), Expected(low=0)
 FEWER, MORE = Expected(high=1), Expected(low=1)
 CURRICULA = ("ratio:1.25", "ratio:1.5", "power:1.14", "power:2")
+
+# How the results pages describe the statistics that v0 and v1 share.
+WHOLE_SLOPE = "Slope of the trials for a new task"
+LATER_SLOPE = f"{WHOLE_SLOPE} from stage 2 on"
+RELEARNING_SLOPE = (
+    "Slope of a task's trials against how often it has been trained, minus the same slope for "
+    "the fewest trials that could have been measured"
+)
+SECOND_OVER_FIRST = "Trials for the second task, divided by those for the first"
+SECOND_OVER_THIRD = "Trials for the second task, divided by those for the third"
+ACCURACY_RISE = "Rise from stage to stage in a new task's accuracy after a fixed number of trials"
+MODULATION = "Total trials with modulation at layer {}, divided by those without it"
+MODULATION_EARLY = "Same ratio for layer 4 in stages 2–4, divided by that in stages 8–10"
+META_TESTING = "Total trials of MAML with meta-testing, divided by those without it"
+SEQUENCE = "Total trials to learn the {} one after another, divided by those for all at once"
+GAP = "Test loss after blurred pretraining, minus that from scratch"
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,10 @@ def path(
     options: str = "", agent: str = "finetune", kind: str = "Blur", data: str = "Textures"
 ) -> str:
     return f"Path-{kind}-{data}-Small-v0 {options}".strip() + f", {agent}"
+
+
+def plural(dimension: str) -> str:
+    return dimension.lower().replace("color", "colour") + "s"
 
 
 def newest(score: Score, key: str = "trials_to_criterion") -> list[float]:
@@ -71,7 +94,7 @@ def ratio(name: str, pools: list[list[str]], seeds: int, expected: Expected | No
 
 def later_slope(name: str, condition: str, seeds: int) -> Statistic:
     slope = itemgetter("facilitation_from_stage_2")
-    return Statistic(f"slope from stage 2, {name}", [[condition]], slope, seeds, NEGATIVE)
+    return Statistic(f"{LATER_SLOPE}, {name}", [[condition]], slope, seeds, NEGATIVE)
 
 
 def loss(name: str, a: str, b: str, expected: Expected | None = None, seeds: int = 5) -> Statistic:
@@ -115,120 +138,148 @@ GRID += [path(agent=agent) for agent in BIAS.values()]
 
 # fmt: off
 CLAIMS = [
-    Claim("M1", "Later tasks are mastered in fewer trials", "slope −0.45, later about −0.9", [
-        Statistic("slope, all stages", ALL, itemgetter("facilitation"), 10, NEGATIVE),
-        Statistic("slope from stage 2", ALL, itemgetter("facilitation_from_stage_2"), 10, NEGATIVE),
+    Claim("M1", "Later tasks are mastered in fewer trials",
+          "The slope is −0.45, and about −0.9 from stage 2 on", [
+        Statistic(WHOLE_SLOPE, ALL, itemgetter("facilitation"), 10, NEGATIVE),
+        Statistic(LATER_SLOPE, ALL, itemgetter("facilitation_from_stage_2"), 10, NEGATIVE),
         on_floor("facilitation"),
     ]),
-    Claim("M2", "Relearning a task gets cheaper each time", "slope −1.6", [
+    Claim("M2", "Relearning a task takes fewer trials each time",
+          "The slope of a task's trials against how often it has been trained is −1.6", [
         Statistic("slope", ALL, itemgetter("savings"), 10),
-        Statistic("slope minus the floor's", ALL, itemgetter("savings_beyond_floor"), 10, NEGATIVE),
+        Statistic(RELEARNING_SLOPE, ALL, itemgetter("savings_beyond_floor"), 10, NEGATIVE),
         on_floor("savings"),
     ]),
-    Claim("M3", "Stage 2 is the hardest", "2.9 times stage 1, 2.1 times stage 3", [
-        Statistic("stage 2 / stage 1", ALL, lambda s: newest(s)[1] / newest(s)[0], 10, MORE, True),
-        Statistic("stage 2 / stage 3", ALL, lambda s: newest(s)[1] / newest(s)[2], 10, MORE, True),
+    Claim("M3", "The second task is the hardest",
+          "It takes 2.9 times the trials of the first, and 2.1 times those of the third", [
+        Statistic(SECOND_OVER_FIRST, ALL, lambda s: newest(s)[1] / newest(s)[0], 10, MORE, True),
+        Statistic(SECOND_OVER_THIRD, ALL, lambda s: newest(s)[1] / newest(s)[2], 10, MORE, True),
     ]),
-    Claim("M4", "Accuracy after the fixed budget rises from stage 2 on", "0.610 to 0.811", [
-        Statistic("rise per stage", ALL, lambda s: trend(newest(s, "fixed_budget_accuracy")[1:]),
+    Claim("M4", "From stage 2 on, each new task has a higher accuracy after a fixed number of "
+          "trials", "That accuracy rises from 0.610 in stage 2 to 0.811 in stage 10", [
+        Statistic(ACCURACY_RISE, ALL, lambda s: trend(newest(s, "fixed_budget_accuracy")[1:]),
                   10, POSITIVE),
     ]),
-    Claim("M5", "Forgetting slows as a task is retrained", "first task's β from 0.575 to 0.043", [
-        Statistic("change in the first task's β per stage", [[mastery(options="probe=True")]],
+    Claim("M5", "A task is forgotten more slowly each time that it is retrained",
+          "The first task's forgetting rate falls from 0.575 to 0.043", [
+        Statistic("Change in that rate from one stage to the next",
+                  [[mastery(options="probe=True")]],
                   lambda s: trend([row[0] for row in s["forgetting_rate"][1:]]), 5, NEGATIVE),
     ]),
-    Claim("M6", "Colour is easiest; all dimensions show the same pattern",
-          "stage 10: colour 42, shape 75, texture 91 thousand trials", [
-        *(ratio(f"total trials, {each.lower()} / colour", [[mastery(each), mastery()]], 10, MORE)
+    Claim("M6", "Colours are easiest, and the speed-up appears for shapes and textures too",
+          "The tenth task takes 42,000 trials for a colour, 75,000 for a shape and 91,000 for a "
+          "texture", [
+        *(ratio(f"Total trials for the {plural(each)}, divided by those for the colours",
+                [[mastery(each), mastery()]], 10, MORE)
           for each in DIMENSIONS[1:]),
-        *(later_slope(each.lower(), mastery(each), 10) for each in DIMENSIONS),
+        *(later_slope(f"for the {plural(each)}", mastery(each), 10) for each in DIMENSIONS),
     ]),
-    Claim("M7", "The ratio and power curricula show the same pattern",
-          "qualitative; fitted ratio 1.25 and power 1.14", [
-        *(later_slope(each, mastery(options=f"curriculum={each}"), 5) for each in CURRICULA),
+    Claim("M7", "The speed-up also appears when the trials are divided among old and new tasks in "
+          "other ways",
+          "The claim is qualitative. The authors fitted the curricula `ratio:1.25` and "
+          "`power:1.14` to their runs", [
+        *(later_slope(f"with the curriculum `{each}`", mastery(options=f"curriculum={each}"), 5)
+          for each in CURRICULA),
         Statistic("our fitted ratio", ALL, fitted_ratio, 10, geometric=True),
         Statistic("our fitted power", ALL, fitted_power, 10),
         on_floor("savings"),
     ]),
-    Claim("M8", "Modulation saves trials, most in early stages, at any layer",
-          "layer 4: 0.31 times the plain network's in stage 2, 0.89 in stage 10", [
-        *(ratio(f"total trials / plain, layer {layer}",
+    Claim("M8", "Letting the task modulate any one convolutional layer saves trials, most of all "
+          "in early stages",
+          "With layer 4, the network needs 0.31 times the plain network's trials in stage 2, and "
+          "0.89 times in stage 10", [
+        *(ratio(MODULATION.format(layer),
                 [[mastery(agent=f"modulated layer={layer}"), mastery()]], 5, FEWER)
           for layer in (1, 2, 3)),
-        ratio("total trials / plain, layer 4", MODULATED, 10, FEWER),
-        Statistic("layer 4's ratio in stages 2–4 / in stages 8–10", MODULATED, early_against_late,
-                  10, FEWER, True),
+        ratio(MODULATION.format(4), MODULATED, 10, FEWER),
+        Statistic(MODULATION_EARLY, MODULATED, early_against_late, 10, FEWER, True),
     ]),
-    Claim("M9", "MAML shows the same pattern, and does better meta-tested",
-          "stage 10: 67 thousand trials meta-tested, 155 not", [
-        later_slope("not meta-tested", MAML, 10),
-        later_slope("meta-tested", META_TESTED, 5),
-        ratio("total trials, meta-tested / not", [[META_TESTED, MAML]], 5, FEWER),
+    Claim("M9", "MAML speeds up too, and does better if it may adapt before it is scored "
+          "(meta-testing)",
+          "The tenth task takes 67,000 trials with meta-testing, and 155,000 without", [
+        later_slope("for MAML without meta-testing", MAML, 10),
+        later_slope("for MAML with meta-testing", META_TESTED, 5),
+        ratio(META_TESTING, [[META_TESTED, MAML]], 5, FEWER),
     ]),
-    Claim("M10", "Sequential beats simultaneous for colour and texture; shape is close",
-          "simultaneous needs about 3,000 thousand a task, and 350 for shape", [
-        ratio(f"total trials, sequential / simultaneous, {each.lower()}",
+    Claim("M10", "Colours and textures take fewer trials one after another than all at once, "
+          "while for shapes the two are close",
+          "Learning all at once takes about 3,000,000 trials for each colour or texture, and "
+          "350,000 for each shape", [
+        ratio(SEQUENCE.format(plural(each)),
               [[mastery(each), f"Simultaneous-{each}-Small-v0, simultaneous"]], 3,
               None if each == "Shape" else FEWER)
         for each in DIMENSIONS
     ]),
-    Claim("M11", "The network can learn all thirty tasks at once", "loss and AUC curves", [
-        Statistic(f"test AUC, {variant or 'plain'}",
+    Claim("M11", "The network can learn all thirty tasks at once",
+          "The paper shows curves of the loss and of the area under the ROC curve", [
+        Statistic("Area under the ROC curve on the test images"
+                  + (f", with `{variant}`" if variant else ""),
                   [[f"Simultaneous-All-Small-v0, simultaneous {variant}".strip()]],
                   itemgetter("test_auc"), 3, Expected(low=0.95), at_cap_too=True, bounds=(0, 1))
         for variant in ("", "dropout=0.5", "weight_decay=0.0001")
     ]),
-    Claim("M12", "Mixed orders speed up too", "272 thousand trials in stage 2, 48 in stage 10", [
-        later_slope("mixed", mastery("Mixed"), 5),
+    Claim("M12", "The speed-up also appears when colours, shapes and textures alternate",
+          "The second task takes 272,000 trials, and the tenth 48,000", [
+        later_slope("with mixed tasks", mastery("Mixed"), 5),
     ]),
-    Claim("P1", "Blurred pretraining ends worse than scratch", "on CIFAR-10; not on MNIST", [
-        loss("gap", path(), path(SCRATCH), POSITIVE, 10),
+    Claim("P1", "Pretraining on blurred images ends worse than training from scratch",
+          "The effect appears on CIFAR-10, and not on MNIST", [
+        loss(GAP, path(), path(SCRATCH), POSITIVE, 10),
         loss("gap, Fashion-MNIST", path(data=FASHION), path(SCRATCH, data=FASHION)),
     ]),
-    Claim("P2", "A higher learning rate overcomes it", "clear on CIFAR-10", [
-        loss("loss, clean rate 0.01 minus 0.001", path(agent=rates(clean=1e-2)), path(), NEGATIVE),
+    Claim("P2", "A higher learning rate overcomes that harm", "This is clear on CIFAR-10", [
+        loss("Change in the test loss when the learning rate for the clean images is 0.01 and not "
+             "0.001", path(agent=rates(clean=1e-2)), path(), NEGATIVE),
         Statistic("gap, clean rate 0.01 minus 0.001",
                   [[path(each, rates(clean=lr)) for lr in (1e-2, 1e-3) for each in ("", SCRATCH)]],
                   gap_change, 5, NEGATIVE),
         loss("loss, the same on Fashion-MNIST", path("", rates(clean=1e-2), data=FASHION),
              path(data=FASHION)),
     ]),
-    Claim("P3", "More steps reduce it", "clear on CIFAR-10; no change on Fashion-MNIST and SVHN", [
-        loss(f"loss, 9 steps minus 2, {kind.lower()}", path("steps=9", kind=kind), path(kind=kind),
-             NEGATIVE if kind == "Blur" else None)
+    Claim("P3", "Removing the blur in more steps reduces the harm",
+          "This is clear on CIFAR-10. There is no change on Fashion-MNIST and SVHN", [
+        loss(f"Change in the test loss when the {kind.lower()} path has 9 steps and not 2",
+             path("steps=9", kind=kind), path(kind=kind), NEGATIVE if kind == "Blur" else None)
         for kind in ("Blur", "Contrast", "Shift")
     ]),
-    Claim("P4", "On two-dimensional paths the order matters", "starkly, for blur and shift", [
-        loss(f"loss, {a} first minus {b} first", path(f"second={b}", kind=a.title()),
+    Claim("P4", "With two degradations, it matters which one is removed first",
+          "The difference is large for blur and shift", [
+        loss(f"Test loss when {a} is removed first, minus that when {b} is",
+             path(f"second={b}", kind=a.title()),
              path(f"second={a}", kind=b.title()), expected)
         for a, b, expected in (("blur", "shift", Expected(-0.02, 0.02, outside=True)),
                                ("blur", "contrast", None), ("contrast", "shift", None))
     ]),
-    Claim("P5", "Bias resetting reduces it", "clear on CIFAR-10; no change on Fashion-MNIST", [
-        loss("loss, reset before the clean stage minus none", path(agent=BIAS["clean"]), path(),
-             NEGATIVE, 10),
+    Claim("P5", "Raising the biases (bias resetting) reduces the harm",
+          "This is clear on CIFAR-10. There is no change on Fashion-MNIST", [
+        loss("Change in the test loss when the biases are raised before the clean images",
+             path(agent=BIAS["clean"]), path(), NEGATIVE, 10),
         loss("before the first", path(agent=BIAS["first"]), path()),
         loss("before both", path(agent=BIAS["both"]), path()),
         loss("before the clean stage, Fashion-MNIST", path("", BIAS["clean"], data=FASHION),
              path(data=FASHION)),
     ]),
-    Claim("P6", "A lower loss on the blurred task does not imply a lower one on the clean task",
-          "qualitative", [
-        correlation("their rank correlation over rates and bias settings", GRID, "source_loss",
-                    Expected(high=0.5)),
+    Claim("P6", "A lower loss on the blurred images does not imply a lower one on the clean images",
+          "The claim is qualitative", [
+        correlation("Rank correlation of the two losses, over twelve settings of the learning "
+                    "rates and biases", GRID, "source_loss", Expected(high=0.5)),
     ]),
-    Claim("P7", "Bias resetting changes the weight norms, not the share of active ReLUs",
-          "norms 0.94 to 1.17 times; shares within 0.01", [
-        Statistic("weight norm, reset before both / none", [[path(agent=BIAS["both"]), path()]],
+    Claim("P7", "Raising the biases changes the final weight norms, but not the share of active "
+          "ReLUs",
+          "The norms change by a factor of 0.94 to 1.17, and the share by at most 0.01", [
+        Statistic("Weight norm when the biases are raised before both stages, divided by that "
+                  "when they are not", [[path(agent=BIAS["both"]), path()]],
                   lambda a, b: final(a, "weight_norm") / final(b, "weight_norm"),
                   5, Expected(0.98, 1.02, outside=True), True),
-        Statistic("active share, before both minus none", [[path(agent=BIAS["both"]), path()]],
+        Statistic("Change in the share of active ReLUs when the biases are raised before both "
+                  "stages", [[path(agent=BIAS["both"]), path()]],
                   lambda a, b: final(a, "active_share") - final(b, "active_share"),
                   5, Expected(-0.02, 0.02)),
     ]),
-    Claim("P8", "Accuracy mostly mirrors loss, but not always", "qualitative", [
-        correlation("their rank correlation over rates and bias settings", GRID, "test_accuracy",
-                    Expected(high=-0.5)),
+    Claim("P8", "A lower loss mostly comes with a higher accuracy, but not always",
+          "The claim is qualitative", [
+        correlation("Rank correlation of test accuracy and test loss, over twelve settings of the "
+                    "learning rates and biases", GRID, "test_accuracy", Expected(high=-0.5)),
     ]),
 ]
 # fmt: on

@@ -1,11 +1,19 @@
-"""Draws the pictures of the scenes. Run it from the checkout: python docs/images/draw.py"""
+"""Draw the pictures of the scenes and of each kind of scenario.
 
+python -m docs.images.draw
+"""
+
+import io
+import tomllib
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+import seqbench
+from docs.scripts.pages import slug
+from seqbench.cli.sheets import sheet
 from seqbench.data.scenes.descriptions import Scenes, describe_scenes
 from seqbench.data.scenes.features import SHAPES, TEXTURES
 from seqbench.data.scenes.render import Renderer
@@ -35,3 +43,15 @@ axes.imshow(cells.transpose(0, 3, 1, 4, 2).reshape(800, 800, 3))
 axes.set_xticks(range(40, 800, 80), [name.replace(" ", "\n") for name in TEXTURES])
 axes.set_yticks(range(40, 800, 80), SHAPES)
 figure.savefig(HERE / "features.png", dpi=100)
+
+# The sheet of `seqbench show` for each kind of scenario, drawn from a small set to save time.
+(HERE / "scenarios").mkdir(exist_ok=True)
+kinds = tomllib.loads((HERE.parent / "scripts/scenarios.toml").read_text("utf-8"))
+for kind, described in kinds.items():
+    if "picture" not in described:
+        defaults = seqbench.make(described["example"]).settings
+        sizes = {key: min(value, 500) for key, value in defaults.items() if key.endswith("_size")}
+        drawn = io.BytesIO()
+        sheet(seqbench.make(described["example"], **sizes)).savefig(drawn, dpi=80)
+        small = Image.open(drawn).convert("RGB").quantize(256, dither=Image.Dither.NONE)
+        small.save(HERE / f"scenarios/{slug(kind)}.png", optimize=True)
