@@ -76,7 +76,8 @@ nav:
   - Scenarios:
       - scenarios/README.md
       - Protocols in full:
-          - Streams: streams.md
+          - Long streams: streams.md
+          - Forgetting: forgetting.md
           - Mastery: scenarios.md
           - Paths: paths.md
       - Metrics: metrics.md
@@ -85,6 +86,7 @@ nav:
       - The built-in learner: baselines.md
   - Results:
       - Published claims: results.md
+      - Verified against the papers: verified.md
       - Leaderboard: boards/index.html
       - Statistics: statistics.md
       - Calibration: calibration.md

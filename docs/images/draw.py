@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
 import seqbench
 from docs.scripts.pages import slug
@@ -52,6 +52,10 @@ for kind, described in kinds.items():
         defaults = seqbench.make(described["example"]).settings
         sizes = {key: min(value, 500) for key, value in defaults.items() if key.endswith("_size")}
         drawn = io.BytesIO()
-        sheet(seqbench.make(described["example"], **sizes)).savefig(drawn, dpi=80)
-        small = Image.open(drawn).convert("RGB").quantize(256, dither=Image.Dither.NONE)
+        figure = sheet(seqbench.make(described["example"], **sizes))
+        figure.suptitle("")
+        figure.savefig(drawn, dpi=80)
+        picture = Image.open(drawn).convert("RGB")
+        trimmed = ImageOps.expand(picture.crop(ImageOps.invert(picture).getbbox()), 4, "white")
+        small = trimmed.quantize(256, dither=Image.Dither.NONE)
         small.save(HERE / f"scenarios/{slug(kind)}.png", optimize=True)

@@ -75,6 +75,8 @@ def _cell(text: str) -> str:
 
 def _learner(reference: Reference) -> str:
     parts = [f"`{reference.network}`", f"{_OPTIMISERS[reference.optimiser]} at {reference.lr:g}"]
+    if reference.optimiser == "sgd":
+        parts.append(f"momentum {reference.sgd_momentum:g}")
     if reference.weight_decay:
         parts.append(f"weight decay {reference.weight_decay:g}")
     if reference.schedule == "cosine":
@@ -176,6 +178,13 @@ def _rule_test(described: Table) -> str | None:
     return file
 
 
+def _compared_with_papers() -> set[str]:
+    """Return the words in backticks in the tables of verified.md, which include method names."""
+    page = DOCS / "verified.md"
+    rows = re.findall(r"^\|.*", page.read_text("utf-8"), re.M) if page.exists() else []
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`(.+?)`", "\n".join(rows)))))
+
+
 def pages() -> dict[Path, str]:
     """Return the text of every generated page, by its path."""
     templates = Environment(
@@ -211,6 +220,7 @@ def pages() -> dict[Path, str]:
 
     ours = {n: p for n, p in registered().items() if p.module.startswith("seqbench_baselines")}
     methods = descriptions("methods.toml", set(ours))
+    compared = _compared_with_papers()
     add("methods/README.md", "methods", methods=methods)
     for name, described in methods.items():
         agent = ours[name].load()
@@ -225,6 +235,7 @@ def pages() -> dict[Path, str]:
             options=list(_method_options(name, agent, described)),
             scores=list(_scores(name, boards)),
             rule_test=_rule_test(described),
+            has_published_scores=name in compared,
         )
     return texts
 
