@@ -25,7 +25,6 @@ theme:
   features:
     - content.code.copy
     - navigation.footer
-    - navigation.indexes
     - navigation.tabs
     - search.highlight
 
@@ -44,6 +43,7 @@ plugins:
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
@@ -59,7 +59,7 @@ markdown_extensions:
 # lists the generated pages after each of the two README.md below.
 nav:
   - Getting started:
-      - index.md
+      - Overview: index.md
       - First steps: getting-started.md
   - How-to guides:
       - Writing a method: mechanisms.md
@@ -74,7 +74,7 @@ nav:
       - Avalanche: avalanche.md
       - Plain PyTorch: pytorch.md
   - Scenarios:
-      - scenarios/README.md
+      - All scenarios: scenarios/README.md
       - Protocols in full:
           - Long streams: streams.md
           - Forgetting: forgetting.md
@@ -82,7 +82,7 @@ nav:
           - Paths: paths.md
       - Metrics: metrics.md
   - Methods:
-      - methods/README.md
+      - All methods: methods/README.md
       - The built-in learner: baselines.md
   - Results:
       - Published claims: results.md

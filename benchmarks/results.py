@@ -164,10 +164,11 @@ def headlines(groups: Groups) -> str:
         f"{-labels['sequential']['beside']['trend']['mean']:.2f} from the first tasks to the last.",
         "**Two published effects shrink against strong baselines.** "
         "[Pretraining on blurred images](docs/scenarios/path.md) raises the test loss on CIFAR-10 "
-        f"by {untuned.mean:.3f} at the default learning rate, but by only {_mean(blur)} at tuned "
-        "ones. A network that [masters ten tasks in turn](docs/scenarios/mastery.md) needs fewer "
-        f"examples for the later ones, but still {min(late):.1f} to {max(late):.1f} times as many "
-        "as a fresh network.",
+        f"by {untuned.mean:.3f} at the default learning rate ({untuned.n} seeds), but by only "
+        f"{_mean(blur)} at tuned ones. And a network that "
+        "[masters ten tasks in turn](docs/scenarios/mastery.md) is reported to learn ever faster, "
+        f"but here it needs {min(late):.1f} to {max(late):.1f} times as many examples for the "
+        "later tasks as a fresh network does.",
     ]
     return "".join(f"{number}. {text}\n" for number, text in enumerate(findings, 1))
 

@@ -4,6 +4,7 @@ They add the README and the other pages from outside docs/, the leaderboard, and
 source file that the manual links to. They also fill in the API pages.
 """
 
+import json
 import logging
 import os
 import re
@@ -117,15 +118,20 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 def _api(module: str) -> str:
     """Return mkdocstrings' directives for what tests/surface.txt lists as public in a module."""
-    names = defaultdict(list)
+    public: dict[str, dict[str, str]] = defaultdict(dict)  # each name's arguments, by its owner
     surface = (ROOT / "tests/surface.txt").read_text("utf-8")
-    for owner, name in re.findall(r"^([\w.]+)\.(\w+)(?:\(|$)", surface, re.M):
-        names[owner].append(name)
+    for owner, name, arguments in re.findall(r"^([\w.]+)\.(\w+)(\(.*)?$", surface, re.M):
+        public[owner][name] = arguments
     directives = []
-    for name in sorted(names[module], key=lambda name: (name[0].isupper(), name)):
-        if f"{module}.{name}" not in names:  # a submodule has a page of its own
-            members = f"\n    options:\n      members: {names[name]}" if name in names else ""
-            directives.append(f"::: {module}.{name}{members}")
+    for name in sorted(public[module], key=lambda name: (name[0].isupper(), name)):
+        if f"{module}.{name}" in public:  # a submodule, which has a page of its own
+            continue
+        if name in public:
+            options = {"members": list(public[name])}
+        else:  # of any other class, only the documented fields of its constructor are public
+            fields = "|".join(re.findall(r"[( ](\w+)", public[module][name])) or "[a-z].*"
+            options = {"filters": [f"^({fields})$"], "show_if_no_docstring": False}
+        directives.append(f"::: {module}.{name}\n    options: {json.dumps(options)}")
     return "\n\n".join(directives)
 
 

@@ -123,11 +123,11 @@ def _field_docstrings(kind: type) -> dict[str, str]:
 
 
 def _method_options(name: str, agent: Any, described: Table) -> Iterator[Table]:
-    meanings = described.get("options", {})
     if _is_mechanism(agent):
-        meanings = meanings | _field_docstrings(agent)
+        meanings = _field_docstrings(agent)
         defaults = {k: v for k, v in vars(agent()).items() if not k.startswith("_")}
     else:
+        meanings = described.get("options", {})
         _spec, _seed, *parameters = inspect.signature(agent).parameters.values()
         defaults = {parameter.name: parameter.default for parameter in parameters}
     for option, default in defaults.items():
