@@ -4,9 +4,9 @@ python -m benchmarks.speed [ROW ...] [--repeats N]
 """
 
 import argparse
+import atexit
 import os
 import platform
-import subprocess
 import sys
 import tempfile
 import time
@@ -51,13 +51,16 @@ class Cost:
 def _command(*arguments: object) -> Cost:
     """Run Python with these arguments in a new process."""
     before, started, peak = os.times(), time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, process.memory_info().rss)
-        time.sleep(0.02)
-    if process.returncode:
-        sys.exit(f"This command failed: python {' '.join(map(str, arguments))}")
+    command = [sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
+        process = psutil.Popen(command, stdout=output, stderr=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        if process.returncode:
+            output.seek(0)
+            sys.exit(f"{output.read()}This command failed: {' '.join(command)}")
     after = os.times()
     cpu = after.children_user + after.children_system
     cpu -= before.children_user + before.children_system
@@ -68,6 +71,7 @@ def _command(*arguments: object) -> Cost:
 def _process(warm_up: Callable[[], None]) -> ProcessPoolExecutor:
     """Return a side's own process, which keeps freed memory as the `seqbench` command does."""
     process = ProcessPoolExecutor(1, get_context("spawn"), keep_freed_memory)
+    atexit.register(process.shutdown)
     process.submit(warm_up).result()
     return process
 
