@@ -31,6 +31,7 @@ CASES = [  # the network, the shape of an image, and the batch size
     ("convnet", (3, 32, 32), 32),
     ("resnet-small", (3, 32, 32), 64),
     ("resnet-18", (3, 32, 32), 16),
+    ("resnet-18-slim", (3, 32, 32), 10),
     ("mastery-small-v1", (3, 48, 64), 50),
     ("mastery-paper", (3, 120, 160), 50),
 ]

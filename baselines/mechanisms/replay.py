@@ -1,5 +1,7 @@
 """`replay`: keeps a uniform sample of all trials so far, and mixes some into every batch."""
 
+from torch import Tensor
+from torch.nn import functional as F
 from torch.optim import Optimizer
 
 from seqbench import Batch
@@ -12,19 +14,35 @@ class Replay(Mechanism):
 
     capacity: Count = 500
     """The number of trials that the memory holds."""
+    own_batch: bool | None = None
+    """If true, the remembered examples form a second batch, and the two mean losses are added."""
 
-    counts = ("trials replayed",)
+    counts = ("trials replayed", "summed penalty")
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
         """Make an empty memory."""
         self.memory = Memory(self.capacity)
+        self.old: Batch | None = None
 
     def change_batch(self, batch: Batch) -> Batch:
-        """Return the batch with as many remembered examples, and offer it to the memory."""
+        """Draw as many remembered examples as there are new ones, and offer those to the memory."""
         random, mixed = self.random(self.memory.seen), batch
         if len(self.memory):
             old, _ = self.memory.sample(len(batch), random)
-            mixed = Batch.join([batch, old])
             self.count("trials replayed", len(old))
+            if self.own_batch:
+                self.old = old
+            else:
+                mixed = Batch.join([batch, old])
         self.memory.add(batch, random)
         return mixed
+
+    def penalty(self, network: Network, batch: Batch) -> Tensor | None:
+        """Return the cross-entropy of the remembered examples, if they form their own batch."""
+        if self.old is None:
+            return None
+        return F.cross_entropy(network(self.old.images, self.old.tasks), self.old.labels)
+
+    def after_step(self, network: Network, optimiser: Optimizer) -> None:
+        """Drop the second batch, so that no checkpoint holds it."""
+        self.old = None

@@ -49,6 +49,17 @@ def passes_of(agent):
     return seen
 
 
+def test_replay_in_its_own_batch_adds_the_two_mean_losses():
+    agent, old, new = plain_sgd("replay", own_batch=True), trials(), trials(1, tasks=(1,))
+    agent.learn(old)
+    theta, seen = weights(agent), []
+    agent.network.register_forward_pre_hook(lambda _, given: seen.append(len(given[0])))
+    agent.learn(new)
+    loss = entropy(theta, new) + entropy(theta, old)
+    assert_weights(agent, descended(theta, gradient(loss, theta)))
+    assert seen == [12, 12]
+
+
 def test_derpp_draws_its_two_batches_separately():
     agent = learner("derpp", HEADS)
     agent.learn(trials(n=100, facts=HEADS))

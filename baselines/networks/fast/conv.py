@@ -73,7 +73,7 @@ def _plan(image: torch.Size, weight: torch.Size, stride: Any, padding: Any) -> D
 def _beats_torch(image: torch.Size, weight: torch.Size, stride: Any, is_winograd: bool) -> bool:
     """Return whether our kernel is the faster one, by what `benchmarks.kernels` has measured."""
     if LANES < 16:
-        return weight.numel() <= 50_000
+        return weight.numel() <= (250_000 if is_winograd else 50_000)
     # With AVX-512, torch's own convolution is nearer to the processor's limit.
     (channels, height, width), n_filters = image, weight[0]
     if not is_winograd:
