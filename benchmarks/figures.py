@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from benchmarks import paper_size
 from benchmarks.claims import streams, v1
 from seqbench.data.scenes.features import DIMENSIONS
-from seqbench.families.streams.figures import draw_online, over_epochs
+from seqbench.families.streams.figures import draw_online
+from seqbench.families.streams.short_figures import over_epochs
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.reports.drawing import Plot, band, counted, legend, log_axis, note, panels

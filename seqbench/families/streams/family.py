@@ -144,7 +144,7 @@ class ShortStream(Stream):
     name = "short-stream"
     validates = True
     beside = ("retained_accuracy",)
-    measures = (
+    measures: ClassVar[tuple[Measure, ...]] = (
         Measure("final_accuracy", False),
         _ONLINE,
         Measure("test_accuracy", False),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqbench.data.keyed import KeyedRandom
 from seqbench.families.streams import kinds
@@ -54,7 +54,8 @@ def recurring_patterns(request: TaskRequest) -> StreamTask:
 
 def _earlier_visits(record: Record) -> list[int]:
     """Return for each task how often its patterns had been a task before."""
-    settings, seen, counts = record.settings, Counter[int](), []
+    settings: dict[str, Any] = record.settings
+    seen, counts = Counter[int](), []
     for first in first_visits(record.seed, settings["tasks"], settings["new_share"]):
         counts.append(seen[first])
         seen[first] += 1
