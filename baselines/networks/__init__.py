@@ -24,7 +24,7 @@ NETWORKS: dict[str, Callable[..., Network]] = {
     "convnet": ConvNet,
     "convnet-heads": ConvNetHeads,
 }
-TOO_SMALL_FOR_BF16 = ("mlp", "convnet", "convnet-heads")
+TOO_SMALL_FOR_BF16 = (*MLP_WIDTHS, "convnet", "convnet-heads", "resnet-18-slim")
 KINDS = {"mastery": mastery_name, "resnet": resnet_name}  # in the id's own size
 
 

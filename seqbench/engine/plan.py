@@ -125,7 +125,8 @@ def column_rows(column: Column, n_images: int, split: str) -> Ints:
 
 def apportion(total: int, weights: Sequence[Fraction | int]) -> list[int]:
     """Divide `total` into whole shares by largest remainder. A tie goes to the earlier share."""
-    quotas = [Fraction(total * weight, sum(weights)) for weight in weights]
+    whole = sum(weights)
+    quotas = [Fraction(total * weight, whole) for weight in weights]
     shares = [math.floor(quota) for quota in quotas]
     by_remainder = sorted(range(len(quotas)), key=lambda i: shares[i] - quotas[i])
     for i in by_remainder[: total - sum(shares)]:

@@ -1,4 +1,4 @@
-"""Test figures over all the tasks so far, for online runs that are validated on all of them."""
+"""Test figures that cover the same tasks as the validation figures beside them."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,26 @@ class Pooled(NamedTuple):
 
     accuracy: float
     loss: float
+
+
+def task_test(seen: Observations, stage: int, task: int, is_only_stage: bool) -> Pooled | None:
+    """Return a task's figures in the test after a stage, or None if that test left the task out.
+
+    Args:
+        seen: The run's observations so far.
+        stage: The stage, counted from 1.
+        task: The task's id.
+        is_only_stage: Whether the run has no other stage. All of the task's columns then belong to
+            this one, as in joint training on several sets of classes.
+    """
+    test, column = seen.stages[stage - 1].test, seen.column(stage, task)
+    if test is None or column is None:
+        return None
+    own = [column]
+    if is_only_stage and not seen.online:
+        own = [n for n, each in enumerate(seen.tested(stage)) if each.task == task]
+    n_images = sum(test.sizes[n] for n in own)
+    return Pooled(*(sum(each[n] for n in own) / n_images for each in (test.correct, test.loss)))
 
 
 def validates_all_tasks(seen: Observations) -> bool:

@@ -118,11 +118,11 @@ def _many(block: list[Pair], side: int, measure: Measure) -> Table:
         alike = other.scenario == one.scenario
         label = (naming.method if alike else naming.title)(other) + _caveats(other, every)
         rows.append([label, str(len(a.runs.keys() & b.runs.keys())), *_cells(a, b, measure)])
-    better = "lower" if measure.lower_is_better else "higher"
+    better = {1: "; lower is better", -1: "; higher is better", 0: ""}[measure.sign]
     name = measure_name(aggregate.family(one), measure)
     title = (
         f"{'AB'[side]}: {naming.title(one)}{_caveats(one, every)}\n"
-        f"{name[0].upper()}{name[1:]}; {better} is better"
+        f"{name[0].upper()}{name[1:]}{better}"
     )
     notes = [
         "Each row is paired on the seeds that both sides have. The 95% t intervals are not "

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqbench.errors import require_known
 from seqbench.files import atomic_write
-from seqbench.metrics.pooling import Pooled, pooled_test, validates_all_tasks
+from seqbench.metrics.pooling import Pooled, pooled_test, task_test, validates_all_tasks
 from seqbench.metrics.scoring import family_of, score
 from seqbench.metrics.validation import validation_key
 from seqbench.records.groups import Runs, load_all
@@ -117,18 +117,16 @@ def _stages(record: Record) -> Iterator[Row]:
         seen.online.accuracy if seen.online and len(seen.online.trials) == len(seen.stages) else []
     )
     for k, stage in enumerate(seen.stages):
-        assert stage.test
-        accuracy, loss = stage.test.accuracy, stage.test.mean_loss
         last = stage.checks[-1].validation
         for p, task in enumerate(stage.tasks):
-            column = seen.column(k + 1, task)
+            test = task_test(seen, k + 1, task, len(seen.stages) == 1 and not record.is_censored)
             row = _task(record, k, p) | {
                 "epochs": len(stage.checks),
                 "trials": stage.checks[-1].trials[p],
                 "validation_accuracy": last.accuracy[p] if last.correct else None,
-                "test_accuracy": None if column is None else accuracy[column],
+                "test_accuracy": test and test.accuracy,
                 "validation_loss": last.mean_loss[p] if last.correct else None,
-                "test_loss": None if column is None else loss[column],
+                "test_loss": test and test.loss,
             }
             if validates_all_tasks(seen):
                 row |= _on_all_tasks(row, pooled_test(seen, k + 1))

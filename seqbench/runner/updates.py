@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Literal
 
 from seqbench.engine.machine import Run
-from seqbench.metrics.pooling import pooled_test, validates_all_tasks
-from seqbench.records.observations import Tally
+from seqbench.metrics.pooling import Pooled, pooled_test, task_test, validates_all_tasks
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,9 @@ class Updates:
     def after_check(self) -> Update:
         """Return the update for the validation that has just ended."""
         log = self._run.observations.stages[-1]
-        values = self._named("validation", log.checks[-1].validation, dict(enumerate(log.tasks)))
+        tally = log.checks[-1].validation
+        figures = map(Pooled, tally.accuracy, tally.mean_loss) if tally.n else ()
+        values = self._named("validation", dict(zip(log.tasks, figures, strict=False)))
         before, self._answered = self._answered, self._online()
         if trials := self._answered[1] - before[1]:
             values["online accuracy"] = (self._answered[0] - before[0]) / trials
@@ -66,9 +67,9 @@ class Updates:
         """Return the update for the stage that has just ended."""
         seen = self._run.observations
         log = seen.stages[-1]
-        assert log.test
-        columns = {seen.column(len(seen.stages), task): task for task in log.tasks}
-        values = self._named("test", log.test, columns)
+        is_only_stage = len(self._run.plan.stages) == 1
+        tests = {task: task_test(seen, len(seen.stages), task, is_only_stage) for task in log.tasks}
+        values = self._named("test", tests)
         if validates_all_tasks(seen):  # "test accuracy" must then cover the same tasks
             values = {f"current task {name}": value for name, value in values.items()}
             if test := pooled_test(seen, len(seen.stages)):
@@ -79,17 +80,17 @@ class Updates:
         self._ended += log.trials
         return update
 
-    def _named(self, split: str, tally: Tally, tasks: Mapping[Any, int]) -> dict[str, float]:
-        """Name the accuracy and the loss of each column, which `tasks` maps to its task.
+    def _named(self, split: str, by_task: Mapping[int, Pooled | None]) -> dict[str, float]:
+        """Name the accuracy and the loss of each task that has them.
 
         An online run has one curve over all its tasks, so its names leave out the task.
         """
         names, values = self._run.scenario.loaded_facts.tasks, {}
-        for column, task in tasks.items():
-            if column is not None and tally.n:
+        for task, figures in by_task.items():
+            if figures:
                 own = f"/{names[task]}" if len(names) > 1 and not self._run.plan.online else ""
-                values[f"{split} accuracy{own}"] = tally.accuracy[column]
-                values[f"{split} loss{own}"] = tally.mean_loss[column]
+                values[f"{split} accuracy{own}"] = figures.accuracy
+                values[f"{split} loss{own}"] = figures.loss
         return values
 
     def _update(self, after: Literal["check", "stage"], values: dict[str, float]) -> Update:

@@ -15,6 +15,8 @@ from seqbench.leaderboard.consistency import faults
 from seqbench.records.groups import grouped
 from seqbench.reports import report
 from seqbench.reports.summary import across_seeds, summary
+from seqbench.reports.tables import details
+from seqbench_baselines.networks.fast import backend
 from tests.tiny import ROOT, SPLIT, SPLIT_DOMAIN, SPLIT_TASK, SPLITS, Means, learner, spec, spy
 
 NAMES = ("ant", "bee", "cat", "dog", "eel", "fox")
@@ -222,6 +224,35 @@ def test_joint_training_is_shown_beside_the_stream_and_plays_in_gymnasium(make):
     assert seqbench.score(info["record"])["final_accuracy"] == 1
 
 
+class KnowsTwoClasses:
+    def __init__(self, spec, seed):
+        pass
+
+    def learn(self, batch):
+        pass
+
+    def predict(self, images, tasks):
+        return torch.eye(6)[class_of(images).clip(max=1), None] * 2 - 1
+
+
+def test_the_test_figures_of_joint_training_cover_all_classes(make):
+    updates = []
+    scenario = make(SPLIT, control="joint", order="natural")
+    record = seqbench.run(scenario, KnowsTwoClasses, callbacks=[updates.append])
+    right, wrong = np.log(1 + 5 * np.exp(-2)), np.log(np.exp(2) + 5)
+    expected = pytest.approx([1 / 3, (right + 2 * wrong) / 3], rel=1e-5)
+    assert [*seqbench.frame(record, "stages").loc[0, ["test_accuracy", "test_loss"]]] == expected
+    assert [updates[-1].values[name] for name in ("test accuracy", "test loss")] == expected
+
+
+def test_the_table_of_a_report_has_the_metrics_of_the_matrix(make):
+    runs = [seqbench.run(make(SPLIT, order="natural"), KnowsTwoClasses)]
+    table = details("Stream-Shades-v0", grouped(runs))
+    cells = dict(zip(table.header, table.rows[0], strict=True))
+    assert cells["forgetting"] == cells["backward transfer"] == "0.000"
+    assert cells["average incremental accuracy"] == f"{(1 + 1 / 2 + 1 / 3) / 3:.3f}"
+
+
 @pytest.mark.parametrize(
     ("scenario_id", "protocol", "optimiser", "parameters"),
     [
@@ -234,14 +265,15 @@ def test_joint_training_is_shown_beside_the_stream_and_plays_in_gymnasium(make):
         ("Stream-OnlineSplit-CIFAR100-Paper-v0", (20, 1, 10), (torch.optim.SGD, 0.1), 1_094_750),
     ],
 )
-def test_the_published_protocols(scenario_id, protocol, optimiser, parameters):
+def test_the_published_protocols(scenario_id, protocol, optimiser, parameters, monkeypatch):
+    monkeypatch.setattr(backend, "has_native_bf16", lambda device: True)
     scenario = seqbench.make(scenario_id)
     rules, shape = scenario.rules, (1 if "MNIST" in scenario_id else 3, 32, 32)
     assert (rules.tasks, rules.epochs, rules.batch_size, rules.order) == (*protocol, "natural")
     agent = learner("sequential", spec(shape, 1, 10, "paper", scenario.registration.reference))
     [group] = agent.optimiser.param_groups
     assert (type(agent.optimiser), group["lr"], group.get("momentum", 0)) == (*optimiser, 0)
-    assert not scenario.registration.reference.restart
+    assert not scenario.registration.reference.restart and agent.precision == "fp32"
     assert sum(weight.numel() for weight in agent.network.parameters()) == parameters
 
 

@@ -30,11 +30,12 @@ class SplitStream(ShortStream):
 
     beside = ("forgetting",)
     measures = (
-        *ShortStream.measures,
+        ShortStream.measures[0],
         Measure("average_accuracy", False),
         Measure("average_incremental_accuracy", False),
         Measure("forgetting", True, bounds=_DIFFERENCE),
         Measure("backward_transfer", False, bounds=_DIFFERENCE),
+        *ShortStream.measures[1:],
     )
 
     def relabelled(self, facts: DataFacts, rules: Any) -> DataFacts:
