@@ -22,7 +22,7 @@ MEMBERS = {
     "gap_name beside gain permits_memory same_labels announces relabelled curve run_figure",
     seqbench.Plan: "stages with_auc epoch order most_epochs outcome transform checked column "
     "tests tests_at_checks probe support online validates announced restarts with_temperatures "
-    "tests_after segment diagnosed dataset",
+    "tests_after segment diagnosed dataset agent_per_task",
     seqbench.KeyedRandom: "integers permutations seed",
     seqbench_baselines.Mechanism: "counts learner_defaults resets_step_counts setup begin_stage "
     "change_batch see_units penalty before_step after_step end_stage architecture make_optimiser "

@@ -76,7 +76,7 @@ class BatchEnv(_Env):
     def __init__(self, scenario: Scenario, render_mode: str | None, agent_name: str) -> None:
         plan = scenario.plan(0)
         needs = {"probe": scenario.probes, "meta_test": scenario.asks_to_adapt}
-        for option, is_set in (needs | {"control": plan.restarts}).items():
+        for option, is_set in (needs | {"control": plan.restarts or plan.agent_per_task}).items():
             if is_set:
                 raise InputError(
                     f"{option} needs a copy of the agent, which an environment cannot make. "
@@ -193,9 +193,10 @@ class TrialEnv(_Env):
     """
 
     def __init__(self, scenario: Scenario, render_mode: str | None) -> None:
-        if scenario.plan(0).restarts:
+        plan = scenario.plan(0)
+        if plan.restarts or plan.agent_per_task:
             raise InputError("control needs a new agent, which an environment cannot make.")
-        if any(stage.n_trials is None for stage in scenario.plan(0).stages):
+        if any(stage.n_trials is None for stage in plan.stages):
             raise InputError(
                 f"The stages of {scenario.id} end according to validation results, which the "
                 "one-trial view lacks. Use a scenario with stages of fixed length, or the "

@@ -184,7 +184,8 @@ def compare(
     else:
         raise InputError("Give a second folder to compare with, or --baselines.")
     if as_json:
-        print(json.dumps(comparisons.Comparison(pairs), allow_nan=False))
+        described = [comparison.describe(*pair, metric or ()) for pair in pairs]
+        print(json.dumps(described, allow_nan=False))
     else:
         print(comparisons.as_text(pairs, metric or ()))
     for line in found:

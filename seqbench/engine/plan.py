@@ -162,6 +162,8 @@ class Plan(ABC):
     task and their transformation."""
     restarts = False
     """Each stage is played by a new agent, as if it were a whole run."""
+    agent_per_task = False
+    """Each task has an instance of the agent to itself, which gets only that task's trials."""
 
     @abstractmethod
     def epoch(self, stage: int, epoch: int) -> Trials:

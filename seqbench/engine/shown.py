@@ -22,13 +22,18 @@ class Shown:
     """
 
     def __init__(
-        self, plan: Plan, batches: BatchMaker, logs: dict[int, StageLog], batch_size: int
+        self,
+        plan: Plan,
+        batches: BatchMaker,
+        logs: dict[int, StageLog],
+        batch_size: int,
+        task: int | None = None,
     ) -> None:
         """Offer the stages in `logs`, by their numbers, which the agent knows as one stage."""
         self._plan, self._batches, self._logs = plan, batches, logs
-        self._batch_size, self._open = batch_size, True
+        self._batch_size, self._task, self._open = batch_size, task, True
         self._transform, self._log = plan.transform(max(logs)), logs[max(logs)]
-        self._epoch = lru_cache(_EPOCHS_KEPT)(plan.epoch)
+        self._epoch = lru_cache(_EPOCHS_KEPT)(self._own_trials)
 
     @property
     def n_trials(self) -> int:
@@ -40,7 +45,9 @@ class Shown:
             trials = self._plan.epoch(stage, epoch)
             parts = batch_slices(len(trials.ids), self._batch_size)
             for batch in self._batches.batches(trials, parts, self._transform):
-                yield self._counted(batch)
+                own = batch if self._task is None else batch.take(batch.tasks == self._task)
+                if len(own):
+                    yield self._counted(own)
 
     def take(self, positions: Sequence[int] | Ints) -> Batch:
         """Return the trials at these positions, which count from 0 in the order first shown."""
@@ -55,9 +62,19 @@ class Shown:
         trials = Trials.join(parts).take(np.argsort(np.argsort(epochs, kind="stable")))
         return self._counted(self._batches.batch(trials, self._transform))
 
+    def of_task(self, task: int) -> "Shown":
+        """Return the same with only one task's trials."""
+        return Shown(self._plan, self._batches, self._logs, self._batch_size, task)
+
     def close(self) -> None:
         """Refuse any further use. The run calls this when `end_stage` has returned."""
         self._open = False
+
+    def _own_trials(self, stage: int, epoch: int) -> Trials:
+        trials = self._plan.epoch(stage, epoch)
+        if self._task is None:
+            return trials
+        return trials.singles(np.flatnonzero(trials.tasks == self._task))
 
     @cached_property
     def _epochs(self) -> list[tuple[int, int]]:
@@ -65,7 +82,11 @@ class Shown:
 
     @cached_property
     def _starts(self) -> Ints:
-        so_far = ([0, *(sum(check.trials) for check in log.checks)] for log in self._logs.values())
+        def counts(log: StageLog) -> list[int]:
+            own = [n for n, task in enumerate(log.tasks) if self._task in (None, task)]
+            return [0, *(sum(check.trials[n] for n in own) for check in log.checks)]
+
+        so_far = map(counts, self._logs.values())
         return np.cumsum([0, *(n for each in so_far for n in np.diff(each))])
 
     def _counted(self, batch: Batch) -> Batch:

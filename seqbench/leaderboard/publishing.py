@@ -121,7 +121,7 @@ def _extras(board: Board) -> list[tuple[str, str, str]]:
     columns = [
         ("gain", heading, ".2f" if gain.geometric else f"+{gain.form}"),
         *((m.key, m.name, m.form) for m in family.measures if m.key in family.beside),
-        ("gap", family.gap_name, "+.3f"),
+        ("gap", family.gap_name, ".2f" if family.measures[0].geometric else "+.3f"),
         ("speed_up", f"speed-up over {REFERENCE}", ".2f"),
     ]
     return [each for each in columns if any(_estimates(row)[each[0]] for row in rows)]

@@ -136,8 +136,8 @@ def _why_none(left: list[Group], right: list[Group], fitting: list[Pair]) -> str
     )
 
 
-def describe(a: Group, b: Group) -> dict[str, Any]:
-    """Return a pair's means and differences as plain JSON values."""
+def describe(a: Group, b: Group, further: Iterable[str] = ()) -> dict[str, Any]:
+    """Return a pair's means and differences, also of any further metrics, as plain JSON values."""
 
     def plain(interval: Interval | None) -> dict[str, Any] | None:
         return interval._asdict() if interval else None
@@ -145,7 +145,8 @@ def describe(a: Group, b: Group) -> dict[str, Any]:
     seeds = sorted(a.runs.keys() & b.runs.keys())
     sides = {"a": a, "b": b}
     metrics = {}
-    for measure in aggregate.family(a).measures:
+    asked_for = (aggregate.find_measure(a, key) for key in further)
+    for measure in (*aggregate.family(a).measures, *asked_for):
         means = {
             name: plain(aggregate.estimate(side, measure, seeds)) for name, side in sides.items()
         }

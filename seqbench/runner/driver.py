@@ -13,6 +13,7 @@ from seqbench.engine.scenario import Scenario
 from seqbench.errors import CannotResume, InputError
 from seqbench.runner.agents import AgentMaker
 from seqbench.runner.devices import wait_for
+from seqbench.runner.per_task import AgentPerTask
 from seqbench.runner.state import count_bytes, has_state
 
 
@@ -37,14 +38,24 @@ class Driver:
         self._run, self._maker = run, maker
         self.generators = Generators(run.spec.device)
         self.generators.seed(run.seed)
-        self.use(maker(run.spec, run.seed))
+        self.use(self.twin() if run.plan.agent_per_task else maker(run.spec, run.seed))
         self.seconds = 0.0
         self.state_bytes: list[int] = []
         self._before_probe: list[Any] = []
-        require_methods(run.scenario, self.agent, maker.name)
+        require_methods(run.scenario, self.instance, maker.name)
+
+    @property
+    def instance(self) -> Any:
+        """The user's agent. Where each task has an instance of it, this is the newest task's."""
+        return self.agent.newest if isinstance(self.agent, AgentPerTask) else self.agent
 
     def twin(self) -> Any:
         """Return a new agent, exactly as the run's own agent began."""
+        if self._run.plan.agent_per_task:
+            return AgentPerTask(self._new_instance, self._run.spec.n_classes)
+        return self._new_instance()
+
+    def _new_instance(self) -> Any:
         with self.generators.shielded():
             self.generators.seed(self._run.seed)
             return self._maker(self._run.spec, self._run.seed)
@@ -98,10 +109,10 @@ class Driver:
                 self.generators.restore(self._before_probe)
             case on.Diagnose(images):
                 with self.generators.shielded():
-                    if has_state(self.agent):
-                        self.state_bytes.append(count_bytes(self.agent.state_dict()))
-                    if hasattr(self.agent, "diagnostics"):
-                        event.numbers = _numbers(self.agent.diagnostics(images))
+                    if has_state(self.instance):
+                        self.state_bytes.append(count_bytes(self.instance.state_dict()))
+                    if hasattr(self.instance, "diagnostics"):
+                        event.numbers = _numbers(self.instance.diagnostics(images))
         self._clock(started, wait=not isinstance(event, on.Train) or event.run_waits_next)
 
     def catch_up(self) -> None:

@@ -134,7 +134,7 @@ class _Session:
         machine, scenario = self._machine, self._machine.scenario
         self._maker, self._driver = maker, Driver(machine, maker)
         self._resumable = has_state(self._driver.agent)
-        precision = getattr(self._driver.agent, "precision", None)
+        precision = getattr(self._driver.instance, "precision", None)
         self._platform = describe_platform("harness", machine.spec.device, precision)
         with self._driver.generators.shielded():
             self._info = info_of(self._driver.agent)
@@ -214,11 +214,11 @@ class _Session:
             settings=dict(identity.settings),
             code=identity.code,
             sources=identity.sources,
-            network=info.network or network_name(driver.agent),
+            network=info.network or network_name(driver.instance),
             rule=MIXED if self._origin.is_mixed else info.rule,
             activity=info.activity,
             examples_passed=info.examples_passed,
-            parameters=count_parameters(driver.agent),
+            parameters=count_parameters(driver.instance),
             state_bytes=driver.state_bytes or None,
         )
         seconds = Seconds(agent=driver.seconds, total=time.perf_counter() - self._started)

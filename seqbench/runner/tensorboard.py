@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from seqbench.errors import InputError
+from seqbench.errors import missing_extra
 from seqbench.files import cannot_write, user_path
 from seqbench.runner.updates import Update
 
@@ -25,9 +25,7 @@ class TensorBoard:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         if not find_spec("tensorboard"):
-            raise InputError(
-                'TensorBoard is not installed. Run: pip install "seqbench[tensorboard]"'
-            )
+            raise missing_extra("TensorBoard", "tensorboard")
         self.folder = user_path(folder)
         self._writers: dict[int, Any] = {}
         try:

@@ -1,5 +1,7 @@
 """Any number of a score can be guarded against regression."""
 
+import json
+
 import pytest
 
 import seqbench
@@ -94,3 +96,5 @@ def test_the_command_shows_and_guards_the_number(pair, cli, tmp_path):
     status, shown, messages = cli("compare", "a", "b", "--metric", "dead_share")
     assert status == 1 and "dead share is worse by 0.5" in messages and "dead share" in shown
     assert cli("compare", "b", "a", "--metric", "dead_share")[0] == 0
+    [described] = json.loads(cli("compare", "a", "b", "--metric", "dead_share", "--json")[1])
+    assert described["metrics"]["dead_share"]["difference"]["mean"] == pytest.approx(0.5)

@@ -45,6 +45,8 @@ class _SceneFamily(Family):
         *("trials_to_criterion", "on_floor", "fixed_budget_accuracy", "fixed_budget_short"),
         *("forgetting_rate", "half_life"),
     )
+    control: ClassVar[dict[str, Any]] = {"control": "scratch"}
+    gap_name = "ratio to training from scratch"
     shrunk: ClassVar[dict[str, Any]] = {
         **{"train_size": 250, "validation_size": 20, "test_size": 20, "epoch_size": 250},
         **{"batch_size": 25, "epochs": 1, "stages": 2, "order": None, "curriculum": "baseline"},
@@ -158,6 +160,7 @@ class Retention(_SceneFamily):
     name = "retention"
     options = options.RetentionOptions
     measures = _MATRIX_MEASURES
+    gap_name = "transfer"
 
     def plan(self, scenario: Scenario, seed: int) -> Plan:
         """Return the plan for the seed's task order, or for the order in the options."""

@@ -1,6 +1,6 @@
 """The options of mastery and its variants. The defaults are those of the Small v0 ids."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -36,6 +36,8 @@ class EpochOptions(Options):
 
     epoch_size: Amount = 2_000
     """The number of images shown between two validations."""
+    control: Annotated[Literal["scratch"] | None, BeforeValidator(word)] = None
+    """With scratch, each task has its own instance of the agent, so that nothing is shared."""
 
 
 class OrderOptions(Options):

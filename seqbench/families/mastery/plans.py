@@ -25,6 +25,10 @@ class _MultiTaskPlan(Plan):
     options: EpochOptions
     seed: int
 
+    @property
+    def agent_per_task(self) -> bool:  # type: ignore[override]
+        return self.options.control == "scratch"
+
     def images_for(self, tasks: Ints, split: str, *key: int | str) -> Ints:
         """Return an image for each trial, from a shuffle of the split that repeats if needed."""
         shuffled = KeyedRandom(self.seed, *key).permutations(self.options.sizes[split])

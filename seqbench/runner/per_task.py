@@ -1,0 +1,133 @@
+"""Training from scratch where tasks overlap in time: an instance of the agent for each task."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from seqbench.agent import Batch, Stage
+from seqbench.engine.answers import checked_logits
+from seqbench.engine.shown import Shown
+from seqbench.errors import InputError
+from seqbench.runner.agent_info import info_of
+from seqbench.runner.state import has_state, moved_like
+
+
+class AgentPerTask:
+    """An agent that gives each task's trials to an instance that sees no other task.
+
+    It has the optional methods that the instances have.
+
+    Args:
+        make: Returns a new instance, exactly as the agent of an ordinary run would begin.
+        n_classes: The number of logits in an answer.
+    """
+
+    def __init__(self, make: Callable[[], Any], n_classes: int) -> None:
+        self._make, self._n_classes = make, n_classes
+        self._untrained = make()  # it answers for the tasks that have not begun
+        self._agents: dict[int, Any] = {}  # oldest first
+        self._stages_begun = Counter[int]()
+        self._training: list[int] = []  # the tasks of the current stage
+        if has_state(self._untrained):
+            self.state_dict, self.load_state_dict = self._state_dict, self._load_state_dict
+        if hasattr(self._untrained, "adapted"):
+            self.adapted = self._adapted
+
+    @property
+    def newest(self) -> Any:
+        """The instance of the newest task. A record states its size and its diagnostics."""
+        return next(reversed(self._agents.values()), self._untrained)
+
+    def _own_stage(self, stage: Stage, task: int) -> Stage:
+        """Return the stage as the task's instance knows it, which counts only its own stages."""
+        n_trials = stage.n_trials if len(stage.tasks) == 1 else None
+        return replace(stage, number=self._stages_begun[task], tasks=(task,), n_trials=n_trials)
+
+    def _having(self, method: str) -> Iterator[tuple[int, Any]]:
+        """Yield the current stage's tasks with their instances, if those have the method."""
+        agents = ((task, self._agents[task]) for task in self._training)
+        return ((task, agent) for task, agent in agents if hasattr(agent, method))
+
+    def begin_stage(self, stage: Stage) -> None:
+        """Make an instance for each new task, and begin the stage for all of its tasks."""
+        self._training = [int(task) for task in stage.tasks]
+        self._stages_begun.update(self._training)
+        self._agents |= {task: self._make() for task in self._training if task not in self._agents}
+        for task, agent in self._having("begin_stage"):
+            agent.begin_stage(self._own_stage(stage, task))
+
+    def learn(self, batch: Batch) -> None:
+        """Give each task's trials to its instance."""
+        for task, own in _by_task(batch):
+            self._agents[task].learn(own)
+
+    def before_check(self) -> None:
+        """Let the instances that are in training prepare for a validation."""
+        for _, agent in self._having("before_check"):
+            agent.before_check()
+
+    def end_stage(self, stage: Stage, shown: Shown) -> None:
+        """Let each instance look again at its own trials."""
+        for task, agent in self._having("end_stage"):
+            own = shown.of_task(task)
+            agent.end_stage(self._own_stage(stage, task), own)
+            own.close()
+
+    def predict(self, images: Tensor, tasks: Tensor) -> np.ndarray:
+        """Return the logits [N, T, classes], each task's from its own instance."""
+        return _Predictors(self._agents, self._untrained, self._n_classes).predict(images, tasks)
+
+    def _adapted(self, support: Batch) -> "_Predictors":
+        adapted = {task: self._agents[task].adapted(own) for task, own in _by_task(support)}
+        if not all(hasattr(each, "predict") for each in adapted.values()):
+            raise InputError("adapted(support) must return an object with predict().")
+        return _Predictors(self._agents | adapted, self._untrained, self._n_classes)
+
+    def info(self) -> dict[str, Any]:
+        """Return the newest instance's facts, with the counts summed over all instances."""
+        infos = [info_of(agent) for agent in self._agents.values()]
+        activity: dict[str, Counter[str]] = defaultdict(Counter)
+        for info in infos:
+            for method, counts in (info.activity or {}).items():
+                activity[method].update(counts)
+        passed = [info.examples_passed for info in infos]
+        total = None if None in passed else sum(filter(None, passed))
+        return info_of(self.newest).model_dump() | {"activity": activity, "examples_passed": total}
+
+    def _state_dict(self) -> dict[str, Any]:
+        return {
+            "agents": {task: agent.state_dict() for task, agent in self._agents.items()},
+            "stages_begun": dict(self._stages_begun),
+            "training": self._training,
+        }
+
+    def _load_state_dict(self, state: dict[str, Any]) -> None:
+        self._stages_begun, self._training = Counter(state["stages_begun"]), state["training"]
+        self._agents = {task: self._make() for task in state["agents"]}
+        for task, agent in self._agents.items():
+            agent.load_state_dict(moved_like(state["agents"][task], agent.state_dict()))
+
+
+class _Predictors:
+    """Answers each task with its own predictor, or else with `other`."""
+
+    def __init__(self, by_task: dict[int, Any], other: Any, n_classes: int) -> None:
+        self._by_task, self._other, self._n_classes = by_task, other, n_classes
+
+    def predict(self, images: Tensor, tasks: Tensor) -> np.ndarray:
+        columns = []
+        for number, task in enumerate(tasks.tolist()):
+            predictor = self._by_task.get(task, self._other)
+            # An agent may change the tensors that it gets.
+            answer = predictor.predict(images.clone(), tasks[number, None].clone())
+            columns.append(checked_logits(answer, (len(images), 1, self._n_classes)))
+        return np.concatenate(columns, axis=1)
+
+
+def _by_task(batch: Batch) -> Iterator[tuple[int, Batch]]:
+    for task in batch.tasks.unique().tolist():
+        yield task, batch.take(batch.tasks == task)
