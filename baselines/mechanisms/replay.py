@@ -17,7 +17,7 @@ class Replay(Mechanism):
     own_batch: bool | None = None
     """If true, the remembered examples form a second batch, and the two mean losses are added."""
 
-    counts = ("trials replayed", "summed penalty")
+    counts = ("trials replayed",)
 
     def setup(self, network: Network, optimiser: Optimizer) -> None:
         """Make an empty memory."""

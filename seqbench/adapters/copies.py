@@ -5,6 +5,7 @@ from functools import partial, update_wrapper
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
 
+import numpy as np
 from torch import Tensor, nn
 
 Module = TypeVar("Module")
@@ -35,12 +36,23 @@ def copy_module(module: Module, memo: dict[int, Any] | None = None) -> Module:
     else:
         made = copy.deepcopy(module, memo)
     originals = (module, *memo.get(id(memo), ())[n_earlier:])
+    for each in originals:
+        if isinstance(each, np.random.Generator) and id(each) in memo:
+            _copy_seeds(each, memo[id(each)])
     for copied in (memo[id(each)] for each in originals if id(each) in memo):
         holder = copied if isinstance(copied, dict | list) else getattr(copied, "__dict__", {})
         for key, value in [*(enumerate(holder) if isinstance(holder, list) else holder.items())]:
             if isinstance(value, FunctionType):
                 holder[key] = _pointed_at_copies(value, memo)
     return made
+
+
+def _copy_seeds(original: np.random.Generator, copied: Any) -> None:
+    """Before NumPy 2, a copied generator has random seeds for `spawn`, which no run repeats."""
+    bits = original.bit_generator
+    if np.__version__.startswith("1.") and isinstance(bits.seed_seq, np.random.SeedSequence):
+        copied.__init__(type(bits)(copy.deepcopy(bits.seed_seq)))
+        copied.bit_generator.state = bits.state
 
 
 def _pointed_at_copies(value: Any, memo: dict[int, Any], depth: int = 0) -> Any:
