@@ -10,12 +10,21 @@ from benchmarks import paper_size
 from benchmarks.claims import streams, v1
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.families.streams.figures import draw_online
+from seqbench.families.streams.recurring_figures import over_visits
 from seqbench.families.streams.short_figures import over_epochs
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.reports.drawing import Plot, band, counted, legend, log_axis, note, panels
 
 PATTERNS = ("Stream-Novel-Patterns-Small-v0", "Stream-Unannounced-Patterns-Small-v0")
+_RECURRING = "Stream-Recurring-Patterns-Small-v0"
+RECURRING = {  # the groups of its calibration, by their names in the table
+    "from scratch for each task": f"{_RECURRING} control=scratch, sequential",
+    **{
+        f"`{agent}`": f"{_RECURRING}, {agent}"
+        for agent in ("sequential", "crelu", "replay", "crelu+replay")
+    },
+}
 # Trials for the newest task by stage: geometric means over the authors' 180 runs.
 _PUBLISHED = {1: 112_500, 2: 329_100, 3: 158_600, 4: 132_600, 5: 107_000, 10: 66_100}
 _PUBLISHED_COLOR = {1: 63_800, 2: 373_000, 3: 105_000, 4: 82_400, 5: 61_900, 10: 42_100}  # 60 runs
@@ -38,6 +47,7 @@ def plots(groups: list[Group]) -> dict[str, Plot]:
         each.__name__.replace("_", "-"): partial(each, by_name) for each in own
     }
     drawn["paper-size"] = at_paper_size
+    drawn["recurring"] = partial(over_visits, [by_name[each] for each in RECURRING.values()])
     if split := [group for group in groups if group.scenario == streams.SPLIT]:
         drawn["split"] = partial(over_epochs, split)
     return {name: Plot(name, "", "", draw) for name, draw in drawn.items()}

@@ -10,17 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import figures, paper_size
+from benchmarks import figures, paper_size, verified
 from benchmarks.claims import streams, v0, v1
 from benchmarks.verdicts import Finding, Statistic, find, overall, settling
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
 from seqbench.leaderboard.gains import AFRESH
+from seqbench.metrics import aggregate
 from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import tables
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "docs/results.md", ROOT / "docs/statistics.md", ROOT / "README.md")
+PAGES = (
+    *(ROOT / f"docs/{name}.md" for name in ("results", "statistics", "verified", "streams")),
+    ROOT / "README.md",
+)
 RECORDS = ROOT / "benchmarks/records"
 BOARDS = ROOT / "leaderboards/boards/boards.json"
 
@@ -156,11 +160,12 @@ def headlines(groups: Groups) -> str:
         f"{_mean(novel['sequential']['score'])}. From scratch it reaches "
         f"{_mean(novel[AFRESH]['score'])}.",
         "**They can also hurt, and the right method reverses that.** When "
-        "[tasks change without notice](docs/scenarios/unannounced.md), the plain network reaches "
-        f"{_mean(hidden['sequential']['score'])}, against {_mean(hidden[AFRESH]['score'])} from "
-        "scratch, though it does not decline over time. With the activation function "
-        f"[CReLU](docs/methods/crelu.md) it reaches {_mean(hidden['crelu']['score'])}. On "
-        "[random labels](docs/scenarios/random-label.md) the plain network does decline, by "
+        "[tasks change without notice](docs/scenarios/unannounced.md), the plain network's online "
+        f"accuracy is {_mean(hidden['sequential']['score'])}, against "
+        f"{_mean(hidden[AFRESH]['score'])} from scratch. It does not decline over time. With "
+        "the activation function [CReLU](docs/methods/crelu.md) the network reaches "
+        f"{_mean(hidden['crelu']['score'])}. On [random labels](docs/scenarios/random-label.md) "
+        "the plain network does get worse: its online accuracy falls by "
         f"{-labels['sequential']['beside']['trend']['mean']:.2f} from the first tasks to the last.",
         "**Two published effects shrink against strong baselines.** "
         "[Pretraining on blurred images](docs/scenarios/path.md) raises the test loss on CIFAR-10 "
@@ -185,6 +190,16 @@ def at_paper_size() -> str:
     )
 
 
+def recurring(groups: Groups) -> str:
+    """Return the table of `Recurring`'s calibration, with each seed's value."""
+    keys = ("online_accuracy", "first_visit_accuracy", "return_accuracy")
+    rows = []
+    for name, label in figures.RECURRING.items():
+        scores = aggregate.scores(groups[label])
+        rows.append([name, *(", ".join(f"{run[key]:.2f}" for run in scores) for key in keys)])
+    return _markdown(["", "online accuracy", "on first visits", "on returns"], rows)
+
+
 PARTS: dict[str, Callable[[Groups], str]] = {
     "mastery": lambda groups: verdicts(groups, "M"),
     "paper_size": lambda _: at_paper_size(),
@@ -194,6 +209,9 @@ PARTS: dict[str, Callable[[Groups], str]] = {
     "without_transfer": without_transfer,
     "v0": earlier_verdicts,
     "headlines": headlines,
+    "recurring": recurring,
+    "split_mnist": lambda groups: _markdown(*verified.split_mnist(groups)),
+    "one_pass": lambda groups: _markdown(*verified.one_pass(groups)),
 }
 
 

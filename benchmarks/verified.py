@@ -7,7 +7,7 @@ from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 
 Groups = dict[str, Group]
-Rows = list[list[str]]
+Table = tuple[list[str], list[list[str]]]  # the header and the rows
 
 _MOST_POINTS, _MOST_DEVIATIONS = 3, 2  # a cell that is further off by both is marked
 _MNIST = (
@@ -68,8 +68,11 @@ _HSU = {
     ),
 }
 _CACCIA = {
-    "replay": (", replay capacity=1000 lr=0.2", 38.7),
-    "replay, augmented": (", replay+augment lr=0.02 replay.capacity=1000", 49.4),
+    "replay": (", replay capacity=1000 own_batch=true", 38.7),
+    "replay, augmented": (
+        ", replay+augment lr=0.01 replay.capacity=1000 replay.own_batch=true",
+        49.4,
+    ),
     "ER-ACE": (", er-ace capacity=1000 cosine_scale=10.0", 52.2),
     "ER-ACE, augmented": (
         ", er-ace+augment er-ace.capacity=1000 er-ace.cosine_scale=10.0 lr=0.01",
@@ -91,21 +94,21 @@ def _cells(group: Group, published: Published) -> list[str]:
     return [f"**{ours}**" if published.is_missed_by(fmean(values)) else ours, str(published)]
 
 
-def split_mnist(groups: Groups) -> Rows:
-    """Return the table of Hsu and others beside ours, header first."""
+def split_mnist(groups: Groups) -> Table:
+    """Return the table of Hsu and others beside ours."""
     kinds = ("task", "domain", "class")
-    rows = [["method", *(f"{kind}: {side}" for kind in kinds for side in ("ours", "paper"))]]
+    header = ["method", *(f"{kind}: {side}" for kind in kinds for side in ("ours", "paper"))]
+    rows = []
     for method, (labels, figures) in _HSU.items():
         rows.append([method])
         for scenario, label, figure in zip(_MNIST, labels, figures, strict=True):
             rows[-1] += _cells(groups[scenario + label], Published(*figure))
-    return rows
+    return header, rows
 
 
-def one_pass(groups: Groups) -> Rows:
-    """Return the table of Caccia and others beside ours, header first."""
-    rows = [["method", "ours", "published", "seeds"]]
-    for method, (label, figure) in _CACCIA.items():
-        group = groups[_CIFAR + label]
-        rows.append([method, *_cells(group, Published(figure)), str(len(group.runs))])
-    return rows
+def one_pass(groups: Groups) -> Table:
+    """Return the table of Caccia and others beside ours."""
+    return ["method", "ours", "published"], [
+        [method, *_cells(groups[_CIFAR + label], Published(figure))]
+        for method, (label, figure) in _CACCIA.items()
+    ]

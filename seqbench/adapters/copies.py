@@ -36,9 +36,9 @@ def copy_module(module: Module, memo: dict[int, Any] | None = None) -> Module:
     else:
         made = copy.deepcopy(module, memo)
     originals = (module, *memo.get(id(memo), ())[n_earlier:])
-    for each in originals:
-        if isinstance(each, np.random.Generator) and id(each) in memo:
-            _copy_seeds(each, memo[id(each)])
+    for original in originals:
+        if isinstance(original, np.random.Generator) and id(original) in memo:
+            _copy_seeds(original, memo[id(original)])
     for copied in (memo[id(each)] for each in originals if id(each) in memo):
         holder = copied if isinstance(copied, dict | list) else getattr(copied, "__dict__", {})
         for key, value in [*(enumerate(holder) if isinstance(holder, list) else holder.items())]:
