@@ -86,7 +86,7 @@ _CACCIA = {
 }
 
 
-def _cells(group: Group, published: Published) -> list[str]:
+def cells(group: Group, published: Published) -> list[str]:
     """Return our mean with its standard deviation over the seeds, and the published figure."""
     values = [100 * each["final_accuracy"] for each in aggregate.scores(group)]
     digits = 1 if published.deviation is None else 2
@@ -102,13 +102,13 @@ def split_mnist(groups: Groups) -> Table:
     for method, (labels, figures) in _HSU.items():
         rows.append([method])
         for scenario, label, figure in zip(_MNIST, labels, figures, strict=True):
-            rows[-1] += _cells(groups[scenario + label], Published(*figure))
+            rows[-1] += cells(groups[scenario + label], Published(*figure))
     return header, rows
 
 
 def one_pass(groups: Groups) -> Table:
     """Return the table of Caccia and others beside ours."""
     return ["method", "ours", "published"], [
-        [method, *_cells(groups[_CIFAR + label], Published(figure))]
+        [method, *cells(groups[_CIFAR + label], Published(figure))]
         for method, (label, figure) in _CACCIA.items()
     ]

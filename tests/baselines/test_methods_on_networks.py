@@ -92,7 +92,7 @@ def assert_methods_train(scenario, network, methods):
     for method in methods:
         options = {"network": network, **EAGER.get(method, {}), **ANYWHERE}
         lacks_code = method == "multi-head" and not network.startswith("mastery")
-        if lacks_code or (method, network) == ("augment", "mlp"):
+        if lacks_code or (method == "augment" and network.startswith("mlp")):
             with pytest.raises(InputError, match="task code" if lacks_code else "no convolution"):
                 seqbench.run(scenario, method, agent_options=options)
             continue
