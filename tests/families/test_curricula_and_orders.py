@@ -100,8 +100,13 @@ def test_batches_cover_an_epoch_evenly(n, most):
 def test_the_defaults_and_trials_of_every_id_are_frozen():
     """A change here needs a new version of the id, and the old one must keep working."""
     later = ("order", "transform", "degraded_epochs", "variation")  # which are None by default
+
+    def is_later(name, key, value):
+        gained = key in later or (key == "control" and not name.startswith("Path"))
+        return gained and value is None
+
     settings = {
-        name: {k: v for k, v in known.items() if k not in later}
+        name: {k: v for k, v in known.items() if not is_later(name, k, v)}
         for name in RELEASED_IDS
         if (known := seqbench.make(name).settings)
     }

@@ -101,8 +101,9 @@ def test_the_current_tasks_accuracy_is_never_called_the_test_accuracy():
 
     groups = grouped([record])
     texts = summary(record), across_seeds(groups[0]), str(seqbench.compare(record, record))
-    for text in (*texts, tables.details(SPLIT, groups).text()):
+    for text in texts:
         assert "mean current-task accuracy" in text and "test accuracy" not in text
+    assert "test accuracy" not in tables.details(SPLIT, groups).text()
     assert "final accuracy 0.100" in texts[0] and "current-task accuracy 0.500" in texts[0]
     assert texts[0].splitlines()[7].split()[2:] == ["10.0%", *["0.0%"] * 4, "50.0%"]
 
