@@ -41,24 +41,24 @@ def _same(runs: str) -> list[str]:
 
 # For each method: how our runs are labelled after the scenario id, and the paper's figures.
 _HSU = {
-    "Adam": (_same(", sequential"), [(93.46, 2.01), (55.16, 1.38), (19.71, 0.08)]),
+    "Adam (`sequential`)": (_same(", sequential"), [(93.46, 2.01), (55.16, 1.38), (19.71, 0.08)]),
     "SGD": (
         _same(", sequential lr=0.01 momentum=0.0 optimiser=sgd"),
         [(97.98, 0.09), (63.20, 0.35), (19.46, 0.04)],
     ),
-    "online EWC": (
+    "online EWC (`ewc`)": (
         [f", ewc strength={each}.0" for each in (800, 1400, 200)],
         [(98.04, 1.10), (57.33, 1.44), (19.77, 0.04)],
     ),
-    "SI": (
+    "SI (`si`)": (
         [f", si strength={each}.0" for each in (300, 3000, 600)],
         [(98.56, 0.49), (64.76, 3.09), (19.67, 0.09)],
     ),
-    "replay, 1,100 images": (
+    "`replay`, 1,100 images": (
         _same(", replay capacity=1100"),
         [(99.40, 0.08), (95.16, 0.49), (90.78, 0.85)],
     ),
-    "replay, 4,400 images": (
+    "`replay`, 4,400 images": (
         _same(", replay capacity=4400"),
         [(99.57, 0.07), (97.11, 0.34), (95.59, 0.49)],
     ),
@@ -68,21 +68,21 @@ _HSU = {
     ),
 }
 _CACCIA = {
-    "replay": (", replay capacity=1000 own_batch=true", 38.7),
-    "replay, augmented": (
+    "`replay`": (", replay capacity=1000 own_batch=true", 38.7),
+    "`replay` with `augment`": (
         ", replay+augment lr=0.01 replay.capacity=1000 replay.own_batch=true",
         49.4,
     ),
-    "ER-ACE": (", er-ace capacity=1000 cosine_scale=10.0", 52.2),
-    "ER-ACE, augmented": (
+    "`er-ace`": (", er-ace capacity=1000 cosine_scale=10.0", 52.2),
+    "`er-ace` with `augment`": (
         ", er-ace+augment er-ace.capacity=1000 er-ace.cosine_scale=10.0 lr=0.01",
         53.7,
     ),
-    "DER++, augmented": (
+    "`derpp` (DER++) with `augment`": (
         ", derpp+augment derpp.alpha=0.25 derpp.beta=1.0 derpp.capacity=1000 lr=0.01",
         53.2,
     ),
-    "all classes at once": (" control=joint, sequential lr=0.01", 60.8),
+    "joint training, one pass": (" control=joint, sequential lr=0.01", 60.8),
 }
 
 
