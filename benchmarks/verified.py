@@ -68,9 +68,9 @@ _HSU = {
     ),
 }
 _CACCIA = {
-    "`replay`": (", replay capacity=1000 own_batch=true", 38.7),
+    "`replay`": (", replay capacity=1000 own_batch=True", 38.7),
     "`replay` with `augment`": (
-        ", replay+augment lr=0.01 replay.capacity=1000 replay.own_batch=true",
+        ", replay+augment lr=0.01 replay.capacity=1000 replay.own_batch=True",
         49.4,
     ),
     "`er-ace`": (", er-ace capacity=1000 cosine_scale=10.0", 52.2),
