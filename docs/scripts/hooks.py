@@ -127,7 +127,7 @@ def _api(module: str) -> str:
         if f"{module}.{name}" in public:  # a submodule, which has a page of its own
             continue
         if name in public:
-            options = {"members": list(public[name])}
+            options = {"members": list(public[name]), "inherited_members": list(public[name])}
         else:  # of any other class, only the documented fields of its constructor are public
             fields = "|".join(re.findall(r"[( ](\w+)", public[module][name])) or "[a-z].*"
             options = {"filters": [f"^({fields})$"], "show_if_no_docstring": False}
