@@ -116,3 +116,12 @@ def becomes_mixed(scenario: str, name: str, stored: Mapping[str, Any], network: 
 def _has_own_network(scenario: str, name: str, stored: Mapping[str, Any]) -> bool:
     is_bare = name in _ON_MASTERY | _ON_RESNET and stored.get("network") is None
     return is_bare and is_id_of_0_1(scenario)
+
+
+def replaced_agents(progress: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the facts of the agents that a control has discarded.
+
+    Earlier releases kept none. One agent without facts stands for them, so that the record claims
+    no count of examples.
+    """
+    return progress.get("replaced", [{}])

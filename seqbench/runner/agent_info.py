@@ -1,7 +1,8 @@
 """What an agent says about itself through its optional `info()` method."""
 
 import inspect
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -41,3 +42,14 @@ def info_of(agent: Any) -> Info:
         return Info.model_validate(dict(result) if isinstance(result, Mapping) else {})
     except ValidationError as error:
         raise InputError(f"The agent's info() cannot be recorded ({first_fault(error)}).") from None
+
+
+def summed(infos: Sequence[Info]) -> Info:
+    """Return the last of several instances' facts, with the counts summed over all of them."""
+    activity: dict[str, Counter[str]] = defaultdict(Counter)
+    for info in infos:
+        for method, counts in (info.activity or {}).items():
+            activity[method].update(counts)
+    passed = [info.examples_passed for info in infos]
+    total = None if None in passed else sum(filter(None, passed))
+    return Info(**infos[-1].model_dump() | {"activity": activity, "examples_passed": total})

@@ -11,6 +11,7 @@ from seqbench.engine import events as on
 from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import CannotResume, InputError
+from seqbench.runner.agent_info import Info, info_of, summed
 from seqbench.runner.agents import AgentMaker
 from seqbench.runner.devices import wait_for
 from seqbench.runner.per_task import AgentPerTask
@@ -41,6 +42,7 @@ class Driver:
         self.use(self.twin() if run.plan.agent_per_task else maker(run.spec, run.seed))
         self.seconds = 0.0
         self.state_bytes: list[int] = []
+        self.replaced: list[Info] = []  # the summed facts of the agents that a control discarded
         self._before_probe: list[Any] = []
         require_methods(run.scenario, self.instance, maker.name)
 
@@ -48,6 +50,11 @@ class Driver:
     def instance(self) -> Any:
         """The user's agent. Where each task has an instance of it, this is the newest task's."""
         return self.agent.newest if isinstance(self.agent, AgentPerTask) else self.agent
+
+    def info(self) -> Info:
+        """Return the agent's facts, with counts that include the agents that it has replaced."""
+        with self.generators.shielded():
+            return summed([*self.replaced, info_of(self.agent)])
 
     def twin(self) -> Any:
         """Return a new agent, exactly as the run's own agent began."""
@@ -89,6 +96,7 @@ class Driver:
             case on.EndStage(stage, shown) if hasattr(self.agent, "end_stage"):
                 self.agent.end_stage(stage, shown)
             case on.Restart():
+                self.replaced = [self.info()]
                 self.use(self.twin())
             case on.Adapt(support):
                 with self.generators.shielded():

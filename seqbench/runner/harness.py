@@ -18,13 +18,13 @@ from seqbench.engine.machine import Run
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import CannotResume, InputError
 from seqbench.files import user_path
-from seqbench.migrations.checkpoints import UNSUITED_OPTION, with_columns
+from seqbench.migrations.checkpoints import UNSUITED_OPTION, replaced_agents, with_columns
 from seqbench.migrations.rules import MIXED
 from seqbench.notices import log
 from seqbench.records.observations import Observations
 from seqbench.records.record import CHECKPOINT_NAME, AgentInfo, Record, Seconds
 from seqbench.registry import as_scenario
-from seqbench.runner.agent_info import info_of
+from seqbench.runner.agent_info import Info
 from seqbench.runner.agents import AgentLike, AgentMaker, find_agent
 from seqbench.runner.checkpoints import Folder, Identity, Origin, Saved
 from seqbench.runner.devices import find_device, repeatable, require_working
@@ -136,8 +136,7 @@ class _Session:
         self._resumable = has_state(self._driver.agent)
         precision = getattr(self._driver.instance, "precision", None)
         self._platform = describe_platform("harness", machine.spec.device, precision)
-        with self._driver.generators.shielded():
-            self._info = info_of(self._driver.agent)
+        self._info = self._driver.info()
         agent = maker.identity.with_settings(maker.settings | self._info.settings)
         self.identity = Identity(
             scenario.id, scenario.options, machine.seed, scenario.data.fingerprint, agent
@@ -178,6 +177,7 @@ class _Session:
             log.warning("This run keeps the settings that it began with: %s.", carried)
         driver.generators.restore(progress["generators"])
         driver.seconds, driver.state_bytes = progress["agent_seconds"], progress["state_bytes"]
+        driver.replaced = [Info(**each) for each in replaced_agents(progress)]
         columns = machine.observations.model_dump()["columns"]
         machine.observations = Observations(**with_columns(progress["observations"], columns))
         machine.batches_done = progress["batches_done"]
@@ -207,7 +207,7 @@ class _Session:
                 driver.handle(event)
             elif callbacks:
                 self._tell(callbacks, updates.after_check())
-        identity, info = self.identity.agent, info_of(driver.agent)
+        identity, info = self.identity.agent, driver.info()
         agent = AgentInfo(
             name=identity.name,
             options=self._maker.options,
@@ -241,6 +241,7 @@ class _Session:
                 "batches_done": self._machine.batches_done,
                 "generators": driver.generators.state(),
                 "state_bytes": driver.state_bytes,
+                "replaced": [each.model_dump() for each in driver.replaced],
                 "agent_seconds": driver.seconds,
                 "total_seconds": time.perf_counter() - self._started,
                 "platform": self._platform.model_dump(),

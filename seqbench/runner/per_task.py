@@ -1,6 +1,6 @@
 """Training from scratch where tasks overlap in time: an instance of the agent for each task."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from seqbench.agent import Batch, Stage
 from seqbench.engine.answers import checked_logits
 from seqbench.engine.shown import Shown
 from seqbench.errors import InputError
-from seqbench.runner.agent_info import info_of
+from seqbench.runner.agent_info import info_of, summed
 from seqbench.runner.state import has_state, moved_like
 
 
@@ -89,14 +89,8 @@ class AgentPerTask:
 
     def info(self) -> dict[str, Any]:
         """Return the newest instance's facts, with the counts summed over all instances."""
-        infos = [info_of(agent) for agent in self._agents.values()]
-        activity: dict[str, Counter[str]] = defaultdict(Counter)
-        for info in infos:
-            for method, counts in (info.activity or {}).items():
-                activity[method].update(counts)
-        passed = [info.examples_passed for info in infos]
-        total = None if None in passed else sum(filter(None, passed))
-        return info_of(self.newest).model_dump() | {"activity": activity, "examples_passed": total}
+        agents = self._agents.values() or [self._untrained]
+        return summed([*map(info_of, agents)]).model_dump()
 
     def _state_dict(self) -> dict[str, Any]:
         return {

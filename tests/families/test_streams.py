@@ -432,3 +432,20 @@ def test_the_figure_has_the_scores_and_the_control(scenario_id):
     assert lines[0].get_ydata()[-1] == pytest.approx(last)
     for rows in ("runs", "stages", "checks"):
         assert len(seqbench.frame(runs, rows)) >= 2
+
+
+def test_a_controls_counts_cover_all_its_agents_also_after_a_stop(tmp_path):
+    stream = tiny(NOVEL, control="scratch", tasks=3, trials=80)
+
+    def stop_in_the_last_task(update):
+        if update.stage == 2:
+            harness.stop.set()
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            seqbench.run(stream, "repeat", out=tmp_path, callbacks=[stop_in_the_last_task])
+    finally:
+        harness.stop.clear()
+    for record in (seqbench.run(stream, "repeat"), seqbench.run(stream, "repeat", out=tmp_path)):
+        assert record.agent.examples_passed == 3 * 3 * 80
+        assert record.agent.activity["repeat"]["trials repeated"] == 2 * 3 * 80

@@ -25,6 +25,7 @@ _MLP = Reference("mlp", lr=1e-3)
 _SLOW_MLP = replace(_MLP, lr=1e-4)
 _RESNET = Reference("resnet-small", lr=1e-3, restart=True)
 _RESNET_18 = replace(_RESNET, network="resnet-18")
+_RANDOM_LABELS = Stream(kinds.random_labels, announced=False)
 _SPLITS = {
     "Split": split_family.CLASS_INCREMENTAL,
     "SplitDomain": split_family.DOMAIN_INCREMENTAL,
@@ -68,6 +69,7 @@ def register_ids() -> None:
             _register(kind, data, family, small=(_SHORT | tasks | {"epochs": 5}, _RESNET))
             if data != "MNIST" or kind == "Split":
                 _register(kind, data, family, paper=(_WHOLE | tasks | {"epochs": 50}, _RESNET_18))
+    _register_rendered_random_labels()
     _register_split_mnist()
     _register_online_split()
 
@@ -115,7 +117,7 @@ def _register_plasticity(data: str) -> None:
     _register(
         "RandomLabel",
         data,
-        Stream(kinds.random_labels, announced=False, permits_memory=False),
+        _RANDOM_LABELS,
         small=(_PUBLISHED | _VARY | {"tasks": 30, "train_size": 300, "epochs": 100}, _MLP),
         paper=(_PUBLISHED | {"tasks": 50, "train_size": 1_200, "epochs": 400}, _SLOW_MLP),
     )
@@ -125,6 +127,19 @@ def _register_plasticity(data: str) -> None:
         ShortStream(kinds.warm_start, options=WarmStartOptions),
         small=(_SHORT | {"tasks": 2, "epochs": 10}, _RESNET),
         paper=(_WHOLE | {"tasks": 2, "epochs": 350}, _RESNET_18),
+    )
+
+
+def _register_rendered_random_labels() -> None:
+    """Register the short `RandomLabel` of the suite, which needs no download."""
+    defaults = _PUBLISHED | _VARY | {"tasks": 30, "train_size": 320, "batch_size": 32, "epochs": 30}
+    register(
+        "Stream-RandomLabel-Textures-Small-v1",
+        _RANDOM_LABELS,
+        "Textures",
+        defaults=defaults,
+        reference=_MLP,
+        about=_ABOUT["RandomLabel"],
     )
 
 
