@@ -62,6 +62,7 @@ nav:
       - Overview: index.md
       - First steps: getting-started.md
   - How-to guides:
+      - The core suite: suite.md
       - Writing a method: mechanisms.md
       - Writing an agent: agents.md
       - Your own data: own-data.md

@@ -64,6 +64,7 @@ SHORTENED: dict[str, Sequence[Options]] = {  # the options of the short and the 
     "Path-Blur-Textures-Small-v1": _PATH,
     "Stream-Novel-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (5, 20)),
     "Stream-RandomLabel-FashionMNIST-Small-v0": tuple({"tasks": 2, "epochs": n} for n in (12, 100)),
+    "Stream-Recurring-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (8, 30)),
     "Stream-Split-CIFAR10-Small-v0": _SPLIT,
     "Stream-Unannounced-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (2, 6)),
 }

@@ -1,85 +1,123 @@
-"""Enter the tuned baselines on every board for which benchmarks/records has all their runs.
+"""Enter the baselines on every board for which benchmarks/records has all their runs.
 
-An existing entry is left as it is, so that it keeps its digest.
+An entry includes its own control if that has been run. An existing entry is rewritten only if its
+runs are no longer the same, so that it keeps its digest.
 
 python -m benchmarks.entries
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.results import RECORDS, ROOT
-from seqbench.leaderboard.entry import SEEDS
-from seqbench.leaderboard.gains import AFRESH, AFRESH_THRICE
+from seqbench.families import SUITE
+from seqbench.leaderboard.entry import SEEDS, open_entry
+from seqbench.leaderboard.rules import control_options
 from seqbench.leaderboard.submitting import submit
-from seqbench.records.groups import stored_runs
+from seqbench.leaderboard.transfer import FROM_SCRATCH
+from seqbench.records.groups import Stored, stored_runs
 from seqbench.studies.tried import Tried, read_tuning
 
 TUNINGS = ROOT / "benchmarks/tuning"
 _REFERENCE_OPTIONS: dict[str, dict[str, Any]] = {
-    AFRESH: {"control": "scratch"},
+    FROM_SCRATCH: {"control": "scratch"},
     "known boundaries": {"control": "announced"},
     "joint training": {"tasks": 1},
 }
-_PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2, "repeat": 3}
+_UNCOUNTED_PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2}  # for runs of 0.2, which have no count
+_PREFIXES = {SUITE["Recurring"]: "recurring", SUITE["RandomLabel"]: "random-label-textures"}
 
 
-def _about(chosen: Tried, tried: list[Tried]) -> dict[str, Any]:
-    lines = (name for name, options in _REFERENCE_OPTIONS.items() if options == chosen.options)
-    parts = chosen.agent.split("+")
-    # In mastery the old tasks must stay mastered, so training from scratch needs a network for
-    # each.
-    line = AFRESH if "per-task" in parts else next(lines, None)
-    if line == AFRESH and "repeat" in parts:
-        line = AFRESH_THRICE
-    passes = max(_PASSES.get(part, 1) for part in parts)
-    standard = {"name": "standard", "keeps_rules": True, "passes_per_trial": passes}
+class Setting(NamedTuple):
+    """An agent with its options, on a scenario with its options."""
+
+    scenario: str
+    options: dict[str, Any]
+    agent: str
+    agent_options: dict[str, Any]
+
+
+def _about(setting: Setting, tuning: list[Tried]) -> dict[str, Any]:
+    names = (name for name, options in _REFERENCE_OPTIONS.items() if options == setting.options)
+    # In mastery the old tasks must stay mastered, so from scratch each needs its own network.
+    reference = FROM_SCRATCH if setting.agent == "per-task" else next(names, None)
+    unranked = {"name": "open", "uses": "It is a reference baseline."}
     return {
-        "name": line or chosen.agent,
+        "name": reference or setting.agent,
         "authors": ["The seqbench developers"],
         "code": "baselines",
-        "code_version": version("seqbench"),
-        "track": {"name": "open", "uses": "It is a reference line."} if line else standard,
-        "tuning": [t for t in tried if (t.agent, t.options) == (chosen.agent, chosen.options)],
-        "reference": line,
+        "track": unranked if reference else {"name": "standard", "keeps_rules": True},
+        "tuning": tuning or None,
+        "reference": reference,
     }
 
 
 def _boards(tuning: str, scenario: str) -> dict[str, str]:
     """Return the scenario ids that use a tuning, by the prefix of their entries' file names."""
     if tuning != "mastery":
-        return {tuning: scenario}
+        return {_PREFIXES.get(scenario, tuning): scenario}
     dimensions = ("Color", "Shape", "Texture")
     return {f"mastery-{each.lower()}": scenario.replace("Color", each) for each in dimensions}
 
 
-def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Tried, dict[str, Any]]]:
+def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Setting, dict[str, Any]]]:
     """Yield each entry's file name, its chosen setting, and the fields that describe it."""
-    for file in sorted(folder.glob("*.json")):
-        tried = read_tuning(file)
-        for chosen in (each for each in tried if each.chosen):
-            about = _about(chosen, tried)
+    for file in sorted(folder.rglob("*.json")):
+        tunings = defaultdict(list)
+        for each in read_tuning(file):
+            tunings[each.scenario, str(each.options), each.agent].append(each)
+        for tuning in tunings.values():
+            [chosen] = (each for each in tuning if each.chosen)
+            # A board's control may be tuned on a fifth of the tasks, but it plays all of them.
+            is_scratch = chosen.options.get("control") == "scratch"
+            options = _REFERENCE_OPTIONS[FROM_SCRATCH] if is_scratch else chosen.options
             for board, scenario in _boards(file.stem, chosen.scenario).items():
-                name = f"{board}-{about['name'].replace(',', '').replace(' ', '-')}.json"
-                yield name, chosen.model_copy(update={"scenario": scenario}), about
+                setting = Setting(scenario, options, chosen.agent, chosen.agent_options)
+                about = _about(setting, tuning)
+                yield f"{board}-{about['name'].replace(' ', '-')}.json", setting, about
+
+
+def _by_rule(setting: Setting, runs: list[Stored]) -> dict[str | None, list[Stored]]:
+    """Return the setting's complete sets of runs, by the earlier rule that made them, if any."""
+    found: dict[str | None, dict[int, Stored]] = defaultdict(dict)
+    for run in (each for each in runs if each.folder.parts[-3].startswith(setting.scenario)):
+        record, agent = run.record, run.record.agent
+        if Setting(record.scenario, record.options, agent.name, agent.options) == setting:
+            found[agent.earlier_rule][record.seed] = run
+    complete = {rule: own for rule, own in found.items() if own.keys() >= set(SEEDS)}
+    return {rule: [own[seed] for seed in SEEDS] for rule, own in complete.items()}
+
+
+def runs_of(setting: Setting, with_control: bool, runs: list[Stored]) -> list[Stored]:
+    """Return the runs for an entry, under today's rule if there are such runs."""
+    if not (found := _by_rule(setting, runs)):
+        return []
+    rule = None if None in found else max(map(str, found))
+    controls = (
+        _by_rule(setting._replace(options=options), runs).get(rule)
+        for options in (control_options(setting.scenario) if with_control else ())
+    )
+    return found[rule] + next(filter(None, controls), [])
 
 
 def main() -> None:
-    runs = [*stored_runs(RECORDS)]
-    for name, chosen, about in planned():
-        folders = {
-            run.record.seed: run.folder
-            for run in runs
-            if run.folder.parts[-3].startswith(chosen.scenario)
-            and (run.record.options, run.record.agent.name, run.record.agent.options)
-            == (chosen.options, chosen.agent, chosen.agent_options)
-        }
-        if lacking := len(set(SEEDS) - folders.keys()):
-            print(f"No entry {name}: it lacks {lacking} runs with {chosen.agent_options}.")
-        elif not (out := ROOT / "leaderboards" / name).exists():
-            submit([folders[seed] for seed in SEEDS], about, out, link=True, data_dir=None)
+    stored = stored_runs(RECORDS)
+    for name, setting, about in planned():
+        runs, out = runs_of(setting, not about["reference"], stored), ROOT / "leaderboards" / name
+        records = [each.record for each in runs]
+        if not runs:
+            print(f"No entry {name}: it lacks runs with {setting.agent_options}.")
+        elif not out.exists() or _differ(open_entry(out).records, records):
+            if not about["reference"] and records[0].agent.examples_passed is None:
+                about["track"]["passes_per_trial"] = _UNCOUNTED_PASSES.get(setting.agent, 1)
+            about["code_version"] = records[0].platform.versions["seqbench"]
+            submit([each.folder for each in runs], about, out, link=True, data_dir=None)
+
+
+def _differ(entered: list[Any], found: list[Any]) -> bool:
+    return [each.observations for each in entered] != [each.observations for each in found]
 
 
 if __name__ == "__main__":

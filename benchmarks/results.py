@@ -15,7 +15,7 @@ from benchmarks.claims import streams, v0, v1
 from benchmarks.verdicts import Finding, Statistic, find, overall, settling
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
-from seqbench.leaderboard.gains import AFRESH
+from seqbench.leaderboard.transfer import FROM_SCRATCH
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group, grouped, load_all
 from seqbench.reports import tables
@@ -150,7 +150,7 @@ def headlines(groups: Groups) -> str:
     """Return the README's findings, with the figures of the tuned baselines on the boards."""
     novel, hidden = map(_board_rows, figures.PATTERNS)
     labels = _board_rows("Stream-RandomLabel-FashionMNIST-Small-v0")
-    blur = _board_rows("Path-Blur-CIFAR10-Small-v1")["finetune"]["gain"]
+    blur = _board_rows("Path-Blur-CIFAR10-Small-v1")["finetune"]["transfer"]
     untuned = find(v1.STATISTICS["P1"][0], groups).interval
     assert untuned
     late = [_board_rows(f"Mastery-{d}-Small-v1")["sequential"]["gain"]["mean"] for d in DIMENSIONS]
@@ -158,11 +158,11 @@ def headlines(groups: Groups) -> str:
         "**Earlier tasks can help a great deal.** On [new patterns](docs/scenarios/novel.md) with "
         "an output layer for each task, a plain network reaches an online accuracy of "
         f"{_mean(novel['sequential']['score'])}. From scratch it reaches "
-        f"{_mean(novel[AFRESH]['score'])}.",
+        f"{_mean(novel[FROM_SCRATCH]['score'])}.",
         "**They can also hurt, and the right method reverses that.** When "
         "[tasks change without notice](docs/scenarios/unannounced.md), the plain network's online "
         f"accuracy is {_mean(hidden['sequential']['score'])}, against "
-        f"{_mean(hidden[AFRESH]['score'])} from scratch. It does not decline over time. With "
+        f"{_mean(hidden[FROM_SCRATCH]['score'])} from scratch. It does not decline over time. With "
         "the activation function [CReLU](docs/methods/crelu.md) the network reaches "
         f"{_mean(hidden['crelu']['score'])}. On [random labels](docs/scenarios/random-label.md) "
         "the plain network does get worse: its online accuracy falls by "

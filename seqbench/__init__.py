@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from seqbench.adapters.modes import evaluating
     from seqbench.adapters.modules import wrap
     from seqbench.adapters.networks import TaskNetwork
+    from seqbench.core_suite.result import SuiteResult
+    from seqbench.core_suite.runs import suite
     from seqbench.engine.shown import Shown
     from seqbench.leaderboard.stored import baseline_runs, tuned_options
     from seqbench.reports.drawing import Plot
@@ -79,6 +81,7 @@ __all__ = [
     "Stream",
     "StreamOptions",
     "StreamTask",
+    "SuiteResult",
     "TaskNetwork",
     "TaskRequest",
     "TensorBoard",
@@ -102,6 +105,7 @@ __all__ = [
     "scenario_ids",
     "score",
     "stage_dataset",
+    "suite",
     "tuned_options",
     "wrap",
 ]
@@ -109,6 +113,7 @@ __all__ = [
 _SLOW_TO_IMPORT = {
     "Plot": "seqbench.reports.drawing",
     "Shown": "seqbench.engine.shown",
+    "SuiteResult": "seqbench.core_suite.result",
     "TaskNetwork": "seqbench.adapters.networks",
     "baseline_runs": "seqbench.leaderboard.stored",
     "TensorBoard": "seqbench.runner.tensorboard",
@@ -120,6 +125,7 @@ _SLOW_TO_IMPORT = {
     "plot": "seqbench.reports.plotting",
     "run": "seqbench.runner.harness",
     "stage_dataset": "seqbench.adapters.datasets",
+    "suite": "seqbench.core_suite.runs",
     "tuned_options": "seqbench.leaderboard.stored",
     "wrap": "seqbench.adapters.modules",
 }

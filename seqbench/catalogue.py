@@ -29,6 +29,7 @@ class Registration:
     package: str | None  # the module or file that defines the family; None for a built-in family
     about: str = ""
     superseded: str = ""
+    title: str = ""
 
     @property
     def options(self) -> type[Options]:

@@ -20,10 +20,17 @@ class BoardRules:
     beside: ClassVar[tuple[str, ...]] = ()
     """The keys of the measures that a board shows beside the main metric."""
     gain: ClassVar[Measure | None] = None
-    """The metric by which a board compares an entry with training from scratch.
+    """A second metric by which a board compares an entry with training from scratch.
 
-    If it is None, the board uses the main metric.
+    It does not affect the rank, which depends on the main metric alone.
     """
+
+    def short_control(self, defaults: Any) -> Mapping[str, Any]:
+        """Return options that shorten the control without changing its expected main metric.
+
+        An entry's own control may have them. `defaults` holds the default options of the id.
+        """
+        return {}
 
     def accuracy_before(self, scores: Scores) -> float | None:
         """Return the accuracy before any training, which reveals a pretrained agent."""

@@ -37,6 +37,7 @@ def register(
     defaults: Mapping[str, Any] | None = None,
     reference: Reference = Reference(),  # noqa: B008
     size: Literal["small", "paper"] = "small",
+    title: str = "",
     about: str = "",
     superseded: str = "",
 ) -> None:
@@ -51,9 +52,10 @@ def register(
         defaults: This id's default values for the options of the family and of the source.
         reference: The network and the optimiser that the built-in baselines use on this id.
         size: The size of the scenario, which agents see as `spec.size`.
+        title: A plain name for the scenario's leaderboard. By default it is the id.
         about: A sentence for the leaderboard that says what this scenario measures.
-        superseded: If a later version replaces this id, a sentence that says why. The leaderboard
-            then lists it with the earlier versions.
+        superseded: If another id is now a better choice, a sentence that says why. The scenario's
+            leaderboard then moves to the page of retired boards.
 
     Raises:
         InputError: If an argument is invalid, or if another package has registered the id or the
@@ -85,6 +87,7 @@ def register(
         package,
         str(about),
         str(superseded),
+        str(title) or scenario_id,
     )
     configured(new, {})
     # A notebook's cell, or an edited file, may register the same things again.

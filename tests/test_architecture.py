@@ -27,8 +27,10 @@ LAYERS = {  # each may import those that it names, and all that they may
     "avalanche": {"adapters"},
     "studies": {"runner"},
     "leaderboard": {"studies"},
-    "cli": {"leaderboard"},
+    "core_suite": {"leaderboard"},
+    "cli": {"core_suite"},
 }
+NAMED_IDS = ("families.FIRST_ID", "families.SUITE")
 MAY_NAME_A_FAMILY = {"avalanche/plugins.py", "avalanche/__init__.py"}  # for a public name
 
 
@@ -54,7 +56,7 @@ def misplaced(source, package):
     for name in imports(source):
         top, _, rest = name.partition(".")
         allowed = SHARED | below(package) | ({""} if package == "cli" else set())
-        is_inside_a_family = rest.startswith("families.") and rest != "families.FIRST_ID"
+        is_inside_a_family = rest.startswith("families.") and rest not in NAMED_IDS
         if top in ("seqbench_baselines", "") or (
             top == "seqbench"
             and (

@@ -19,7 +19,9 @@ MEMBERS = {
     seqbench.Data: "splits classes tasks fingerprint",
     seqbench.Family: "name options measures by_task control open_track shrunk caveats_note plan "
     "score validation validate control_key accuracy_before summary caveats figures panel sheet "
-    "gap_name beside gain permits_memory same_labels announces relabelled curve run_figure",
+    "gap_name beside gain permits_memory same_labels announces relabelled curve run_figure "
+    "short_control",
+    seqbench.SuiteResult: "as_dict figure save",
     seqbench.Plan: "stages with_auc epoch order most_epochs outcome transform checked column "
     "tests tests_at_checks probe support online validates announced restarts with_temperatures "
     "tests_after segment diagnosed dataset agent_per_task",

@@ -6,32 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqbench import Batch, Shown, Spec, Stage
+from seqbench import Batch, Spec, Stage
 from seqbench_baselines import Learner
-
-
-def _extra_step(learner: Learner, batch: Batch) -> None:
-    """Take a step that neither advances the learning-rate schedule nor is counted as a pass."""
-    learner.backward(batch)
-    learner.optimiser.step()
-    learner.optimiser.zero_grad()
-
-
-class ThreeSteps(Learner):
-    """Takes three steps on each batch, which is the most that the standard track permits."""
-
-    def learn(self, batch: Batch) -> None:
-        super().learn(batch)
-        for _ in range(2):
-            _extra_step(self, batch)
-
-
-class Revisits(Learner):
-    """Trains on a stage's trials once more when it ends."""
-
-    def end_stage(self, stage: Stage, shown: Shown) -> None:
-        for batch in shown:
-            _extra_step(self, batch)
 
 
 class SkipsDegraded(Learner):
@@ -61,10 +37,8 @@ class NetworkPerStage:
     A task with its own id is answered by its own network. Otherwise the highest logit is used.
     """
 
-    kind = Learner
-
     def __init__(self, spec: Spec, seed: int, **options: Any) -> None:
-        self.make = lambda: self.kind(spec, seed, **options)
+        self.make = lambda: Learner(spec, seed, **options)
         self.learner, self.has_ids = self.make(), spec.n_tasks > 1
         self.network = self.make().network  # which takes each finished stage's weights in turn
         self.finished: list[tuple[int, dict[str, Tensor]]] = []
@@ -99,12 +73,6 @@ class NetworkPerStage:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state["learner"])
         self.finished, self.task = state["finished"], state["task"]
-
-
-class ThreeStepsPerStage(NetworkPerStage):
-    """Transfers nothing, like training from scratch, but takes three steps on each batch."""
-
-    kind = ThreeSteps
 
 
 class LabelTable:
@@ -142,3 +110,39 @@ class TableBesideNetwork(LabelTable):
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"network": self.network.state_dict()}
+
+
+class FailsItsControl:
+    """Gives no useful answer during its first trials, although it learns from them.
+
+    That costs a long run little, but it ruins every task of the agent's own control.
+    """
+
+    kind: Any = Learner
+
+    def __init__(self, spec: Spec, seed: int, wasted: int = 1_500, **options: Any) -> None:
+        self.agent, self.wasted = self.kind(spec, seed, **options), wasted
+
+    def begin_stage(self, stage: Stage) -> None:
+        if hasattr(self.agent, "begin_stage"):
+            self.agent.begin_stage(stage)
+
+    def learn(self, batch: Batch) -> None:
+        self.agent.learn(batch)
+        self.wasted -= len(batch.labels)
+
+    def predict(self, images: Tensor, tasks: Tensor) -> Tensor:
+        return self.agent.predict(images, tasks) * (self.wasted <= 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"agent": self.agent.state_dict(), "wasted": self.wasted}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.agent.load_state_dict(state["agent"])
+        self.wasted = state["wasted"]
+
+
+class TableThatFailsItsControl(FailsItsControl):
+    """Combines two tricks, neither of which gains anything alone."""
+
+    kind = TableBesideNetwork

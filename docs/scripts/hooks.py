@@ -72,7 +72,7 @@ def _site_path(file: Path) -> str:
     if file.is_relative_to(DOCS):
         return file.relative_to(DOCS).as_posix()
     if file.parent == BOARDS:
-        return "boards/" + ("index.html" if file.name == "README.md" else file.name)
+        return "boards/" + file.name.replace("README", "index").replace(".md", ".html")
     path = "source/" + file.relative_to(ROOT).as_posix()
     return f"{path}.md" if file.suffix in _LANGUAGES else path
 
@@ -94,7 +94,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     for path, file in OUTSIDE.items():
         files.append(File.generated(config, path, abs_src_path=str(file)))
     for file in BOARDS.iterdir():
-        if file.name != "README.md":
+        if file.suffix != ".md":
             files.append(File.generated(config, _site_path(file), abs_src_path=str(file)))
 
     def relinked(page: File) -> str:

@@ -24,7 +24,7 @@ import seqbench
 from seqbench.agent import Reference
 from seqbench.catalogue import registrations
 from seqbench.cli.listing import patterns
-from seqbench.leaderboard.gains import AFRESH
+from seqbench.leaderboard.transfer import FROM_SCRATCH
 from seqbench.runner.agents import registered
 from seqbench_baselines import Mechanism
 
@@ -153,7 +153,7 @@ def _score(row: Table | None, with_interval: bool = True) -> str:
 def _scores(name: str, boards: list[Table]) -> Iterator[Table]:
     """Yield the method's result on each board, beside that of training from scratch."""
     for board in boards:
-        scratch = next((row for row in board["references"] if row["name"] == AFRESH), None)
+        scratch = next((row for row in board["references"] if row["name"] == FROM_SCRATCH), None)
         main_metric = registrations()[board["scenario"]].family.measures[0]
         for row in board["rows"]:
             if row["agent"]["name"] == name:

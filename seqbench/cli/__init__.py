@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from seqbench.cli import entries, runs, studies, tuning
+from seqbench.cli import entries, runs, studies, suite, tuning
 from seqbench.errors import InputError
 from seqbench.memory import keep_freed_memory
 from seqbench.notices import log, on_standard_error
@@ -25,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(runs.list_, runs.show, runs.run, runs.score, runs.check),
+    *(runs.list_, runs.show, runs.run, suite.suite, runs.score, runs.check),
     *(studies.study, tuning.tune, studies.pack, studies.report, studies.compare),
     *(entries.submit, entries.validate, entries.verify, entries.leaderboard),
 ):

@@ -45,8 +45,8 @@ def submit(
         float | None,
         typer.Option(
             help=(
-                "For the standard track: passes through the network per trial, as a multiple "
-                "of the reference learner's."
+                "For the standard track: the examples that go through the network for each trial. "
+                "The built-in learner counts them itself."
             )
         ),
     ] = None,
@@ -71,7 +71,7 @@ def submit(
     reference: Annotated[
         str | None,
         typer.Option(
-            help='Enter an unranked reference baseline with this name, such as "starting afresh".'
+            help='Enter an unranked reference baseline with this name, such as "joint training".'
         ),
     ] = None,
 ) -> None:
@@ -84,8 +84,8 @@ def submit(
         "open": {"uses": uses or "Not declared."},
     }
     require_known("track", track, tracks)
-    if (track == "standard") != (passes is not None) or (track == "standard" and uses):
-        raise InputError("Give --track standard with --passes N, or --track open with --uses TEXT.")
+    if (uses if track == "standard" else passes) is not None:
+        raise InputError("--passes is for --track standard, and --uses is for --track open.")
     about = {
         "name": name,
         "authors": author or [],
@@ -104,14 +104,33 @@ def submit(
         "--tried": tried or tuning,
     }
     if lacking := [
-        flag for flag, value in (given | {"--uses": uses or passes}).items() if not value
+        flag for flag, value in (given | {"--uses": uses or track != "open"}).items() if not value
     ]:
         log.warning(
             "Some details of the entry will be blank on the boards. Before a pull request, give "
             "%s.",
             ", ".join(lacking),
         )
+    _warn_of_missing_controls(opened)
     print(_scores(opened))
+
+
+def _warn_of_missing_controls(opened: "Opened") -> None:
+    from seqbench.leaderboard import collecting, rules, transfer
+
+    ranked = [] if opened.entry.reference else opened.ranked
+    lacking = [each for each in ranked if not transfer.own_control(each, opened.groups)]
+    controls = collecting.shipped_controls({each.first.scenario for each in lacking})
+    for runs in lacking:
+        name = runs.first.scenario
+        if name in controls and transfer.Transfer(runs, controls[name], None).lacks_control:
+            options = rules.control_options(name)[-1]
+            log.warning(
+                "On %s the entry beats training from scratch, so it needs its own control to get a "
+                "rank. Run the same agent and seeds with %s, and submit both sets of runs.",
+                name,
+                " ".join(f"--set {key}={value}" for key, value in options.items()),
+            )
 
 
 def _scores(opened: "Opened") -> str:
@@ -171,11 +190,11 @@ def verify(
     if note_in:
         reruns.read_reruns(note_in := user_path(note_in))
     agent = opened.entry.agent.name if agent is None else agent
-    options = opened.entry.agent.options | agent_options(agent_set)
+    options = agent_options(agent_set)
     log.warning(
         "This runs the entrant's code, %s, with all your permissions. Read it first, or use a "
         "machine that you can throw away.",
-        labelled(agent, options),
+        labelled(agent, opened.entry.agent.options | options),
     )
     if sys.stdin and sys.stdin.isatty() and not yes:
         typer.confirm("Continue?", abort=True, err=True)
@@ -202,12 +221,16 @@ def verify(
 
 
 def leaderboard(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder of entries.")] = Path(
-        "leaderboards"
-    ),
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="A folder of entries, or one entry's file.")
+    ] = Path("leaderboards"),
     out: Annotated[
-        Path | None, typer.Option(help="The folder to write. By default DIR/boards.")
+        Path | None,
+        typer.Option(help="The folder to write. By default DIR/boards."),
     ] = None,
+    baselines: Annotated[
+        bool, typer.Option(help="Add the entries that come with seqbench, on the same scenarios.")
+    ] = True,
     check: Annotated[
         bool,
         typer.Option("--check", help="Write nothing, and exit with 1 if a file is out of date."),
@@ -216,14 +239,17 @@ def leaderboard(
     import_: Import = None,
 ) -> None:
     """Validate all entries, and write the boards as JSON, CSV, Markdown and a static page."""
-    from seqbench.leaderboard import boards, entry, publishing
+    from seqbench.leaderboard import boards, collecting, entry, publishing, suite
 
     folder = user_path(folder)
-    out = user_path(out or folder / "boards")
-    files = publishing.files(boards.boards(folder, data_dir))
+    out = user_path(out or (folder.parent if folder.is_file() else folder) / "boards")
+    rows = collecting.in_folder(folder, data_dir)
+    rows += collecting.shipped({row.scenario for row in rows}, rows) if baselines else []
+    made = boards.boards(rows, collecting.known_reruns(folder))
+    files = publishing.files(made, suite.methods(rows))
     wanted = {out / name: text for name, text in (files | {"schema.json": entry.schema()}).items()}
     if not check:
-        for path in (out / "README.md", out / "index.html"):
+        for path in (each for each in wanted if each.suffix in (".md", ".html")):
             if path.is_file() and publishing.TITLE not in path.read_text("utf-8", "replace")[:600]:
                 raise InputError(
                     f"{path} exists and does not belong to a leaderboard. Choose another --out."

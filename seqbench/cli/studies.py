@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from seqbench.cli import placing
 from seqbench.cli.arguments import Folders, Import, Workers
-from seqbench.cli.settings import parse_pairs
 from seqbench.cli.stopping import stoppable
 from seqbench.errors import InputError
 from seqbench.files import user_path
@@ -17,8 +17,6 @@ from seqbench.notices import log
 from seqbench.records.groups import grouped, load_all, stored_runs
 from seqbench.records.packs import SUFFIX
 from seqbench.reports import comparisons, naming
-
-_DAY = 1440
 
 
 def study(
@@ -31,45 +29,27 @@ def study(
     threads: Annotated[
         int, typer.Option(min=1, max=256, help="Of each run. They change its rounding.")
     ] = 1,
-    device: Annotated[
-        str | None,
-        typer.Option(help="cpu, cuda, mps or auto. By default cpu, or cuda with --gpus."),
-    ] = None,
+    device: placing.Device = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs, and stop.")] = False,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit the runs as job arrays.")] = False,
-    partition: Annotated[str | None, typer.Option(help="Slurm's partition.")] = None,
-    gpus: Annotated[int | None, typer.Option(min=0, help="GPUs for each Slurm job.")] = None,
-    minutes: Annotated[
-        int | None,
-        typer.Option(
-            min=2, help="A Slurm job's time limit, at which it is requeued. By default a day."
-        ),
-    ] = None,
-    sbatch: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any other option of sbatch.")
-    ] = None,
+    slurm: placing.Slurm = False,
+    partition: placing.Partition = None,
+    gpus: placing.Gpus = None,
+    minutes: placing.Minutes = None,
+    sbatch: placing.Sbatch = None,
     import_: Import = None,
 ) -> None:
     """Run a grid of scenarios, options, agents and seeds. The same command goes on with it."""
-    from seqbench.studies import jobs, local, tracking
-    from seqbench.studies.slurm import Request, require_slurm, run_on_slurm
+    from seqbench.studies import jobs, tracking
 
-    if not slurm and (partition or gpus is not None or minutes or sbatch):
-        raise InputError("--partition, --gpus, --minutes and --sbatch are for Slurm. Add --slurm.")
-    out, device = user_path(out or Path("runs", file.stem)), device or ("cuda" if gpus else "cpu")
+    start = placing.starter(device, workers, slurm, partition, gpus, minutes, sbatch)
+    out = user_path(out or Path("runs", file.stem))
     planned = jobs.plan_study(user_path(file), out, threads)
     left = [each.job for each in planned if not each.finished]
     log.info("Runs: %d, of which %d are finished.", len(planned), len(planned) - len(left))
     if dry_run:
         print(*(f"{'done ' if done else 'to do'}  {job}" for job, done in planned), sep="\n")
         return
-    if slurm:
-        require_slurm()
-        more = parse_pairs(sbatch, "--sbatch")
-        request = Request(device, gpus or 0, minutes or _DAY, partition, workers, more)
-        outcomes = run_on_slurm(left, request, out / "slurm")
-    else:
-        outcomes = local.run_locally(left, local.devices_of_workers(device, workers, threads))
+    outcomes = start(left, out)
     with stoppable("Stopped. The same command goes on with the study."):
         failures = tracking.follow(left, outcomes)
     for failure in failures:

@@ -3,9 +3,11 @@
 from seqbench.families import mastery, paths, streams
 from seqbench.families.mastery.curricula import allocate
 from seqbench.families.streams import ShortStream, Stream, StreamOptions, StreamTask, TaskRequest
+from seqbench.families.streams.ids import SUITE
 
 __all__ = [
     "FIRST_ID",
+    "SUITE",
     "ShortStream",
     "Stream",
     "StreamOptions",

@@ -1,105 +1,124 @@
 """Ranking the valid entries on a board for each scenario and track, as plain JSON values."""
 
 from collections import defaultdict
-from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any
 
 import numpy as np
 
 from seqbench.catalogue import registrations
-from seqbench.errors import InputError
-from seqbench.leaderboard import gains, reruns
-from seqbench.leaderboard.entry import Opened, Standard
-from seqbench.leaderboard.rules import open_valid
+from seqbench.families import SUITE
+from seqbench.leaderboard.collecting import Entered, board_controls
+from seqbench.leaderboard.entry import Standard
+from seqbench.leaderboard.reruns import Rerun
 from seqbench.leaderboard.standard import REFERENCE
+from seqbench.leaderboard.suite import row_passes
+from seqbench.leaderboard.transfer import (
+    FROM_SCRATCH,
+    Transfer,
+    is_board_control,
+    no_change,
+    transfer_of,
+)
 from seqbench.metrics import aggregate
-from seqbench.metrics.intervals import Interval
+from seqbench.metrics.intervals import Interval, paired_interval
 from seqbench.records.groups import Group
 
 Board = dict[str, Any]
-Runs = tuple[Opened, Group]
+Row = dict[str, Any]
 
 _MAX_POINTS = 25
-NOT_ENTRIES = ("schema.json", "boards.json", reruns.FILE_NAME, "record.json")
+_NO_TRANSFER = dict.fromkeys(("transfer", "transfer_against", "transfer_is_clear", "gain"))
+_NO_TRANSFER |= dict.fromkeys(("beats_scratch", "own_control", "lacks_control"))
 
 
-def _entries(folder: Path, data_dir: Path | None) -> list[Opened]:
-    files = sorted(path for path in folder.rglob("*.json") if path.name not in NOT_ENTRIES)
-    if not files:
-        raise InputError(f"There is no entry in {folder}. Make one with `seqbench submit`.")
-    return [open_valid(path, data_dir) for path in files]
+def boards(rows: list[Entered], reruns: list[Rerun]) -> list[Board]:
+    """Return a board for each scenario and track of the rows, in the order of the page."""
+    fields: dict[tuple[str, bool], list[Entered]] = defaultdict(list)
+    for row in (each for each in rows if not each.opened.entry.reference):
+        fields[row.scenario, not isinstance(row.opened.entry.track, Standard)].append(row)
+    return [
+        _board(fields[key], [each for each in rows if each.scenario == key[0]], reruns)
+        for key in sorted(fields, key=lambda each: _board_order(*each))
+    ]
 
 
-def boards(folder: Path, data_dir: Path | None = None) -> list[Board]:
-    """Validate every entry in the folder, and return the boards in the order of the page."""
-    entries, rerun = _entries(folder, data_dir), reruns.read_reruns(folder / reruns.FILE_NAME)
-    fields: dict[tuple[str, bool], list[Runs]] = defaultdict(list)
-    references: dict[str, list[Runs]] = defaultdict(list)
-    plain: dict[str, Group] = {}
-    names: dict[tuple[str, str], Opened] = {}
-    for opened in entries:
-        for group in opened.ranked:
-            scenario, entry = group.first.scenario, opened.entry
-            field = (
-                fields[scenario, not isinstance(entry.track, Standard)]
-                if not entry.reference
-                else references[scenario]
-            )
-            field.append((opened, group))
-            for name in {entry.name.casefold(), (entry.reference or entry.name).casefold()}:
-                if (other := names.setdefault((scenario, name), opened)) is not opened:
-                    raise InputError(
-                        f"{other.path} and {opened.path} both enter {scenario} as {name!r}. "
-                        "Rename one, or remove it."
-                    )
-            is_plain = (opened.path, group.agent) == (folder / f"{REFERENCE}.json", REFERENCE)
-            if is_plain and not group.first.options:
-                plain[scenario] = group
+def _board_order(scenario: str, is_open: bool) -> tuple[bool, int, str, bool]:
+    in_suite = [*SUITE.values(), scenario].index(scenario)
+    return bool(registrations()[scenario].superseded), in_suite, scenario, is_open
 
-    made = []
-    for (scenario, is_open), field in sorted(
-        fields.items(), key=lambda each: _board_order(*each[0])
-    ):
-        field.sort(key=lambda each: (aggregate.rank_key(each[1]), each[0].entry.name))
-        keys, leader = [aggregate.rank_key(group) for _, group in field], field[0][1]
-        references[scenario].sort(key=lambda each: each[0].entry.reference or "")
-        named = {o.entry.reference: g for o, g in references[scenario] if o.entry.reference}
-        rows = [
-            {"rank": None if opened.entry.reference else keys.index(aggregate.rank_key(group)) + 1}
-            | _description(opened, group, rerun)
-            | _results(opened, group, leader, plain.get(scenario))
-            | _gain_columns(gains.gain(group, gains.passes_of(opened.entry), named))
-            for opened, group in field + references[scenario]
-        ]
-        known, curve = registrations()[scenario], aggregate.family(leader).curve(leader.first)
-        made.append(
+
+def _board(field: list[Entered], on_scenario: list[Entered], reruns: list[Rerun]) -> Board:
+    """Return the board of `field`. `on_scenario` also has the other track and the references."""
+    first, scenario = field[0].runs, field[0].scenario
+    control, plain = board_controls(on_scenario).get(scenario), _plain_learner(on_scenario)
+    transfers = {row: transfer_of(*row, control) for row in field} if control else {}
+    keys = {
+        row: transfers[row].rank_key if control else aggregate.rank_key(row.runs) for row in field
+    }
+    field = sorted(field, key=lambda row: (keys[row], row.opened.entry.name))
+    ranked = [row for row in field if not (control and transfers[row].lacks_control)]
+
+    def described(row: Entered) -> Row:
+        is_ranked = row in ranked
+        return (
             {
-                "scenario": scenario,
-                "track": "open" if is_open else "standard",
-                "family": leader.first.family,
-                "metric": aggregate.headline(leader).key,
-                "about": known.about,
-                "superseded": known.superseded,
-                "axes": curve and [curve.x, curve.y],
-                "rows": rows[: len(field)],
-                "references": rows[len(field) :],
+                "rank": 1 + sum(keys[each] < keys[row] for each in ranked) if is_ranked else None,
+                "tied_with_leader": is_ranked and _is_tied(row, ranked[0], transfers),
             }
+            | _description(row, reruns)
+            | _results(row, plain)
+            | (_transfer(transfers[row]) if row in transfers else _NO_TRANSFER)
         )
-    return made
 
-
-def _board_order(scenario: str, is_open: bool) -> tuple[bool, str, bool]:
-    return bool(registrations()[scenario].superseded), scenario, is_open
-
-
-def _gain_columns(found: gains.Gain | None) -> dict[str, Any]:
-    if found is None:
-        return dict.fromkeys(("gain", "no_gain", "gain_over"))
+    references = [described(row) for row in on_scenario if row.opened.entry.reference]
+    known, curve = registrations()[scenario], aggregate.family(first).curve(first.first)
     return {
-        "gain": _interval_json(found.change),
-        "no_gain": not found.is_clear,
-        "gain_over": found.line,
+        "scenario": scenario,
+        "title": known.title,
+        "track": field[0].opened.entry.track.name,
+        "family": first.first.family,
+        "metric": aggregate.headline(first).key,
+        "ranked_by": "transfer" if control else "score",
+        "about": known.about,
+        "superseded": known.superseded,
+        "axes": curve and [curve.x, curve.y],
+        "rows": [*map(described, sorted(field, key=lambda row: row not in ranked))],
+        "references": sorted(references, key=lambda each: each["reference"]),
+    }
+
+
+def _plain_learner(rows: list[Entered]) -> Group | None:
+    """Return the runs of the untuned reference learner, which boards without a control have."""
+    for opened, runs in rows:
+        if opened.path.stem == runs.agent == REFERENCE and not runs.first.options:
+            return runs
+    return None
+
+
+def _is_tied(row: Entered, leader: Entered, transfers: dict[Entered, Transfer]) -> bool:
+    """Return whether a test that is paired by seed cannot tell another row from the leader."""
+    measure = aggregate.headline(row.runs)
+    first, second = (
+        transfers[each].by_seed if transfers else aggregate.values(each.runs, measure)
+        for each in (leader, row)
+    )
+    if row is leader or first is None or second is None:
+        return False
+    _, low, high, _ = paired_interval(first, second, measure.geometric)
+    return low is not None and high is not None and low <= no_change(measure) <= high
+
+
+def _transfer(found: Transfer) -> Row:
+    second, own = aggregate.family(found.runs).gain, found.own_control
+    return {
+        "transfer": _interval_json(found.interval),
+        "transfer_against": "own control" if found.control is own else "board's control",
+        "transfer_is_clear": found.is_clear,
+        "gain": second and _interval_json(aggregate.change(found.control, found.runs, second)),
+        "beats_scratch": found.is_positive,
+        "own_control": own and _interval_json(aggregate.estimate(own, found.measure)),
+        "lacks_control": found.lacks_control,
     }
 
 
@@ -112,29 +131,34 @@ def _curve(group: Group) -> list[list[float]] | None:
     mean = geometric_mean if aggregate.headline(group).geometric else fmean
     parts = np.array_split(np.arange(len(values[0])), min(len(values[0]), _MAX_POINTS))
     return [
-        [_rounded(part.mean() + 1), _rounded(mean(run[x] for run in values for x in part))]
+        [rounded(part.mean() + 1), rounded(mean(run[x] for run in values for x in part))]
         for part in parts
     ]
 
 
-def _description(opened: Opened, group: Group, rerun: list[reruns.Rerun]) -> dict[str, Any]:
-    this = (opened.digest, group.first.scenario)
-    kinds = sorted(each.kind for each in rerun if (each.entry, each.scenario) == this)
-    return opened.entry.model_dump(mode="json", exclude={"format", "records", "tuning"}) | {
+def _description(row: Entered, reruns: list[Rerun]) -> Row:
+    (opened, group), passes = row, row_passes(row)
+    entry, this = opened.entry, (opened.digest, row.scenario)
+    kinds = sorted({each.kind for each in reruns if (each.entry, each.scenario) == this})
+    renamed = dict.fromkeys(("name", "reference"), FROM_SCRATCH) if is_board_control(entry) else {}
+    return {
+        **entry.model_dump(mode="json", exclude={"format", "records", "tuning"}),
+        **renamed,
+        "agent": {"name": entry.agent.name, "options": entry.agent.options_on(row.scenario)},
         "meta_tested": "meta_test" in group.first.options,
         "options": group.first.options,
         "network": group.network,
+        "earlier_rule": group.first.agent.earlier_rule,
+        "passes_per_trial": passes and rounded(passes),
         "idle": group.idle,
         "status": "rerun" if kinds else "consistent",
         "reruns": kinds,
     }
 
 
-def _results(
-    opened: Opened, group: Group, leader: Group, reference: Group | None
-) -> dict[str, Any]:
+def _results(row: Entered, reference: Group | None) -> Row:
+    opened, group = row
     measure, runs = aggregate.headline(group), list(group.runs.values())
-    behind = aggregate.change(leader, group, measure)
     faster = (
         aggregate.change(group, reference, measure) if reference and measure.geometric else None
     )
@@ -149,15 +173,12 @@ def _results(
         },
         "curve": _curve(group),
         "censored": group.censored,
-        "stages_completed": _rounded(aggregate.stages_completed(group)),
-        "tied_with_leader": group is not leader
-        and not opened.entry.reference
-        and _includes(behind, measure.geometric),
+        "stages_completed": rounded(aggregate.stages_completed(group)),
         "speed_up": _interval_json(faster),
         "gap": _interval_json(aggregate.gap(group, opened.groups)),
-        "accuracy_before": _rounded(fmean(before)) if before else None,
+        "accuracy_before": rounded(fmean(before)) if before else None,
         "state_bytes": max(states) if min(states) >= 0 else None,
-        "seconds": _rounded(fmean(run.seconds.agent for run in runs)),
+        "seconds": rounded(fmean(run.seconds.agent for run in runs)),
         "hardware": sorted(
             {
                 f"{r.platform.device}, threads: {r.platform.threads}; {r.platform.machine}"
@@ -167,13 +188,7 @@ def _results(
     }
 
 
-def _includes(interval: Interval | None, value: float) -> bool:
-    if interval is None or interval.low is None or interval.high is None:
-        return False
-    return interval.low <= value <= interval.high
-
-
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     """Round a value, so that the files are the same on every machine.
 
     The tables round it again, so even a large value keeps many more digits than they show.
@@ -184,4 +199,4 @@ def _rounded(value: float) -> float:
 def _interval_json(interval: Interval | None) -> dict[str, float] | None:
     if interval is None:
         return None
-    return {end: _rounded(getattr(interval, end)) for end in ("mean", "low", "high")}
+    return {end: rounded(getattr(interval, end)) for end in ("mean", "low", "high")}

@@ -9,6 +9,7 @@ from typing import Any
 from seqbench.leaderboard.boards import Board
 
 WIDTH, HEIGHT, _LEFT, _BOTTOM, _MARGIN = 480, 240, 62, 38, 10
+GREY = "#59636e"  # of the reference baselines
 _MAX_RANKED = 6
 _DASHES = ("none", "7 3", "2 2", "9 3 2 3", "4 4", "12 3")
 
@@ -22,7 +23,7 @@ def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
     return [round(step * n, 10) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
-def chart(board: Board) -> dict[str, Any] | None:
+def chart(board: Board, colours: dict[str, str]) -> dict[str, Any] | None:
     """Return the chart of the best entries and the reference baselines, if any has a curve."""
     rows = [row for row in (*board["rows"][:_MAX_RANKED], *board["references"]) if row["curve"]]
     if not rows:
@@ -48,7 +49,7 @@ def chart(board: Board) -> dict[str, Any] | None:
         "lines": [
             {
                 "name": row["name"],
-                "look": f"line-{n}" if row["rank"] else "line-reference",
+                "colour": colours.get(row["name"], GREY),
                 "dashes": _DASHES[n % len(_DASHES)],
                 "points": " ".join(f"{x(a)},{y(b)}" for a, b in row["curve"]),
             }

@@ -23,6 +23,8 @@ from seqbench.text import printable
 
 FORMAT = 3
 SEEDS = range(10)
+NOT_ENTRIES = ("schema.json", "boards.json", "reruns.json", "tuning.json", FILE_NAME)
+"""The names of the other JSON files that a folder of entries may hold."""
 
 
 class Refused(InputError):
@@ -46,6 +48,13 @@ class Agent(Model):
 
     name: Annotated[str, Field(max_length=300)]
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    options_by_scenario: dict[str, dict[str, JsonValue]] = Field(
+        default_factory=dict, description="Further options, for the scenarios with these ids."
+    )
+
+    def options_on(self, scenario_id: str) -> dict[str, JsonValue]:
+        """Return all the options that the agent has on a scenario."""
+        return self.options | self.options_by_scenario.get(scenario_id, {})
 
 
 class Standard(Model):
@@ -56,8 +65,10 @@ class Standard(Model):
         description="The reference network from a random start, with no outside or self-rendered "
         "data, hand-coded features, augmentation, ensembles or learning from what predict is shown."
     )
-    passes_per_trial: float = Field(
-        gt=0, description="Passes through the network, as a multiple of the reference agent's."
+    passes_per_trial: Annotated[float, Field(gt=0)] | None = Field(
+        None,
+        description="Examples passed through the network for each trial, if the records do not "
+        "count them.",
     )
 
 

@@ -2,23 +2,24 @@
 
 import json
 from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from seqbench.catalogue import registrations
 from seqbench.errors import InputError
 from seqbench.leaderboard.consistency import faults
 from seqbench.leaderboard.entry import SEEDS, Entry, Opened, Refused, Standard, open_entry
-from seqbench.leaderboard.standard import standard_fault
+from seqbench.leaderboard.standard import MOST_PASSES, standard_fault
 from seqbench.metrics.aggregate import is_control
 from seqbench.metrics.scoring import absence, family_of
 from seqbench.migrations.rules import MIXED
 from seqbench.options import Options
 from seqbench.records.identity import AgentIdentity
 from seqbench.records.record import Record
-from seqbench.studies.tried import FIRST_SEED
+from seqbench.registry import make
+from seqbench.studies.tried import FIRST_SEED, most_tried
 from seqbench.text import labelled, printable
-
-MOST_PASSES = 3
 
 
 def open_valid(path: Path, data_dir: Path | None = None) -> Opened:
@@ -34,7 +35,7 @@ def open_valid(path: Path, data_dir: Path | None = None) -> Opened:
 def validate(opened: Opened, data_dir: Path | None = None) -> None:
     """Raise `Refused` for the first rule that the entry breaks."""
     entry, records = opened.entry, opened.records
-    if isinstance(entry.track, Standard) and entry.track.passes_per_trial > MOST_PASSES:
+    if isinstance(entry.track, Standard) and (entry.track.passes_per_trial or 0) > MOST_PASSES:
         raise Refused(
             f"The standard track permits {MOST_PASSES} passes per trial. Enter the open track."
         )
@@ -47,9 +48,8 @@ def validate(opened: Opened, data_dir: Path | None = None) -> None:
     _require_seeds(records, entry)
     _require_one_method(entry, records)
     for record in records:
-        _require(
-            record, next(faults(record, data_dir), None) or standard_fault(record, entry, data_dir)
-        )
+        _require(record, next(faults(record, data_dir), None))
+        _require(record, standard_fault(record, entry.track, data_dir))
     if any(len(group.runs) < len(SEEDS) for group in opened.groups):
         raise Refused("The agent's options are written differently between the runs.")
     _require_tuning(opened)
@@ -59,13 +59,15 @@ def _require_tuning(opened: Opened) -> None:
     entry, tried = opened.entry, opened.entry.tuning or []
     if any(seed < FIRST_SEED for each in tried for seed in each.seeds):
         raise Refused(f"It was tuned on seeds below {FIRST_SEED}. Tune again, on higher ones.")
-    if tried and not any(
-        (each.agent, each.agent_options) == (entry.agent.name, entry.agent.options)
-        for each in tried
-    ):
+    settings = [each.agent_options for each in tried if each.agent == entry.agent.name]
+    tuned = {record.scenario for record in opened.records} & {each.scenario for each in tried}
+    used = [entry.agent.options_on(each) for each in tuned] or [entry.agent.options]
+    if tried and any(options not in settings for options in used):
         raise Refused("Its options are not among those that its tuning tried. Give that tuning.")
-    if (entry.configurations_tried or len(tried)) < len(tried):
-        raise Refused(f"Its tuning has {len(tried)} settings, which is more than it declares.")
+    if (entry.configurations_tried or most_tried(tried)) < most_tried(tried):
+        raise Refused(
+            f"Its tuning has {most_tried(tried)} settings, which is more than it declares."
+        )
 
 
 def _require(record: Record, fault: str | None) -> None:
@@ -82,13 +84,25 @@ def _scenario_fault(record: Record, entry: Entry) -> str | None:
         return "this is not a registered scenario with fixed data, so it has no board"
     if entry.reference:
         return _reference_fault(record, entry)
-    is_open = record.options == known.family.open_track
+    family = known.family
+    open_options = dict(family.open_track or {})
+    is_open = bool(open_options) and record.options.items() >= open_options.items()
     if is_open and isinstance(entry.track, Standard):
-        options = ", ".join(record.options)
+        options = ", ".join(open_options)
         return f"the standard track does not permit the option {options}. Enter the open track"
-    if record.options and not is_open and record.options != known.family.control:
+    others = {k: v for k, v in record.options.items() if not (is_open and k in open_options)}
+    if others and others not in control_options(record.scenario):
         return "no track permits these options. Run the id at its defaults"
     return None
+
+
+def control_options(scenario_id: str) -> list[dict[str, Any]]:
+    """Return the options that an entry's own control may have. The last are the quickest."""
+    scenario = make(scenario_id)
+    if not (control := dict(scenario.family.control or {})):
+        return []
+    short = make(scenario_id, **control, **scenario.family.short_control(scenario.rules))
+    return [control, short.options]
 
 
 def _reference_fault(record: Record, entry: Entry) -> str | None:
@@ -121,32 +135,46 @@ def _require_seeds(records: list[Record], entry: Entry) -> None:
 
 
 def _require_one_method(entry: Entry, records: list[Record]) -> None:
-    named = labelled(entry.agent.name, entry.agent.options)
+    if unused := entry.agent.options_by_scenario.keys() - {r.scenario for r in records}:
+        raise Refused(f"It gives options for {printable(min(unused))}, but has no runs of it.")
     for record in records:
-        agent = record.agent
-        if (agent.name, agent.options) != (entry.agent.name, entry.agent.options):
+        agent, options = record.agent, entry.agent.options_on(record.scenario)
+        if (agent.name, agent.options) != (entry.agent.name, options):
+            named = labelled(entry.agent.name, options)
             _require(record, f"its agent is {labelled(agent.name, agent.options)}, not {named}")
-        own, first = (
-            AgentIdentity.of(each)
-            for each in (agent, next(r.agent for r in records if r.agent.rule == agent.rule))
-        )
+        # The digest `sources` covers the options' values too.
+        same_options = [each.agent for each in records if each.agent.options == options]
+        alike = next(each for each in same_options if each.rule == agent.rule)
+        own, first = AgentIdentity.of(agent), AgentIdentity.of(alike)
         if agent.earlier_rule == MIXED:
             _require(record, "it began under an earlier version of the baselines. Repeat it")
         if own != own.with_settings({**first.settings, **agent.options}):
             _require(record, "the agent's settings differ between the runs")
-        if (agent.code, agent.sources) != (records[0].agent.code, records[0].agent.sources):
+        if (agent.code, agent.sources) != (records[0].agent.code, same_options[0].sources):
             _require(record, "the runs have mixed versions of the agent's file or other code")
-    for library in ("seqbench", "torch", "numpy"):
-        found = sorted({record.platform.versions.get(library, "none") for record in records})
+    for scenario in dict.fromkeys(record.scenario for record in records):
+        _require_alike([record for record in records if record.scenario == scenario], entry)
+
+
+def _require_alike(records: list[Record], entry: Entry) -> None:
+    """Check one scenario's runs. Its control may be younger, unless the method has changed."""
+    controls = [r for r in records if is_control(r) and not entry.reference]
+    ranked = [r for r in records if entry.reference or not is_control(r)]
+    for own, library in product((ranked, controls), ("seqbench", "torch", "numpy")):
+        found = sorted({record.platform.versions.get(library, "none") for record in own})
         if len(found) > 1:
             raise Refused(
                 f"The runs have mixed versions of {library}: {printable(', '.join(found))}. "
                 "Repeat them with one."
             )
-    ranked = (r for r in records if entry.reference or not is_control(r))
-    rules = {(r.scenario, json.dumps(r.options)) for r in ranked}
-    if len(rules) > len({scenario for scenario, _ in rules}):
+    if len({record.agent.earlier_rule for record in records}) > 1:
+        raise Refused(
+            "The method was corrected between its runs and those of its control. Repeat the older."
+        )
+    if len({json.dumps(record.options) for record in ranked}) > 1:
         raise Refused(
             "Only some of a scenario's runs have an open-track option. Submit the two kinds as "
             "separate entries."
         )
+    if len({json.dumps(record.options, sort_keys=True) for record in controls}) > 1:
+        raise Refused("The control's runs have different options. Run all of them alike.")

@@ -1,16 +1,18 @@
 """The standard track's limits on an agent's network, state and passes."""
 
 import math
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
 from seqbench.engine.scenario import Scenario
 from seqbench.leaderboard.consistency import scenario_of
-from seqbench.leaderboard.entry import Entry, Standard
+from seqbench.leaderboard.entry import Open, Standard
 from seqbench.migrations.rules import was_entered_without_network_checks
 from seqbench.records.record import Record
 
 REFERENCE = "sequential"  # the agent that is just the scenario's reference learner
+MOST_PASSES = 3
 _STORED_IMAGES = 500  # the number of images that an agent may store besides its network
 _MIN_SIZE, _MAX_SIZE = 0.8, 1.25  # as multiples of the reference network's number of parameters
 _MAX_SIZE_WITH_COPY = 2.5  # allows a second copy of the network, as distillation needs
@@ -46,15 +48,17 @@ def _reference_size(scenario: Scenario) -> tuple[int, int]:
     return count_bytes(learner.state_dict()), count_parameters(learner) or 0
 
 
-def standard_fault(record: Record, entry: Entry, data_dir: Path | None) -> str | None:
+def standard_fault(record: Record, track: Standard | Open, data_dir: Path | None) -> str | None:
     """Return the standard track's rule that the record breaks, or None."""
-    if not isinstance(entry.track, Standard):
+    if not isinstance(track, Standard):
         return None
     if not record.agent.state_bytes:
         return (
             "the standard track measures the agent's state, and it shows none. Give it "
             "state_dict() and load_state_dict(state), or enter the open track"
         )
+    if track.passes_per_trial is None and record.agent.examples_passed is None:
+        return "its agent does not count its passes through the network. Declare them with --passes"
     scenario = scenario_of(record, data_dir)
     size, cap = max(record.agent.state_bytes), state_cap(scenario)
     if size > cap:
@@ -64,7 +68,7 @@ def standard_fault(record: Record, entry: Entry, data_dir: Path | None) -> str |
     ):
         return None
     fault = _network_fault(record, scenario) or _memory_fault(record, scenario)
-    return f"{fault}. Enter the open track" if fault else _passes_fault(record, entry.track)
+    return f"{fault}. Enter the open track" if fault else _passes_fault(record, track)
 
 
 def _network_fault(record: Record, scenario: Scenario) -> str | None:
@@ -99,13 +103,32 @@ def _memory_fault(record: Record, scenario: Scenario) -> str | None:
     return None
 
 
-def _passes_fault(record: Record, track: Standard) -> str | None:
+def _seen_passes(record: Record) -> float:
+    """Return the passes per trial that a record shows. Without a count, there may be more."""
     trials = sum(stage.trials for stage in record.observations.stages)
-    counted = _counted(record, "trials replayed") + _counted(record, "trials repeated")
-    again = _revisits(record) + counted
-    if again and 1 + again / trials > track.passes_per_trial + 1e-6:
+    again = _counted(record, "trials replayed") + _counted(record, "trials repeated")
+    return max(trials + again + _revisits(record), record.agent.examples_passed or 0) / (
+        trials or 1
+    )
+
+
+def passes_of(records: Collection[Record], declared: float | None = None) -> float | None:
+    """Return the most passes per trial of any run, or None if neither counted nor declared."""
+    if any(record.agent.examples_passed is None for record in records):
+        return declared
+    return max(declared or 0, *map(_seen_passes, records))
+
+
+def _passes_fault(record: Record, track: Standard) -> str | None:
+    seen, declared = _seen_passes(record), track.passes_per_trial
+    if record.agent.examples_passed is None and declared and seen > max(declared, 1) + 1e-6:
         return (
-            f"with its revisits, replays and repeats it makes {1 + again / trials:.3g} passes "
-            f"per trial, and declares {track.passes_per_trial:g}"
+            f"with its revisits, replays and repeats it makes {seen:.3g} passes per trial, and "
+            f"declares {declared:g}"
+        )
+    if seen > MOST_PASSES + 1e-6:
+        return (
+            f"it makes {seen:.3g} passes per trial, and the standard track permits {MOST_PASSES}. "
+            "Enter the open track"
         )
     return None

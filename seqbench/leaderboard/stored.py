@@ -3,7 +3,7 @@
 import lzma
 import os
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -11,8 +11,7 @@ from pydantic import JsonValue
 
 from seqbench.catalogue import registrations
 from seqbench.errors import InputError, unknown
-from seqbench.leaderboard.boards import NOT_ENTRIES
-from seqbench.leaderboard.entry import Entry, Link, content_digest
+from seqbench.leaderboard.entry import NOT_ENTRIES, Entry, Link, Opened, content_digest
 from seqbench.metrics.aggregate import controls as controls_of
 from seqbench.metrics.aggregate import is_control
 from seqbench.notices import log
@@ -24,7 +23,7 @@ from seqbench.records.record import FILE_NAME, Record, load, parse_record
 # A wheel has both folders below _stored (see pyproject.toml), and a checkout has them at its top.
 _PACKAGE = Path(__file__).parents[1]
 ROOT = _PACKAGE / "_stored" if (_PACKAGE / "_stored").is_dir() else _PACKAGE.parent
-_ENTRIES, _PACKS = "leaderboards", "benchmarks/records"
+ENTRIES, _PACKS = "leaderboards", "benchmarks/records"
 
 
 def baseline_runs(scenario_id: str, *, controls: bool = False) -> list[Record]:
@@ -61,8 +60,8 @@ def tuned_options(scenario_id: str, agent: str) -> dict[str, JsonValue]:
         InputError: If that leaderboard has no tuned entry of this baseline.
     """
     known = {
-        entry.agent.name: entry.agent.options
-        for entry in _entries(ROOT)
+        entry.agent.name: entry.agent.options_on(scenario_id)
+        for entry in _entries(ROOT).values()
         if entry.tuning and not entry.reference and scenario_id in map(_id_of, entry.records)
     }
     if agent not in known:
@@ -95,7 +94,7 @@ def with_baselines(records: list[Record]) -> list[Record]:
 
 
 def _no_board(ids: list[str]) -> InputError:
-    known = {_id_of(each) for entry in _entries(ROOT) for each in entry.records} - {None}
+    known = {_id_of(each) for entry in _entries(ROOT).values() for each in entry.records} - {None}
     return InputError(
         f"No baselines are stored for {', '.join(ids)}. Run those that you need, or choose an id "
         f"that has some: {', '.join(sorted(map(str, known)))}."
@@ -103,9 +102,17 @@ def _no_board(ids: list[str]) -> InputError:
 
 
 @cache
-def _entries(root: Path) -> list[Entry]:
-    files = sorted((root / _ENTRIES).glob("*.json"))
-    return [Entry.model_validate(read_json(file)) for file in files if file.name not in NOT_ENTRIES]
+def _entries(root: Path) -> dict[Path, Entry]:
+    files = (each for each in (root / ENTRIES).glob("*.json") if each.name not in NOT_ENTRIES)
+    return {file: Entry.model_validate(read_json(file)) for file in sorted(files)}
+
+
+def opened_entries(is_wanted: Callable[[Entry, str | None], bool]) -> Iterator[Opened]:
+    """Yield the stored entries that are wanted on one of their scenario ids, with their runs."""
+    for path, entry in _entries(ROOT).items():
+        if ids := [each for each in map(_id_of, entry.records) if each and is_wanted(entry, each)]:
+            packs = _likeliest_first(ROOT, ids[0])
+            yield Opened(path, entry, [_follow(each, packs) for each in entry.records])
 
 
 def _id_of(stored: Record | Link) -> str | None:
@@ -116,14 +123,20 @@ def _id_of(stored: Record | Link) -> str | None:
     return next((each for each in folders if each in registrations()), None)
 
 
-def _board(scenario_id: str, with_controls: bool) -> list[Record]:
+@cache
+def _likeliest_first(root: Path, scenario_id: str) -> list[Path]:
+    """Return the packs in an order that avoids decompressing those that are not needed."""
+
     def likeness(pack: Path) -> list[bool]:
         return [a == b for a, b in zip(_first_name(pack), scenario_id, strict=False)]
 
-    # Try the likeliest packs first, so that only those that are needed get decompressed.
-    packs = sorted(sorted((ROOT / _PACKS).glob(f"*{SUFFIX}")), key=likeness, reverse=True)
+    return sorted(sorted((root / _PACKS).glob(f"*{SUFFIX}")), key=likeness, reverse=True)
+
+
+def _board(scenario_id: str, with_controls: bool) -> list[Record]:
+    packs = _likeliest_first(ROOT, scenario_id)
     found = []
-    for entry in (each for each in _entries(ROOT) if with_controls or not each.reference):
+    for entry in (each for each in _entries(ROOT).values() if with_controls or not each.reference):
         near = [each for each in entry.records if _id_of(each) in (scenario_id, None)]
         wanted = entry.records if near and with_controls else near  # a control may be of another id
         records = [_follow(each, packs) for each in wanted]
@@ -149,7 +162,7 @@ def _first_name(pack: Path) -> str:
 def _follow(stored: Record | Link, packs: list[Path]) -> Record:
     if isinstance(stored, Record):
         return stored.model_copy(deep=True)
-    file = Path(os.path.normpath(ROOT / _ENTRIES / stored.folder / FILE_NAME))
+    file = Path(os.path.normpath(ROOT / ENTRIES / stored.folder / FILE_NAME))
     for record in _stored_as(file, packs):
         if content_digest(record) == stored.sha256:
             return record

@@ -14,6 +14,8 @@ from seqbench.leaderboard.rules import validate
 from seqbench.records.groups import find_runs
 from seqbench.records.packs import is_pack
 from seqbench.records.reading import MOST_BYTES, read_json
+from seqbench.records.record import Record
+from seqbench.studies.tried import most_tried
 from seqbench.text import labelled
 
 
@@ -23,12 +25,7 @@ def submit(
     """Validate an entry and write it. `about` has the fields that the runs do not supply."""
     runs = [(path.resolve(), record) for path, record in find_runs(folders) if path]
     records, here = [record for _, record in runs], out.resolve().parent
-    agents = sorted({labelled(r.agent.name, r.agent.options) for r in records})
-    if len(agents) > 1:
-        raise InputError(
-            f"An entry is one agent with one set of options, and these are runs of {len(agents)}: "
-            f"{'; '.join(agents):.500}. Give the folders of one."
-        )
+    agent = _agent_of(records)
     links = [
         Link(
             folder=Path(os.path.relpath(path.parent if _is_file(path) else path, here)).as_posix(),
@@ -37,7 +34,6 @@ def submit(
         for path, record in runs
         if link
     ]
-    agent = records[0].agent.model_dump(include={"name", "options"})
     if about.get("tuning"):
         own = [each for each in about["tuning"] if each.agent == agent["name"]]
         if not own:
@@ -47,7 +43,7 @@ def submit(
         own = [each for each in own if (each.scenario, json.dumps(each.options)) in ids] or own
         about = about | {
             "tuning": own,
-            "configurations_tried": about.get("configurations_tried") or len(own),
+            "configurations_tried": about.get("configurations_tried") or most_tried(own),
         }
     try:
         entry = Entry.model_validate(
@@ -59,7 +55,9 @@ def submit(
     validate(opened, data_dir)
 
     # What describes the method is laid out for a reviewer, and each record takes one line.
-    head = entry.model_dump_json(indent=1, exclude={"records"}, exclude_none=True)
+    unused = set() if entry.agent.options_by_scenario else {"options_by_scenario"}
+    left_out: Any = {"records": True, "agent": unused}
+    head = entry.model_dump_json(indent=1, exclude=left_out, exclude_none=True)
     lines = ",\n".join(f"  {each.model_dump_json(exclude_none=True)}" for each in entry.records)
     text = head.removesuffix("\n}") + f',\n "records": [\n{lines}\n ]\n}}\n'
     if len(text.encode()) > MOST_BYTES:
@@ -67,6 +65,22 @@ def submit(
     _require_replaceable(out, entry.name)
     write_text(out, text)
     return opened
+
+
+def _agent_of(records: list[Record]) -> dict[str, Any]:
+    """Return the entry's agent. Its options may differ between scenarios, but not within one."""
+    options = {record.scenario: record.agent.options for record in records}
+    name = records[0].agent.name
+    if any((r.agent.name, r.agent.options) != (name, options[r.scenario]) for r in records):
+        agents = sorted({labelled(r.agent.name, r.agent.options) for r in records})
+        raise InputError(
+            "An entry is one agent, with one set of options on each scenario, and these are runs "
+            f"of {len(agents)}: {'; '.join(agents):.500}. Give the folders of one."
+        )
+    first, *others = options.values()
+    if all(each == first for each in others):
+        return {"name": name, "options": first}
+    return {"name": name, "options_by_scenario": options}
 
 
 def _is_file(path: Path) -> bool:

@@ -46,8 +46,9 @@ def plan_reruns(
 ) -> dict[Group, list[Job]]:
     """Return the jobs that repeat each group's runs.
 
-    With `fresh`, they use new data and seeds that nobody could have known in advance. The ten seeds
-    start at a multiple of ten, so that their task orders form a whole Latin square.
+    `options` replace those of the entry's agent. With `fresh`, the jobs use new data and seeds that
+    nobody could have known in advance. The ten seeds start at a multiple of ten, so that their task
+    orders form a whole Latin square.
     """
     first_seed = 10 * (10**6 + secrets.randbelow(10**8)) if fresh else 0
     new_data = {"data_seed": 1 + secrets.randbelow(2**62)} if fresh else {}
@@ -55,7 +56,8 @@ def plan_reruns(
     for number, group in enumerate(groups):
         name = group.first.scenario
         known = registrations()[name]
-        find_agent(agent, options)
+        own_options = group.first.agent.options | options
+        find_agent(agent, own_options)
         rules: dict[str, Any] = group.first.options | new_data | where_data_is(name, data_dir)
         rendered = fresh and known.source.kind == "generated"
         cache = {"SEQBENCH_CACHE": str(scratch / "cache")} if rendered else {}
@@ -64,7 +66,7 @@ def plan_reruns(
                 scenario=name,
                 options=rules,
                 agent=agent,
-                agent_options=options,
+                agent_options=own_options,
                 seed=first_seed + seed,
                 folder=scratch / f"{number}-{seed}",
                 label=str(group),
@@ -89,7 +91,7 @@ def judge(
     exact = [(a, b) for a, b in pairs if not fresh and a.platform == b.platform]
     kind: Kind = "fresh" if fresh else "exact" if len(exact) == len(pairs) else "statistical"
     for record in again.runs.values():
-        if fault := standard_fault(record, opened.entry, data_dir):
+        if fault := standard_fault(record, opened.entry.track, data_dir):
             return Verdict(claimed, kind, False, f"in the rerun, {fault}")
     if differing := [str(a.seed) for a, b in exact if a.observations != b.observations]:
         reason = f"on the same platform, seeds {', '.join(differing)} gave other observations"
@@ -97,11 +99,14 @@ def judge(
     if kind == "exact":
         return Verdict(claimed, kind, True, f"all {len(pairs)} runs gave the same observations")
 
-    chance = chance_if_honest(claimed, again)
+    # A control flatters its entry by being too weak, and so its reruns must not be better.
+    is_control = claimed not in opened.ranked
+    chance = chance_if_honest(*((again, claimed) if is_control else (claimed, again)))
     how = "on fresh data and seeds" if fresh else "on another platform"
     reason = (
         f"{aggregate.headline(claimed).name} {_result(claimed)} in the entry, and {_result(again)} "
-        f"{how} (p = {chance:.2g} that reruns are this much worse by chance)"
+        f"{how} (p = {chance:.2g} that reruns are this much {'better' if is_control else 'worse'} "
+        "by chance)"
     )
     return Verdict(claimed, kind, chance >= LEVEL, reason)
 

@@ -7,6 +7,9 @@ from typing import Any
 MIXED = "mixed"
 """The rule of a run that began under an earlier rule and was finished under today's."""
 
+FROM_SCRATCH_IN_0_2 = "starting afresh"
+"""The name of a board's control in the entries of 0.2."""
+
 # Version 0.3 changed how batch norm is scored, and so every run on the other networks.
 WITHOUT_BATCH_NORM = {"mlp", "convnet", "convnet-heads"}
 _SAME_SINCE_0_2 = {"sequential", "finetune", "simultaneous", "per-task", "modulated", "repeat"}

@@ -52,4 +52,5 @@ def summed(infos: Sequence[Info]) -> Info:
             activity[method].update(counts)
     passed = [info.examples_passed for info in infos]
     total = None if None in passed else sum(filter(None, passed))
-    return Info(**infos[-1].model_dump() | {"activity": activity, "examples_passed": total})
+    totals = {"activity": activity, "examples_passed": total}
+    return Info.model_validate(infos[-1].model_dump() | totals)

@@ -4,9 +4,9 @@ import io
 import math
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -165,6 +165,19 @@ def _dotted(table: dict[str, Any], parts: set[str]) -> dict[str, Any]:
         is_part = name in parts and isinstance(value, dict)
         flat |= {f"{name}.{key}": each for key, each in value.items()} if is_part else {name: value}
     return flat
+
+
+def parse_seeds(seeds: Any, most: int) -> list[int]:
+    """Return the sorted seeds that a number, a text such as "0-9" or an iterable names."""
+    is_one = isinstance(seeds, str) or not isinstance(seeds, Iterable)
+    parts = [str(seeds).strip("[]")] if is_one else [*islice(seeds, most + 1)]
+    ranges = [each for part in parts for each in _seeds(part)]
+    if not 0 < sum(map(len, ranges)) <= most:
+        raise InputError(f"Give at least one seed, and at most {most:,}.")
+    listed = sorted(chain(*ranges))
+    if len({*listed}) < len(listed):
+        raise InputError("A seed is given twice. Give each seed once.")
+    return listed
 
 
 def _seeds(value: Any) -> Iterator[range]:

@@ -1,10 +1,13 @@
 """Turning a study into jobs, each of which is one run that a worker can carry out."""
 
-from collections.abc import Iterator, Sequence
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 from seqbench.engine.scenario import Scenario
 from seqbench.errors import InputError
@@ -14,7 +17,7 @@ from seqbench.notices import on_standard_error
 from seqbench.records.groups import Stored
 from seqbench.records.identity import AgentIdentity
 from seqbench.registry import make
-from seqbench.runner.agents import AgentMaker, find_agent, parts_of
+from seqbench.runner.agents import AgentLike, AgentMaker, find_agent, parts_of
 from seqbench.runner.naming import run_folder, scenario_folder
 from seqbench.studies.file import MOST_RUNS, Grid, placed, read_study
 from seqbench.studies.finished import Finished
@@ -47,6 +50,8 @@ class Job:
     callbacks: tuple[Any, ...] = ()
     # The agent, the scenario's options and the agent's options, as the user wrote them.
     typed: tuple[str, dict[str, Any], dict[str, Any]] | None = None
+    # The agent and its options, if they may be objects that a worker cannot find by their names.
+    pickled: bytes | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return f"{self.label}, seed {self.seed}"
@@ -62,16 +67,18 @@ class Job:
         with on_standard_error():
             import_registering(self.imports)
             scenario = make(self.scenario, **self.options)
-            maker = find_agent(self.agent, self.agent_options)
+            named = self.agent, self.agent_options
+            agent, agent_options = pickle.loads(self.pickled) if self.pickled else named
+            maker = find_agent(agent, agent_options)
             if self.planned not in (None, (maker.identity, scenario.options)):
                 raise CodeEdited(
                     "The run's code was edited during the study. Start the study again."
                 )
             run(
                 scenario,
-                self.agent,
+                agent,
                 self.seed,
-                agent_options=self.agent_options,
+                agent_options=agent_options,
                 device=device,
                 out=self.folder,
                 progress=True,
@@ -87,6 +94,10 @@ class Outcome(NamedTuple):
     failure: str | None = None
     log: Path | None = None
     was_prevented: bool = False  # the failure was not the agent's fault, such as a full disk
+
+
+Starter = Callable[[list[Job], Path], Generator[Outcome, None, None]]
+"""A function that runs the jobs of an output folder, and yields each outcome."""
 
 
 class Planned(NamedTuple):
@@ -130,6 +141,35 @@ def plan_seeds(
     return list(planned.values())
 
 
+def plan_agent(
+    scenario: Scenario,
+    agent: AgentLike,
+    options: dict[str, Any],
+    seeds: Iterable[int],
+    out: Path,
+    finished: Finished,
+) -> list[Planned]:
+    """Plan runs on one thread each, of anything that `seqbench.run` accepts as an agent."""
+    maker, parent = find_agent(agent, options), out / scenario_folder(scenario)
+    try:
+        pickled = cloudpickle.dumps((agent, options))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"{maker.name} cannot be sent to a worker process ({error}). Save it in a file, and "
+            'name it as "file.py:Class".'
+        ) from None
+    run, planned = (scenario.id, scenario.options, maker.name, maker.options), []
+    for seed in seeds:
+        folder, label = run_folder(parent, maker, seed), _label(scenario, maker)
+        job = Job(*run, seed, folder, label, 1, (maker.identity, scenario.options), pickled=pickled)
+        planned.append(Planned(job, finished.find(folder, scenario, maker, seed)))
+    return planned
+
+
+def _label(scenario: Scenario, maker: AgentMaker) -> str:
+    return f"{labelled(scenario.id, scenario.options)}, {labelled(maker.name, maker.options)}"
+
+
 def _require_new(job: Job, planned: dict[Path, Planned]) -> None:
     if job.folder in planned:
         raise InputError(f"The run {job} is asked for twice. Keep one.")
@@ -157,8 +197,7 @@ def _jobs(
                 makers[number] = find_agent(agent, agent_options)
             maker = makers[number]
             _require_methods(scenario, maker)
-            chosen = scenario.options
-            label = f"{labelled(scenario.id, chosen)}, {labelled(maker.name, maker.options)}"
+            chosen, label = scenario.options, _label(scenario, maker)
             for seed in chain(*grid.seeds):
                 place, planned = run_folder(parent, maker, seed), (maker.identity, chosen)
                 run = (scenario.id, options, agent, agent_options, seed)

@@ -6,12 +6,13 @@ import shutil
 import sys
 import time
 from collections import deque
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import filelock
@@ -21,7 +22,7 @@ from seqbench.files import cannot_write
 from seqbench.notices import log
 from seqbench.records.record import FILE_NAME
 from seqbench.runner.agents import parts_of, registered
-from seqbench.studies.jobs import LOG_NAME, Job, Outcome
+from seqbench.studies.jobs import LOG_NAME, Job, Outcome, Starter
 from seqbench.studies.worker import SECONDS_TO_CHECKPOINT, Exit, work
 
 _MIN_FREE_BYTES = 2**16
@@ -64,6 +65,16 @@ def devices_of_workers(device: str, workers: int | None, threads: int) -> list[s
     every = found.type == "cuda" and ":" not in device
     names = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if every else [str(found)]
     return [names[i % len(names)] for i in range(workers or len(names))]
+
+
+def starter(device: str, workers: int | None) -> Starter:
+    """Return a function that runs jobs on this machine."""
+
+    def start(jobs: list[Job], out: Path) -> Generator[Outcome, None, None]:
+        threads = max((job.threads for job in jobs), default=1)
+        return run_locally(jobs, devices_of_workers(device, workers, threads))
+
+    return start
 
 
 def run_locally(jobs: list[Job], devices: list[str]) -> Generator[Outcome, None, None]:
@@ -130,12 +141,23 @@ def _start(context: Any, job: Job, device: str) -> _Worker:
     try:
         arguments = (job, device, os.environ | job.environment, theirs)
         process = context.Process(target=work, args=arguments)
-        process.start()
+        with _without_main_module():
+            process.start()
     finally:
         theirs.close()
         os.environ.clear()
         os.environ.update(before)
     return _Worker(job, device, process, ours)
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """Hide the user's script from multiprocessing, which would run it again in every worker."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _ended(running: list[_Worker]) -> list[_Worker]:

@@ -1,5 +1,6 @@
 """The list of settings that a tuning tried. A leaderboard entry includes it."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +33,11 @@ class Tuning(Model):
 
     format: Literal[1] = 1
     tried: list[Tried]
+
+
+def most_tried(tried: list[Tried]) -> int:
+    """Return the largest number of settings that were tried on any one scenario."""
+    return max(Counter(each.scenario for each in tried).values(), default=0)
 
 
 def read_tuning(path: Path) -> list[Tried]:

@@ -4,12 +4,14 @@ import pytest
 
 import seqbench
 from benchmarks import defaults
+from docs.scripts.pages import kind_of
 from tests.tiny import NOVEL, ROOT, SPLIT, UNANNOUNCED, shrunk, tiny
 
 
-def test_every_current_board_is_in_the_table():
+def test_every_kind_of_scenario_with_a_current_board_is_in_the_table():
     boards = json.loads((ROOT / "leaderboards/boards/boards.json").read_text())["boards"]
-    assert defaults.SHORTENED.keys() == {b["scenario"] for b in boards if not b["superseded"]}
+    kinds = {kind_of(b["scenario"]) for b in boards if not b["superseded"]}
+    assert kinds <= {*map(kind_of, defaults.SHORTENED)}
     for scenario_id, both in defaults.SHORTENED.items():
         assert all(seqbench.make(scenario_id, **options).options for options in both)
 

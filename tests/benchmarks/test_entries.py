@@ -2,9 +2,11 @@
 
 import json
 
+import seqbench
 from benchmarks.entries import planned
+from seqbench.families import SUITE
 from seqbench.studies.tried import Tried, Tuning
-from tests.tiny import ROOT
+from tests.tiny import RECURRING, ROOT
 
 
 def _tuning(folder, name, scenario, *settings):
@@ -13,12 +15,21 @@ def _tuning(folder, name, scenario, *settings):
     (folder / f"{name}.json").write_text(Tuning(tried=tried).model_dump_json())
 
 
-def test_every_method_had_six_settings_with_several_rates():
-    for name, _, about in planned():
+def test_every_method_of_a_board_had_the_same_budget_with_several_rates():
+    for name, setting, about in planned():
         settings = [each.agent_options for each in about["tuning"]]
         rates = {(each.get("lr"), each.get("clean_lr")) for each in settings}
-        assert len({*map(json.dumps, settings)}) == len(settings) == 6, name
+        assert len({*map(json.dumps, settings)}) == len(settings), name
         assert len(rates) > 1, name
+        if setting.scenario not in (RECURRING, SUITE["RandomLabel"]):
+            assert len(settings) == 6, name
+            continue
+        # These two are tuned on two seeds, and a grid whose best rate lay on its edge was widened.
+        assert len(settings) >= (3 if setting.scenario == RECURRING else 6), name
+        assert all(each.seeds == [1000, 1001] for each in about["tuning"]), name
+        default = seqbench.make(setting.scenario).registration.reference.lr
+        tried = [each.get("lr", default) for each in settings]
+        assert min(tried) < setting.agent_options.get("lr", default) < max(tried), name
 
 
 def test_each_entry_has_the_setting_that_its_tuning_chose():
@@ -39,25 +50,21 @@ def test_a_tuning_on_colour_serves_three_boards(tmp_path):
     }
 
 
-def test_reference_lines_are_told_from_the_ranked_methods(tmp_path):
+def test_reference_baselines_are_told_from_the_ranked_methods(tmp_path):
     options = [{}, {"control": "scratch"}, {"control": "announced"}, {"tasks": 1}]
     settings = [{"agent": "sequential", "options": each} for each in options]
     _tuning(tmp_path, "any", "Any", *settings, {"agent": "per-task"})
     assert [(about["reference"], about["track"]["name"]) for *_, about in planned(tmp_path)] == [
         (None, "standard"),
-        ("starting afresh", "open"),
+        ("from scratch", "open"),
         ("known boundaries", "open"),
         ("joint training", "open"),
-        ("starting afresh", "open"),
+        ("from scratch", "open"),
     ]
 
 
-def test_repeats_make_a_line_of_three_passes_only_where_nothing_is_carried_over(tmp_path):
-    settings = [{"agent": "per-task+repeat"}, {"agent": "repeat"}]
-    settings += [{"agent": "repeat", "options": {"control": "scratch"}}]
-    _tuning(tmp_path, "any", "Any", *settings)
-    line = ("any-starting-afresh-three-passes.json", "starting afresh, three passes", None)
-    assert [
-        (name, about["reference"], about["track"].get("passes_per_trial"))
-        for name, _, about in planned(tmp_path)
-    ] == [line, ("any-repeat.json", None, 3), line]
+def test_a_control_that_was_tuned_on_a_fifth_of_the_tasks_plays_them_all(tmp_path):
+    short = {"agent": "sequential", "options": {"control": "scratch", "tasks": 40}}
+    _tuning(tmp_path, "any", RECURRING, short)
+    [(name, setting, _)] = planned(tmp_path)
+    assert (name, setting.options) == ("recurring-from-scratch.json", {"control": "scratch"})

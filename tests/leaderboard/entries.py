@@ -3,6 +3,8 @@
 import json
 from functools import cache
 
+import numpy as np
+
 import seqbench
 from tests.tiny import MASTERY, PATH, ROOT
 
@@ -12,6 +14,41 @@ FOLDERS = {
     "modulated": [RECORDS / MASTERY / "modulated"],
     "path": [RECORDS / PATH / "finetune", RECORDS / f"{PATH},control=scratch" / "finetune"],
 }
+EASY, NO_MEMORY = "Stream-Easy-v0", "Stream-NoMemory-v0"
+OPEN = {"name": "open", "uses": "Anything."}
+
+
+def two_tones(options):
+    def split(n):
+        labels = np.arange(n) % 2
+        return seqbench.Split((labels * 255).astype("u1").repeat(64).reshape(n, 1, 8, 8), labels)
+
+    return seqbench.Data({name: split(n) for name, n in options.sizes.items()}, ("dark", "light"))
+
+
+def register_easy(name, **rules):
+    """Two tasks of 40 trials, in which dark images are told from light ones."""
+    sizes = {"train_size": 40, "validation_size": 10, "test_size": 10, "batch_size": 20, "tasks": 2}
+    family = seqbench.Stream(lambda _: seqbench.StreamTask(), **rules)
+    about = {"defaults": sizes, "reference": seqbench.Reference("mlp", lr=0.01)}
+    seqbench.register(name, family, seqbench.Source(two_tones), about="Two tones.", **about)
+
+
+class Scripted:
+    """Gets `first` of its first 40 trials right, and `later` of the next 40."""
+
+    def __init__(self, spec, seed, first=20, later=20, on_odd_seeds=0):
+        self.seed, self.trials = seed, 0
+        self.right = first, later + on_odd_seeds * (seed % 2)
+
+    def learn(self, batch):
+        self.trials += len(batch.labels)
+
+    def predict(self, images, tasks):
+        place = self.trials % 40 + np.arange(len(images))
+        is_right = place < self.right[self.trials >= 40]
+        answers = (images[:, 0, 0, 0].numpy() > 0.5) == is_right
+        return 3 * np.eye(2)[answers.astype(int)][:, None]
 
 
 @cache

@@ -1,13 +1,14 @@
 import csv
 import json
 import os
+import re
 import shutil
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from seqbench.leaderboard import publishing
+from seqbench.leaderboard import publishing, stored
 from seqbench.leaderboard.entry import open_entry
 from seqbench.leaderboard.reruns import Rerun, add_reruns
 from seqbench.leaderboard.verifying import chance_if_honest
@@ -16,6 +17,11 @@ from tests.tiny import MASTERY
 
 NAME = "=A1 <script>document.title='x'</script> | *b* [c](d)"
 ADDRESS = "javascript:alert(1)"
+
+
+@pytest.fixture(autouse=True)
+def nothing_shipped(monkeypatch, tmp_path):
+    monkeypatch.setattr(stored, "ROOT", tmp_path / "empty")
 
 
 def trials(kind):
@@ -83,17 +89,26 @@ def test_trials_are_stored_to_four_decimals_so_that_the_tables_round_them_rightl
     assert rows(published)["mastery"]["score"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_overview_counts_an_entrys_censored_runs(published):
-    [board, _] = json.loads((published / "boards.json").read_text())["boards"]
-    lines = publishing.files([board | {"superseded": None}])["README.md"].splitlines()
-    assert "| stalls | 1 censored |" in lines
-    assert any(line.startswith("| 4 | stalls | 1 censored, 9 stages |") for line in lines)
-    scoreless = {"superseded": None, "rows": [board["rows"][-1] | {"censored": 0}]}
-    assert "| stalls | undefined |" in publishing.files([board | scoreless])["README.md"]
+def test_unfinished_runs_are_counted_and_retired_boards_have_their_own_page(published):
+    assert (
+        "| 4 | stalls † | 1 of 10 runs did not finish |" in (published / "retired.md").read_text()
+    )
+    assert "stalls" not in (published / "README.md").read_text()
+
+
+def test_a_method_has_one_colour_and_only_the_best_have_curves(published):
+    first, _ = json.loads((published / "boards.json").read_text())["boards"]
+    rows = [first["rows"][2] | {"name": f"m{n}"} for n in range(7)]
+    boards = [first | {"rows": rows}, first | {"rows": rows[::-1]}]
+    page = publishing.files(boards, [])["retired.html"]
+    dots = re.findall(r'<circle fill="(#\w+)"', page)
+    assert dots[:7] == dots[7:][::-1] and len(set(dots)) == 7
+    assert re.findall(r'<polyline stroke="(#\w+)"', page)[:12] == dots[:6] * 2
+    assert "The best 6 of 7 entries." in page
 
 
 def test_names_stay_text(published):
-    page, markdown = ((published / name).read_text() for name in ("index.html", "README.md"))
+    page, markdown = ((published / name).read_text() for name in ("retired.html", "retired.md"))
     assert page.count("<script>") == 1
     assert 'href="javascript' not in page
     assert r"\<script\>document.title='x'\</script\> \| \*b\* \[c\](d)" in markdown
@@ -170,13 +185,14 @@ def test_the_page_in_chromium(published, tmp_path, width):
     with webdriver.Chrome(
         options, webdriver.ChromeService(shutil.which("chromedriver"))
     ) as browser:
-        browser.get((published / "index.html").as_uri())
+        browser.get((published / "retired.html").as_uri())
         table = browser.find_element("css selector", "table.board")
 
         def sorted_by(column):
             button = table.find_elements("css selector", "th button")[column]
             browser.execute_script("arguments[0].click()", button)
-            return [name.text for name in table.find_elements("css selector", "summary")]
+            names = table.find_elements("css selector", "summary")
+            return [name.text.removesuffix(" †") for name in names]
 
         assert sorted_by(1) == [NAME, "mastery", "modulated", "stalls"]
         assert sorted_by(2) == [NAME, "modulated", "mastery", "stalls"]
@@ -184,7 +200,7 @@ def test_the_page_in_chromium(published, tmp_path, width):
         dots = [dot.rect for dot in table.find_elements("css selector", "circle")]
         assert dots[0]["x"] > dots[1]["x"] == dots[2]["x"]
         assert dots[0]["x"] < width  # the score shows without scrolling
-        assert browser.title == "seqbench leaderboard"
+        assert browser.title == "seqbench leaderboard: retired boards"
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
         assert browser.execute_script("return performance.getEntriesByType('resource')") == []
         assert browser.get_log("browser") == []

@@ -16,6 +16,13 @@ from seqbench.options import Options
 
 RENDERED_SETS = ("Textures", "Shapes")
 PUBLIC_SETS = ("MNIST", "FashionMNIST", "CIFAR10", "CIFAR100", "SVHN")
+_IN_WORDS = {
+    "Textures": "rendered textures",
+    "Shapes": "rendered shapes",
+    "FashionMNIST": "Fashion-MNIST",
+    "CIFAR10": "CIFAR-10",
+    "CIFAR100": "CIFAR-100",
+}
 
 Side = Annotated[int, Field(ge=8, le=2048)]
 
@@ -60,6 +67,11 @@ class OwnOptions(Options):
     """The table column, array or Dataset key with the classes, or "folder" for class folders."""
     fourth_channel: Literal["alpha", "ignore"] | None = Field(None, exclude=True)
     """Whether a fourth channel is transparency or is left out. By default its values decide."""
+
+
+def in_words(name: str) -> str:
+    """Return a data set's name as a sentence would write it."""
+    return _IN_WORDS.get(name, name)
 
 
 def _call(module: str, function: str, options: Options, **more: Any) -> Any:

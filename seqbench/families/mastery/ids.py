@@ -41,6 +41,18 @@ _SUPERSEDED = {
     "simultaneous": "It is the counterpart of mastery's v0. Use v1.",
     "retention": "A network for each task wins it, with no continual learning. Use a Split stream.",
 }
+_TITLES = {
+    "mastery": "Mastering {} in turn",
+    "simultaneous": "Mastering {} all at once",
+    "retention": "Remembering {}",
+}
+_TASKS = {"Color": "ten colours", "Shape": "ten shapes", "Texture": "ten textures"}
+_TASKS |= {"Mixed": "ten mixed tasks", "All": "thirty tasks"}
+
+
+def _described(family: Mastery | Retention | Simultaneous) -> dict[str, Any]:
+    title = _TITLES[family.name].format(_TASKS[family.dimension])
+    return {"title": title, "about": _ABOUT[family.name]}
 
 
 def register_ids() -> None:
@@ -51,8 +63,6 @@ def register_ids() -> None:
     ) -> None:
         for size, reference in _V0.items():
             name = f"{family.name.title()}-{family.dimension}-{size.title()}-v0"
-            about = {"about": _ABOUT[family.name], "superseded": _SUPERSEDED[family.name]}
-            own: Any = about if size == "small" else {"about": about["about"]}
             register(
                 name,
                 family,
@@ -60,7 +70,8 @@ def register_ids() -> None:
                 defaults=defaults[size],
                 reference=reference,
                 size=size,
-                **own,
+                superseded=_SUPERSEDED[family.name] if size == "small" else "",
+                **_described(family),
             )
 
     for dimension in (*DIMENSIONS, "Mixed"):
@@ -78,19 +89,12 @@ def register_ids() -> None:
         Simultaneous("All"), small={"epoch_size": 4_000, "max_epochs": 250}, paper=paper
     )
     for dimension in (*DIMENSIONS, "Mixed"):
-        name = f"Mastery-{dimension}-Small-v1"
-        register(
-            name,
-            Mastery(dimension),
-            "Scenes",
-            defaults=_SMALL_V1,
-            reference=_V1,
-            about=_ABOUT["mastery"],
-        )
+        name, mastery = f"Mastery-{dimension}-Small-v1", Mastery(dimension)
+        register(name, mastery, "Scenes", defaults=_SMALL_V1, reference=_V1, **_described(mastery))
     for dimension in (*DIMENSIONS, "All"):
         name, family = f"Simultaneous-{dimension}-Small-v1", Simultaneous(dimension)
         own = _SIMULTANEOUS_V1 | (
             {"epoch_size": 4_000, "max_epochs": 250} if dimension == "All" else {}
         )
-        register(name, family, "Scenes", defaults=own, reference=_V1, about=_ABOUT[family.name])
+        register(name, family, "Scenes", defaults=own, reference=_V1, **_described(family))
     register("Mastery-Custom-Small-v1", OwnMastery(), "Attributes", defaults=_OWN, reference=_V1)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from seqbench.agent import Reference
 from seqbench.data.source import Source
-from seqbench.data.sources import PUBLIC_SETS, RENDERED_SETS, SOURCES, own, public
+from seqbench.data.sources import PUBLIC_SETS, RENDERED_SETS, SOURCES, in_words, own, public
 from seqbench.families.paths.family import Paths
 from seqbench.families.paths.severity import TRANSFORMATIONS
 from seqbench.registry import register
@@ -38,6 +38,16 @@ _SGD = Reference("resnet-small", "sgd", 0.02, 5e-4, schedule="cosine", restart=T
 
 _ABOUT = "The test loss on clean images, after pretraining on degraded ones."
 _SUPERSEDED = "Its reference learner is so poorly tuned that a higher rate alone wins. Use v1."
+_BLURRED_TEXTURES = "Path-Blur-Textures-Small-v1"
+_SATURATED = (
+    "Every tuned method gets more than 99% right, so its board cannot tell them apart. To compare "
+    "methods, use blur on CIFAR-10."
+)
+
+
+def _described(kind: str, data: str, superseded: str = "") -> dict[str, Any]:
+    title = f"Fading {kind} on {in_words(data)}"
+    return {"title": title, "about": _ABOUT, "superseded": superseded}
 
 
 def register_ids() -> None:
@@ -52,7 +62,7 @@ def register_ids() -> None:
             reference = replace(reference, state_bytes=_GREY_STATE[size])
         defaults = (_RENDERED_V0 if data in RENDERED_SETS else _OTHER_V0)[size]
         name = f"Path-{kind.title()}-{data}-{size.title()}-v0"
-        descriptions: Any = {"about": _ABOUT, "superseded": _SUPERSEDED if size == "small" else ""}
+        descriptions = _described(kind, data, _SUPERSEDED if size == "small" else "")
         family = Paths(kind, with_temperatures=False)
         register(
             name, family, source, defaults=defaults, reference=reference, size=size, **descriptions
@@ -68,8 +78,9 @@ def register_ids() -> None:
             defaults=defaults,
             reference=paper,
             size="paper",
-            about=_ABOUT,
+            **_described(kind, "CIFAR100"),
         )
     for kind, data in product(TRANSFORMATIONS, (*RENDERED_SETS, *PUBLIC_SETS, "Custom")):
         name = f"Path-{kind.title()}-{data}-Small-v1"
-        register(name, Paths(kind), data, defaults=_V1, reference=_SGD, about=_ABOUT)
+        descriptions = _described(kind, data, _SATURATED if name == _BLURRED_TEXTURES else "")
+        register(name, Paths(kind), data, defaults=_V1, reference=_SGD, **descriptions)

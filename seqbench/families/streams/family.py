@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -40,6 +41,8 @@ class Stream(Family):
             default it is the number of classes in the data set.
         options: A subclass of `StreamOptions`, if the kind has options of its own.
         permits_memory: Whether the leaderboard's standard track lets an agent store examples.
+        is_stationary: Whether late tasks are as hard as early ones for a fresh agent. A control on
+            the leaderboard may then play only a fifth of the tasks.
     """
 
     kind: Kind
@@ -49,6 +52,7 @@ class Stream(Family):
     n_classes: int | str | None = None
     options: type[StreamOptions] = StreamOptions
     permits_memory: bool = True
+    is_stationary: bool = False
 
     name = "stream"
     validates: ClassVar[bool] = False
@@ -75,6 +79,8 @@ class Stream(Family):
         n = self.n_classes
         if not (n in (None, *self.options.model_fields) or (type(n) is int and n > 1)):
             raise InputError(f"n_classes must be a whole number above 1 or an option, not {n!r}.")
+        if self.is_stationary and self.validates:
+            raise InputError("A short stream is scored on all its tasks, so it is not stationary.")
         if not self.announced and (self.own_outputs or self.validates):
             raise InputError("Only a long stream on one set of outputs can be unannounced.")
 
@@ -100,6 +106,10 @@ class Stream(Family):
     def validate(self, record: Record) -> None:
         """Raise `ValueError` unless the record is that of a whole run."""
         scoring.require_stream(record, self.validates)
+
+    def short_control(self, defaults: Any) -> Mapping[str, Any]:
+        """Return a fifth of the tasks, since from scratch no task depends on another."""
+        return {"tasks": math.ceil(defaults.tasks / 5)} if self.is_stationary else {}
 
     def accuracy_before(self, scores: Scores) -> float | None:
         """Return the untrained agent's test accuracy on the first task, if that has a test."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from seqbench.agent import Reference
-from seqbench.data.sources import PUBLIC_SETS, RENDERED_SETS, SOURCES
+from seqbench.data.sources import PUBLIC_SETS, RENDERED_SETS, SOURCES, in_words
 from seqbench.data.sources.padding import padded
 from seqbench.families.streams import kinds, split_family
 from seqbench.families.streams.family import ShortStream, Stream
@@ -25,7 +25,7 @@ _MLP = Reference("mlp", lr=1e-3)
 _SLOW_MLP = replace(_MLP, lr=1e-4)
 _RESNET = Reference("resnet-small", lr=1e-3, restart=True)
 _RESNET_18 = replace(_RESNET, network="resnet-18")
-_RANDOM_LABELS = Stream(kinds.random_labels, announced=False)
+_RANDOM_LABELS = Stream(kinds.random_labels, announced=False, is_stationary=True)
 _SPLITS = {
     "Split": split_family.CLASS_INCREMENTAL,
     "SplitDomain": split_family.DOMAIN_INCREMENTAL,
@@ -43,6 +43,30 @@ _ABOUT = {
     "OnlineSplit": "The final test accuracy on all classes, after one pass in batches of ten.",
     "Recurring": "The online accuracy on patterns that come back, with hidden boundaries.",
 }
+_TITLES = {
+    "Novel": "New patterns, with new outputs for each task",
+    "Unannounced": "New patterns that change without notice",
+    "Recurring": "Patterns that come back",
+    "Permuted": "Permuted pixels of {}",
+    "RandomLabel": "Random labels for {}",
+    "WarmStart": "A warm start on {}",
+    "Split": "Class-incremental learning on {}",
+    "SplitDomain": "Domain-incremental learning on {}",
+    "SplitTask": "Task-incremental learning on {}",
+    "OnlineSplit": "One pass over {}, a few classes at a time",
+}
+
+SUITE = {
+    "Novel": "Stream-Novel-Patterns-Small-v0",
+    "Unannounced": "Stream-Unannounced-Patterns-Small-v0",
+    "Recurring": "Stream-Recurring-Patterns-Small-v0",
+    "RandomLabel": "Stream-RandomLabel-Textures-Small-v1",
+}
+"""The ids of the core suite, by the names that its tables give them."""
+
+
+def _title(kind: str, data: str) -> str:
+    return _TITLES[kind].format(in_words(data))
 
 
 def _register(kind: str, data: str, family: Stream, **sizes: Version) -> None:
@@ -56,6 +80,7 @@ def _register(kind: str, data: str, family: Stream, **sizes: Version) -> None:
             reference=reference,
             size="small" if size == "small" else "paper",
             about=_ABOUT[kind],
+            title=_title(kind, data),
         )
 
 
@@ -76,7 +101,11 @@ def register_ids() -> None:
 
 def _register_patterns() -> None:
     novel = Stream(
-        kinds.new_patterns, own_outputs=True, n_classes="patterns", options=PatternOptions
+        kinds.new_patterns,
+        own_outputs=True,
+        n_classes="patterns",
+        options=PatternOptions,
+        is_stationary=True,
     )
     heads = Reference("convnet-heads", lr=3e-3)
     small, paper = _PATTERNS | {"tasks": 100}, _PATTERNS | {"tasks": 2_000}
@@ -94,7 +123,11 @@ def _register_patterns() -> None:
     )
 
     recurring = RecurringStream(
-        recurring_patterns, announced=False, n_classes="patterns", options=RecurringOptions
+        recurring_patterns,
+        announced=False,
+        n_classes="patterns",
+        options=RecurringOptions,
+        is_stationary=True,
     )
     short, slower = _PATTERNS | four | {"trials": 768, "test_size": 100}, replace(shared, lr=2e-3)
     _register(
@@ -110,7 +143,7 @@ def _register_plasticity(data: str) -> None:
     _register(
         "Permuted",
         data,
-        Stream(kinds.permuted, announced=False),
+        Stream(kinds.permuted, announced=False, is_stationary=True),
         small=(_PUBLISHED | _VARY | {"tasks": 150, "train_size": 5_000, "test_size": 200}, _MLP),
         paper=(_PUBLISHED | {"tasks": 500, "train_size": 10_000}, _MLP),
     )
@@ -140,6 +173,7 @@ def _register_rendered_random_labels() -> None:
         defaults=defaults,
         reference=_MLP,
         about=_ABOUT["RandomLabel"],
+        title=_title("RandomLabel", "Textures"),
     )
 
 
@@ -155,6 +189,7 @@ def _register_split_mnist() -> None:
             reference=Reference("mlp-400", lr=1e-3),
             size="paper",
             about=_ABOUT[kind],
+            title=_title(kind, "MNIST"),
         )
 
 
