@@ -1,7 +1,7 @@
 """Enter the baselines on every board for which benchmarks/records has all their runs.
 
 An entry includes its own control if that has been run. An existing entry is rewritten only if its
-runs are no longer the same, so that it keeps its digest.
+runs or its tuning have changed, so that it keeps its digest.
 
 python -m benchmarks.entries
 """
@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 from benchmarks.results import RECORDS, ROOT
 from seqbench.families import SUITE
-from seqbench.leaderboard.entry import SEEDS, open_entry
+from seqbench.leaderboard.entry import SEEDS, Opened, open_entry
 from seqbench.leaderboard.rules import control_options
 from seqbench.leaderboard.submitting import submit
 from seqbench.leaderboard.transfer import FROM_SCRATCH
 from seqbench.records.groups import Stored, stored_runs
+from seqbench.records.record import Record
 from seqbench.studies.tried import Tried, read_tuning
 
 TUNINGS = ROOT / "benchmarks/tuning"
@@ -109,15 +110,16 @@ def main() -> None:
         records = [each.record for each in runs]
         if not runs:
             print(f"No entry {name}: it lacks runs with {setting.agent_options}.")
-        elif not out.exists() or _differ(open_entry(out).records, records):
+        elif not out.exists() or _is_stale(open_entry(out), records, about["tuning"]):
             if not about["reference"] and records[0].agent.examples_passed is None:
                 about["track"]["passes_per_trial"] = _UNCOUNTED_PASSES.get(setting.agent, 1)
             about["code_version"] = records[0].platform.versions["seqbench"]
             submit([each.folder for each in runs], about, out, link=True, data_dir=None)
 
 
-def _differ(entered: list[Any], found: list[Any]) -> bool:
-    return [each.observations for each in entered] != [each.observations for each in found]
+def _is_stale(opened: Opened, records: list[Record], tuning: list[Tried] | None) -> bool:
+    entered, found = ([each.observations for each in runs] for runs in (opened.records, records))
+    return entered != found or opened.entry.tuning != tuning
 
 
 if __name__ == "__main__":

@@ -127,9 +127,11 @@ def _warn_of_missing_controls(opened: "Opened") -> None:
             options = rules.control_options(name)[-1]
             log.warning(
                 "On %s the entry beats training from scratch, so it needs its own control to get a "
-                "rank. Run the same agent and seeds with %s, and submit both sets of runs.",
+                "rank. Run the same agent and seeds with %s, and submit both sets of runs.%s",
                 name,
                 " ".join(f"--set {key}={value}" for key, value in options.items()),
+                " The learner has been corrected since these runs, so repeat them too."
+                * bool(runs.first.agent.earlier_rule),
             )
 
 
@@ -194,7 +196,9 @@ def verify(
     log.warning(
         "This runs the entrant's code, %s, with all your permissions. Read it first, or use a "
         "machine that you can throw away.",
-        labelled(agent, opened.entry.agent.options | options),
+        " and ".join(
+            dict.fromkeys(labelled(agent, g.first.agent.options | options) for g in groups)
+        ),
     )
     if sys.stdin and sys.stdin.isatty() and not yes:
         typer.confirm("Continue?", abort=True, err=True)

@@ -133,10 +133,12 @@ class SuiteResult:
             sentences += ["No baselines are stored for these seeds, so it has no rank."]
         for stream, runs in zip(self._own.transfers, self._groups, strict=True):
             sentences += [f"On {stream}, {printable(each)} never acted." for each in runs.idle]
-        faults = (standard_fault(runs.first, _STANDARD, None) for runs in self._groups)
+        faults = (standard_fault(r, _STANDARD, None) for g in self._groups for r in g.runs.values())
         if fault := next(filter(None, faults), None):
             reason = fault.partition(". ")[0]
-            sentences += [f"Unlike the baselines, it is not in the standard track: {reason}."]
+            sentences += [
+                f"The baselines keep the leaderboard's standard rules, and it does not: {reason}."
+            ]
         return sentences
 
     def __str__(self) -> str:

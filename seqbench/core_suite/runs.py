@@ -23,7 +23,7 @@ from seqbench.notices import log
 from seqbench.records.groups import Group, grouped
 from seqbench.records.record import load
 from seqbench.registry import make
-from seqbench.runner.agents import AgentLike, find_agent
+from seqbench.runner.agents import AgentLike, agent_name, find_agent
 from seqbench.runner.naming import run_folder
 from seqbench.studies import local, tracking
 from seqbench.studies.file import parse_seeds
@@ -136,9 +136,14 @@ def plan(
     """Check the arguments of `suite`, and return its runs."""
     listed = parse_seeds(seeds, _MOST_SEEDS)
     if not _are_stored(listed) and listed[0] in SEEDS:
-        raise InputError("Give seeds from 0 to 9, or seeds above 9, but not some of each.")
-    maker = find_agent(agent, agent_options)
-    chosen = _tuned_options(maker.name, tuning)
+        raise InputError(
+            "Give seeds from 0 to 9, or tuning seeds such as 1000, but not some of each."
+        )
+    if not isinstance(agent_options, Mapping | None):
+        raise InputError(f"agent_options must be a dict, not a {type(agent_options).__name__}.")
+    chosen = _tuned_options(agent_name(agent), tuning)
+    options_on = {each: chosen.get(each, {}) | dict(agent_options or {}) for each in SUITE.values()}
+    maker = find_agent(agent, next(iter(options_on.values())))
     if out is None:
         parent = Path("runs", "suite" if _are_stored(listed) else "suite-tuning")
         out = run_folder(parent, maker, 0).parent
@@ -147,7 +152,7 @@ def plan(
     finished, streams = Finished(folder), {}
     for name, scenario in SUITE.items():
         whole, short = make(scenario), make(scenario, **control_options(scenario)[-1])
-        options, control = chosen.get(scenario, {}) | dict(agent_options or {}), controls[scenario]
+        options, control = options_on[scenario], controls[scenario]
         plain = control.first.agent
         streams[name] = _Stream(
             plan_agent(whole, agent, options, listed, folder, finished),

@@ -8,6 +8,7 @@ from seqbench.leaderboard import reruns, stored
 from seqbench.leaderboard.entry import NOT_ENTRIES, Entry, Opened
 from seqbench.leaderboard.rules import open_valid
 from seqbench.leaderboard.transfer import FROM_SCRATCH, is_board_control
+from seqbench.notices import say_once
 from seqbench.records.groups import Group
 
 
@@ -53,8 +54,13 @@ def shipped(scenario_ids: set[str], besides: list[Entered] | None = None) -> lis
     They are not validated again, since that was done before they were released.
     """
     taken = {(row.scenario, name) for row in besides or () for name in _names(row.opened.entry)}
+    controls = {r.scenario: r.opened for r in besides or () if is_board_control(r.opened.entry)}
 
-    def is_wanted(entry: Entry, scenario: str | None) -> bool:
+    def is_wanted(entry: Entry, scenario: str) -> bool:
+        if is_board_control(entry) and (own := controls.get(scenario)) and own.entry != entry:
+            say_once(f"{own.path} replaces seqbench's own control, so transfer will differ.")
+        if is_board_control(entry):
+            return scenario in scenario_ids and scenario not in controls
         return scenario in scenario_ids and not any((scenario, n) in taken for n in _names(entry))
 
     return [

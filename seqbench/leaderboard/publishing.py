@@ -27,7 +27,9 @@ _LEGEND = (
     "trials have geometric means. ≈ marks an entry that cannot be told from the first one.",
     "Transfer is a difference from the better of two controls that learn every task from scratch: "
     "the tuned plain learner, which is the row “from scratch”, and the entry's own agent.",
-    "Rows without a rank are there for comparison. Passes are the examples that go through the "
+    "An entry that beats the first control gets no rank until it has the second. The table then "
+    "shows the best that its transfer could be.",
+    "Other rows without a rank are for comparison. Passes are the examples that go through the "
     "network for each one that is shown, so plain training makes one pass.",
     "An entry is “consistent” if its records obey the scenario's rules, and “rerun” if a "
     "maintainer also ran its agent and got its results.",

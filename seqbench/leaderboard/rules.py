@@ -169,7 +169,8 @@ def _require_alike(records: list[Record], entry: Entry) -> None:
             )
     if len({record.agent.earlier_rule for record in records}) > 1:
         raise Refused(
-            "The method was corrected between its runs and those of its control. Repeat the older."
+            "The built-in learner was corrected between the runs and their control. Repeat the "
+            "older of the two."
         )
     if len({json.dumps(record.options) for record in ranked}) > 1:
         raise Refused(
@@ -178,3 +179,6 @@ def _require_alike(records: list[Record], entry: Entry) -> None:
         )
     if len({json.dumps(record.options, sort_keys=True) for record in controls}) > 1:
         raise Refused("The control's runs have different options. Run all of them alike.")
+    for option in family_of(records[0]).open_track or () if controls else ():
+        if (option in ranked[0].options) != (option in controls[0].options):
+            raise Refused(f"The runs and their control differ in {option}. Give it to both.")

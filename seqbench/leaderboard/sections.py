@@ -99,7 +99,8 @@ def _sentences(board: Board, measure: Measure) -> list[str]:
         board["about"],
         "Transfer is the ratio to training from scratch." * (by_transfer and measure.geometric),
         f"{better} is better.",
-        "No method has clearly beaten training from scratch yet." * (by_transfer and not is_beaten),
+        "No ranked method has clearly beaten training from scratch."
+        * (by_transfer and not is_beaten),
         "† marks runs that were made before a correction of the baselines." * is_outdated,
         board["superseded"],
     ]
@@ -182,7 +183,9 @@ def _details(row: Row, measure: Measure) -> list[tuple[str, str]]:
         "Agent": labelled(row["agent"]["name"], row["agent"]["options"]),
         "Scenario options": labelled("", row["options"]).strip(),
         "Uses": "" if row["reference"] else row["track"].get("uses"),
-        "Its own control": own and f"{own['mean']:{measure.form}}",
+        "Its own control": f"{own['mean']:{measure.form}}"
+        if own
+        else row["transfer_against"] and "none",
         "Compared with": row["transfer_against"],
         "Stages completed": row["censored"] and f"{row['stages_completed']:g} on average",
         "Accuracy before training": row["accuracy_before"] and f"{row['accuracy_before']:.3f}",

@@ -60,7 +60,9 @@ def standard_fault(record: Record, track: Standard | Open, data_dir: Path | None
     if track.passes_per_trial is None and record.agent.examples_passed is None:
         return "its agent does not count its passes through the network. Declare them with --passes"
     scenario = scenario_of(record, data_dir)
-    size, cap = max(record.agent.state_bytes), state_cap(scenario)
+    # A short control's network may have fewer outputs, but its agent keeps the same allowance.
+    whole = scenario_of(record.model_copy(update={"options": {}}), data_dir)
+    size, cap = max(record.agent.state_bytes), state_cap(whole)
     if size > cap:
         return f"a state of {size:,} bytes is above the cap of {cap:,}. Enter the open track"
     if was_entered_without_network_checks(

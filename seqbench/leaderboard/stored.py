@@ -107,7 +107,7 @@ def _entries(root: Path) -> dict[Path, Entry]:
     return {file: Entry.model_validate(read_json(file)) for file in sorted(files)}
 
 
-def opened_entries(is_wanted: Callable[[Entry, str | None], bool]) -> Iterator[Opened]:
+def opened_entries(is_wanted: Callable[[Entry, str], bool]) -> Iterator[Opened]:
     """Yield the stored entries that are wanted on one of their scenario ids, with their runs."""
     for path, entry in _entries(ROOT).items():
         if ids := [each for each in map(_id_of, entry.records) if each and is_wanted(entry, each)]:

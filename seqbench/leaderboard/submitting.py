@@ -77,6 +77,11 @@ def _agent_of(records: list[Record]) -> dict[str, Any]:
             "An entry is one agent, with one set of options on each scenario, and these are runs "
             f"of {len(agents)}: {'; '.join(agents):.500}. Give the folders of one."
         )
+    if len({(r.scenario, r.agent.code, r.agent.sources) for r in records}) > len(options):
+        raise InputError(
+            f"These are runs of several versions of the code of {name}. Delete the folders of the "
+            "older ones, or run the newest again with another --out."
+        )
     first, *others = options.values()
     if all(each == first for each in others):
         return {"name": name, "options": first}

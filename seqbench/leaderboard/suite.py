@@ -56,9 +56,10 @@ class Method:
 
 
 def methods(rows: list[Entered]) -> list[Method]:
-    """Return the methods that have a rank on the standard track of all four streams, best first.
+    """Return the methods with runs and own controls on all four streams, best first.
 
-    A method may have a separate entry for each stream, if its name, agent and authors agree.
+    Only the standard track counts. A method may have a separate entry for each stream, if their
+    name, agent and authors agree.
     """
     controls = board_controls(rows)
     found: dict[tuple[str, ...], dict[str, Entered]] = defaultdict(dict)
@@ -73,7 +74,7 @@ def methods(rows: list[Entered]) -> list[Method]:
         entered = {stream: own[scenario] for stream, scenario in SUITE.items()}
         transfers = {s: transfer_of(*row, controls[row.scenario]) for s, row in entered.items()}
         passes = max(row_passes(row) or 1 for row in entered.values())
-        if not any(each.lacks_control for each in transfers.values()):
+        if all(each.own_control for each in transfers.values()):
             complete.append(Method(name, transfers, passes))
     return best_first(complete)
 

@@ -3,7 +3,7 @@
 There are two results from scratch. The *board's control* is the tuned plain learner, and a method's
 *own control* is the method itself with the same options. Transfer is measured against the better
 of the two. So whatever helps just as much without experience counts for nothing, and a weak control
-of its own gains a method nothing either.
+of a method's own cannot lower the bar below the board's.
 """
 
 import math
@@ -24,7 +24,7 @@ FROM_SCRATCH = "from scratch"
 
 def is_board_control(entry: Entry) -> bool:
     """Return whether the entry is the tuned plain learner from scratch."""
-    return entry.reference in (FROM_SCRATCH, FROM_SCRATCH_IN_0_2)
+    return (entry.reference or "").casefold() in (FROM_SCRATCH, FROM_SCRATCH_IN_0_2)
 
 
 def no_change(measure: Measure) -> float:
@@ -79,17 +79,27 @@ class Transfer:
 
     @property
     def is_clear(self) -> bool:
-        """Whether the whole confidence interval favours the method."""
-        found = self.interval
-        return found is not None and self._is_better(found.low) and self._is_better(found.high)
+        """Whether the whole confidence interval favours the method, against both controls."""
+        if self.interval is None or self.lacks_control:
+            return False
+        return self._is_better(self.interval.low) and self._is_better(self.interval.high)
 
     @property
     def lacks_control(self) -> bool:
-        """Whether the method beats the board's control, but has no control of its own.
+        """Whether the method beats the board's control, and its own control may be better still.
 
         Its true transfer may then be anything up to `interval`, so it cannot be ranked.
         """
-        return self.own_control is None and self.is_positive
+        if not (self.is_positive and aggregate.family(self.runs).control):
+            return False
+        if (own := self.own_control) is None:
+            return True
+        # One unfinished run must not rid a method of a control that is strong on the other seeds.
+        finished = [seed for seed, run in own.runs.items() if not run.is_censored]
+        if not (own.censored and finished):
+            return False
+        others = self.only(finished)
+        return others.control is others.own_control
 
     @property
     def rank_key(self) -> tuple[float, ...]:

@@ -13,6 +13,7 @@ from seqbench.leaderboard.consistency import where_data_is
 from seqbench.leaderboard.entry import Opened
 from seqbench.leaderboard.reruns import Kind, Rerun
 from seqbench.leaderboard.standard import standard_fault
+from seqbench.leaderboard.transfer import is_board_control
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.records.record import load
@@ -99,8 +100,8 @@ def judge(
     if kind == "exact":
         return Verdict(claimed, kind, True, f"all {len(pairs)} runs gave the same observations")
 
-    # A control flatters its entry by being too weak, and so its reruns must not be better.
-    is_control = claimed not in opened.ranked
+    # A control flatters the entries by being too weak, and so its reruns must not be better.
+    is_control = claimed not in opened.ranked or is_board_control(opened.entry)
     chance = chance_if_honest(*((again, claimed) if is_control else (claimed, again)))
     how = "on fresh data and seeds" if fresh else "on another platform"
     reason = (

@@ -93,6 +93,17 @@ def parts_of(agent: str, folder: Path = Path()) -> list[str]:
     return [part.strip() for part in parts]
 
 
+def _asked_parts(agent: AgentLike) -> list[Any]:
+    asked = parts_of(agent) if isinstance(agent, str) else agent
+    return list(asked) if isinstance(asked, list | tuple) and asked else [asked]
+
+
+def agent_name(agent: AgentLike) -> str:
+    """Return the agent's name in records, without loading it."""
+    plain = agent.func if isinstance(agent, partial) and not agent.args else agent
+    return "+".join(map(_name, _asked_parts(plain)))
+
+
 def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> AgentMaker:
     """Load an agent, check its options, and compute its identity.
 
@@ -108,8 +119,7 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
     given = {str(key): value for key, value in (options or {}).items()}
     if isinstance(agent, partial) and not agent.args:
         given, agent = agent.keywords | given, agent.func
-    asked = parts_of(agent) if isinstance(agent, str) else agent
-    asked = list(asked) if isinstance(asked, list | tuple) and asked else [asked]
+    asked = _asked_parts(agent)
     parts = [_load(each) if isinstance(each, str) else each for each in asked]
     if len(parts) == 1 and isinstance(parts[0], partial) and not parts[0].args:
         given, parts = parts[0].keywords | given, [parts[0].func]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from scipy import stats
@@ -12,6 +13,7 @@ from seqbench import InputError
 from seqbench.families import SUITE
 from seqbench.leaderboard import collecting, stored, suite
 from seqbench.leaderboard.rules import open_valid
+from seqbench.runner.agents import agent_name
 from seqbench.studies import local
 from seqbench.studies.jobs import Outcome
 from tests.leaderboard.entries import Scripted, register_easy, write
@@ -85,7 +87,7 @@ def test_the_score_the_rank_and_the_difference_from_the_best(tiny_suite, cli, tm
 def test_an_agent_that_is_merely_strong_scores_nothing(tiny_suite):
     result = seqbench.suite(Scripted, [2], agent_options={"first": 38, "later": 38})
     assert result.suite_score == (0, None, None, 1)
-    assert "not in the standard track" in str(result)
+    assert "standard rules, and it does not" in str(result)
 
 
 def test_on_tuning_seeds_the_boards_control_is_run_too(tiny_suite, tmp_path):
@@ -115,6 +117,26 @@ def test_each_stream_gets_its_tuned_options_and_submit_takes_the_folder(tiny_sui
     boards = json.loads((tmp_path / "boards/boards.json").read_text())["boards"]
     found = [row["transfer"]["mean"] for b in boards for row in b["rows"] if row["name"] == "mine"]
     assert found == pytest.approx([0.05, 0.1, 0.15, 0.2])
+
+
+def test_a_method_without_its_own_controls_is_not_in_the_ranking(tiny_suite):
+    rows = collecting.shipped({*IDS.values()})
+    assert [each.name for each in suite.methods(rows)] == ["rival"]
+    [rival] = {row.opened for row in rows if row.opened.entry.name == "rival"}
+    bare = replace(rival, records=[each for each in rival.records if not each.options])
+    others = [row for row in rows if row.opened is not rival]
+    assert suite.methods(others + [collecting.Entered(bare, runs) for runs in bare.ranked]) == []
+
+
+def test_a_tuning_may_supply_an_option_that_has_no_default(tiny_suite, tmp_path):
+    def needy(spec, seed, later):
+        return Scripted(spec, seed, later=later)
+
+    tried = {"agent": agent_name(needy), "seeds": [1000], "measure": "m", "values": [1]}
+    tried |= {"agent_options": {"later": 28}, "chosen": True}
+    settings = [tried | {"scenario": scenario} for scenario in IDS.values()]
+    write(tmp_path / "tuning.json", {"format": 1, "tried": settings})
+    assert seqbench.suite(needy, 0, tuning=tmp_path).suite_score.mean == pytest.approx(8 / 80)
 
 
 def test_a_failed_run_leaves_no_score(tiny_suite, tmp_path):

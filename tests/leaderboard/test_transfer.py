@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import seqbench
 from seqbench.leaderboard import boards, collecting, publishing, stored
 from seqbench.leaderboard.entry import Refused
 from seqbench.leaderboard.rules import open_valid
+from seqbench.leaderboard.transfer import Transfer
 from tests.leaderboard.entries import EASY, OPEN, Scripted, write
 
 SCRATCH = {"control": "scratch"}
@@ -53,7 +55,7 @@ def test_what_helps_without_experience_earns_nothing(scripted, tmp_path):
     files = publishing.files([board], [])
     table = [line.split(" | ")[1] for line in files["README.md"].splitlines() if " | " in line]
     assert table[2:5] == ["learns to learn", "from scratch", "fails its control"]
-    assert "No method has clearly beaten" not in files["README.md"]
+    assert "has clearly beaten" not in files["README.md"]
     first = next(csv.DictReader(files["boards.csv"].splitlines()))
     assert (first["name"], float(first["transfer_mean"])) == ("learns to learn", 0.125)
 
@@ -62,7 +64,7 @@ def test_a_board_says_when_training_from_scratch_is_on_top(scripted, tmp_path):
     scripted("declines", 20, 10, control=None)
     files = publishing.files([board_of(tmp_path)[0]], [])
     for name in ("README.md", "index.html"):
-        assert "No method has clearly beaten training from scratch yet" in files[name]
+        assert "No ranked method has clearly beaten training from scratch" in files[name]
     assert files["README.md"].index("| from scratch | 0 |") < files["README.md"].index("declines")
 
 
@@ -74,6 +76,7 @@ def test_leaving_out_its_control_gains_an_entry_no_rank(scripted, tmp_path):
         ("honest", 1),
         ("hides its control", None),
     ]
+    assert not rows["hides its control"]["transfer_is_clear"]
     assert (
         "(needs its own control) | at best +0.400 |" in publishing.files([board], [])["README.md"]
     )
@@ -107,7 +110,7 @@ def test_a_control_may_be_younger_than_its_runs_unless_the_method_has_changed(en
     assert len(open_valid(write(file, content)).groups) == 2
     for record in content["records"][:10]:
         record["agent"]["rule"] = "released"
-    with pytest.raises(Refused, match="corrected between its runs and those of its control"):
+    with pytest.raises(Refused, match="corrected between the runs and their control"):
         open_valid(write(file, content))
 
 
@@ -126,6 +129,16 @@ def test_for_trials_transfer_is_a_ratio():
     assert board["rows"][-1]["censored"]
 
 
+def test_one_unfinished_run_does_not_rid_an_entry_of_a_strong_control():
+    rows = collecting.shipped({"Mastery-Color-Small-v1"})
+    runs = {row.runs.first.agent.name: row.runs for row in rows}
+    fast, slow, stalling = runs["per-task"], runs["sequential"], runs["maml"]
+    assert stalling.censored and not Transfer(fast, slow, slow).lacks_control
+    stalled = next(seed for seed, run in stalling.runs.items() if run.is_censored)
+    strong = replace(fast, runs=fast.runs | {stalled: stalling.runs[stalled]})
+    assert Transfer(fast, slow, strong).lacks_control
+
+
 def test_a_users_entry_is_shown_among_the_shipped_ones(scripted, cli, tmp_path, monkeypatch):
     scripted("theirs", 20, 24)
     scripted("same name", 20, 22)
@@ -140,6 +153,9 @@ def test_a_users_entry_is_shown_among_the_shipped_ones(scripted, cli, tmp_path, 
         return [(row["name"], row["transfer"] and row["transfer"]["mean"]) for row in board["rows"]]
 
     assert shown() == shown(mine) == [("same name", 0.125), ("theirs", 0.05)]
+    scripted("From Scratch", 20, 20)
+    assert shown()[:2] == [("same name", 0.125), ("theirs", 0.05)]
+    (tmp_path / "leaderboards/From Scratch.json").unlink()
     assert shown("--no-baselines") == [("same name", None)]
 
     for seed in range(10):
