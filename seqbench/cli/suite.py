@@ -60,4 +60,3 @@ def suite(
             log.error("%s", error)
             raise typer.Exit(1) from None
     print(json.dumps(result.as_dict(), allow_nan=False) if as_json else result)
-    log.info("The figure and the tables are suite.png, .pdf, .md and .tex in %s", result.folder)

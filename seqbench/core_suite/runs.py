@@ -30,6 +30,7 @@ from seqbench.studies.file import parse_seeds
 from seqbench.studies.finished import Finished
 from seqbench.studies.jobs import Outcome, Planned, Starter, plan_agent
 from seqbench.studies.tried import read_tuning
+from seqbench.text import printable
 from seqbench.usercode.values import digest
 
 Seeds = int | str | Iterable[int]
@@ -88,7 +89,7 @@ class _Stream:
 class SuitePlan:
     """All the runs that one agent's suite needs."""
 
-    name: str
+    name: str  # in the tables, without its file or module
     seeds: list[int]
     folder: Path
     streams: dict[str, _Stream]
@@ -161,7 +162,8 @@ def plan(
             if _are_stored(listed)
             else plan_agent(short, plain.name, plain.options, listed, folder, finished),
         )
-    return SuitePlan(maker.name, listed, folder, streams)
+    label = "+".join(part.rpartition(":")[2] for part in maker.name.split("+"))
+    return SuitePlan(label, listed, folder, streams)
 
 
 def _are_stored(seeds: list[int]) -> bool:
@@ -200,6 +202,9 @@ def play(planned: SuitePlan, start: Starter) -> SuiteResult:
         )
     result = planned.result(planned.seeds)
     result.save(planned.folder)
+    print(
+        printable(f"The runs, the figure and the tables are in {planned.folder}"), file=sys.stderr
+    )
     return result
 
 
