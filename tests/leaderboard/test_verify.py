@@ -67,7 +67,7 @@ def test_an_honest_entry_is_rerun_and_a_forged_count_is_caught(cli):
     assert messages.startswith("This runs the entrant's code")
     assert cli("verify", file, "--fresh", "--note-in", "leaderboards/reruns.json")[0] == 0
     cli("leaderboard")
-    assert "rerun (exact, fresh)" in Path("leaderboards/boards/index.html").read_text()
+    assert "rerun (exact, fresh)" in Path("leaderboards/boards/retired.html").read_text()
 
     content = json.loads(file.read_text())
     content["records"][0]["platform"]["machine"] = "another"
@@ -86,7 +86,8 @@ def test_memorised_labels_pass_validate_and_are_caught_by_fresh_data(cli):
     }
     file = entered(cli, MEMORISER.replace("LABELS = {}", f"LABELS = {labels}"))
     status, output, _ = cli("verify", file, "--fresh", "--note-in", "reruns.json")
-    assert (status, output.count("FAILED")) == (1, 2)
+    # The control cheats too, but a control that is too good flatters no one.
+    assert (status, output.count("FAILED")) == (1, 1)
     claimed, rerun = re.search(r"test loss ([\d.]+) .*?, and ([\d.]+) ", output).groups()
     assert (float(claimed), float(rerun)) == pytest.approx((0, 2.3), abs=0.02)  # chance is ln 10
     assert not Path("reruns.json").exists()
