@@ -20,7 +20,7 @@ from tests.tiny import ROOT
 )
 @pytest.mark.system
 def test_an_example_learns(capsys, script, measure, holds):
-    runpy.run_path(ROOT / "examples" / script)
+    runpy.run_path(str(ROOT / "examples" / script))
     assert holds(float(re.search(rf"{measure} ([\d.]+)", capsys.readouterr().out)[1]))
 
 

@@ -23,6 +23,7 @@ GOOD = {
     "list": [MASTERY],
     "show": [MASTERY, "--set", "width=8", "--set", "height=8"],
     "run": [MASTERY, "--agent", "random", *flags(stages=1)],
+    "suite": ["random"],
     "score": ["a"],
     "check": ["random", *flags(width=8, height=8)],
     "study": ["study.toml", "--dry-run"],
@@ -63,6 +64,10 @@ def never(*_):
     pytest.fail("It ran.")
 
 
+def planned_only(*_):
+    raise seqbench.InputError("The runs would begin here.")
+
+
 def here(jobs, _):
     for job in jobs:
         job.run("cpu")
@@ -74,7 +79,8 @@ def here(jobs, _):
 def test_an_odd_value_is_used_or_refused(cli, files, tmp_path, monkeypatch, name, place, parameter):
     shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # slow
-    monkeypatch.setattr("seqbench.studies.local.run_locally", here if name == "tune" else never)
+    runner = {"tune": here, "suite": planned_only}.get(name, never)
+    monkeypatch.setattr("seqbench.studies.local.run_locally", runner)
     # pytest's workers cannot send a report whose captured log is not valid Unicode.
     monkeypatch.setattr(log, "propagate", False)
     monkeypatch.setattr(log, "handlers", [])
