@@ -126,7 +126,12 @@ def test_output_to_a_full_disk_is_an_error(files, unbuffered):
     assert "No space left" in done.stderr
 
 
-@pytest.mark.parametrize("name", sorted(GOOD.keys() - {"verify", "report"}))  # those take long
+@pytest.mark.parametrize("name", sorted(GOOD.keys() - {"verify", "report", "suite"}))  # too slow
 def test_the_arguments_are_good_until_one_is_changed(cli, files, tmp_path, name):
     shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
     assert cli(name, *GOOD[name])[0] == 0
+
+
+def test_the_suites_arguments_are_good_enough_to_begin_its_runs(cli, monkeypatch):
+    monkeypatch.setattr("seqbench.studies.local.run_locally", planned_only)
+    assert "The runs would begin here" in cli("suite", *GOOD["suite"])[2]
