@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks import paper_size
 from benchmarks.claims import streams, v1
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.families.streams.figures import draw_online
@@ -27,7 +26,6 @@ RECURRING = {  # the groups of its calibration, by their names in the table
 }
 # Trials for the newest task by stage: geometric means over the authors' 180 runs.
 _PUBLISHED = {1: 112_500, 2: 329_100, 3: 158_600, 4: 132_600, 5: 107_000, 10: 66_100}
-_PUBLISHED_COLOR = {1: 63_800, 2: 373_000, 3: 105_000, 4: 82_400, 5: 61_900, 10: 42_100}  # 60 runs
 _THEIRS = {"color": "0.1", "marker": "D", "markersize": 3.5, "linestyle": (0, (1, 1.5))}
 _PLASTICITY = {  # each agent's name in the figure, and its published accuracy on random labels
     "sequential": ("plain", 0.16),
@@ -46,7 +44,6 @@ def plots(groups: list[Group]) -> dict[str, Plot]:
     drawn: dict[str, Callable[[], Figure]] = {
         each.__name__.replace("_", "-"): partial(each, by_name) for each in own
     }
-    drawn["paper-size"] = at_paper_size
     drawn["recurring"] = partial(over_visits, [by_name[each] for each in RECURRING.values()])
     if split := [group for group in groups if group.scenario == streams.SPLIT]:
         drawn["split"] = partial(over_epochs, split)
@@ -102,31 +99,6 @@ def mastery(groups: Groups) -> Figure:
     for axes in (left, right):
         axes.set(xlabel="stage", xticks=range(1, 11))
         log_axis(axes.yaxis)
-    legend(figure, left)
-    return figure
-
-
-def at_paper_size() -> Figure:
-    figure, (left, right) = panels("", 1, 2)
-    run = paper_size.stored()
-    ours = np.array([run.newest], float)
-    band(left, np.arange(ours.size) + 1, ours, gid="ours (1 run, unfinished)")
-    left.plot(*zip(*_PUBLISHED_COLOR.items(), strict=True), gid="published (60 runs)", **_THEIRS)
-    left.set(xlabel="stage", xticks=range(1, 11), ylabel="trials to master the newest colour")
-    log_axis(left.yaxis)
-    start = 0
-    for number, stage in enumerate(run.observations.stages, 1):
-        trials = [(start + sum(check.trials)) / 1e6 for check in stage.checks]
-        accuracies = [check.validation.accuracy for check in stage.checks]
-        if accuracies:
-            right.plot(trials, accuracies, color="0.7", lw=0.7)
-            right.plot(trials, [each[-1] for each in accuracies], ".-", color="#0072b2")
-            right.text(np.mean([start / 1e6, trials[-1]]), 1.02, number, ha="center", size=8)
-            right.axvline(start / 1e6, color="0.85", lw=0.6, zorder=0)
-        start += stage.trials
-    right.axhline(paper_size.CRITERION, color="0.1", lw=0.6)
-    right.set(xlabel="millions of trials", ylabel="validation accuracy", ylim=(0.4, 1.07))
-    note(figure, "On the right, each stage's newest task is blue, and the older ones are grey.")
     legend(figure, left)
     return figure
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import figures, paper_size, verified
+from benchmarks import figures, verified
 from benchmarks.claims import streams, v0, v1
 from benchmarks.verdicts import Finding, Statistic, find, overall, settling
 from seqbench.data.scenes.features import DIMENSIONS
@@ -178,18 +178,6 @@ def headlines(groups: Groups) -> str:
     return "".join(f"{number}. {text}\n" for number, text in enumerate(findings, 1))
 
 
-def at_paper_size() -> str:
-    run = paper_size.stored()
-    stages, where = run.observations.stages, run.platform
-    return (
-        f"The only run of mastery at Paper size is **unfinished**. It is `{run.agent}` on "
-        f"`{run.scenario}`, with seed {run.seed}.\nIn {run.seconds / 3600:.1f} hours on one core, "
-        f"in {where.precision}, it had {sum(each.trials for each in stages):,} trials and "
-        f"completed {sum(each.test is not None for each in stages)} of the ten stages.\nIts new "
-        f"tasks took {', '.join(f'{trials / 1000:g}' for trials in run.newest)} thousand trials.\n"
-    )
-
-
 def recurring(groups: Groups) -> str:
     """Return the table of `Recurring`'s calibration, with each seed's value."""
     keys = ("online_accuracy", "first_visit_accuracy", "return_accuracy")
@@ -202,7 +190,6 @@ def recurring(groups: Groups) -> str:
 
 PARTS: dict[str, Callable[[Groups], str]] = {
     "mastery": lambda groups: verdicts(groups, "M"),
-    "paper_size": lambda _: at_paper_size(),
     "paths": lambda groups: verdicts(groups, "P"),
     "streams": lambda groups: verdicts(groups, "S"),
     "further": further_statistics,
