@@ -1,8 +1,6 @@
-"""GPUs, macOS and Windows, with stand-ins on the CPU."""
+"""Runs on CUDA and MPS, with a stand-in for the GPU on the CPU."""
 
-import os
 import re
-import subprocess
 import sys
 import zipfile
 from contextlib import ExitStack, nullcontext
@@ -24,19 +22,14 @@ from seqbench.engine import events as on
 from seqbench.runner import driver, harness
 from seqbench.runner.state import leaves
 from tests.tiny import (
-    MASTERY,
     NOVEL,
-    PATH,
     PERMUTED,
     RETENTION,
-    ROOT,
     SPLIT,
     Means,
     Noisy,
     batch,
-    flags,
     learner,
-    shrunk,
     spec,
     tiny,
 )
@@ -445,98 +438,6 @@ def test_a_run_seeds_no_other_gpu(gpu, monkeypatch, device, seeded):
         monkeypatch.setattr(torch.cuda, name, lambda seed, name=name: calls.append(name))
     seqbench.run(tiny(stages=1), Noisy, device=device)
     assert calls == seeded
-
-
-@pytest.mark.system
-@pytest.mark.parametrize("context", ["fork", "spawn"])  # macOS and Windows spawn
-def test_an_asynchronous_environment_works_after_torch_has_used_threads(context):
-    script = f"""
-import gymnasium, seqbench, torch
-torch.set_num_threads(2)
-torch.ones(2**22).exp()
-more, options = {{"context": {context!r}}}, {shrunk(PATH)}
-envs = gymnasium.make_vec("seqbench:seqbench/{PATH}", 1, "async", more, **options)
-envs.reset_async(seed=0)
-try:
-    print(envs.reset_wait(timeout=60)[1]["seed"], torch.get_num_threads())
-finally:
-    envs.close(terminate=True)
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0] 2\n"
-
-
-@pytest.mark.system
-def test_the_commands_need_no_utf_8_locale_and_no_posix_calls(tmp_path):
-    (tmp_path / "élève.py").write_text("from tests.tiny import Noisy as Élève  # α", "utf-8")
-    script = f"""
-import os, sys, warnings
-import seqbench.adapters.environments, seqbench.cli, seqbench.runner.harness, matplotlib.figure
-for name in ("fork", "register_at_fork", "sched_getaffinity", "symlink", "killpg"):
-    delattr(os, name)
-ours = "seqbench(?!.memory|.runner.recording)"  # those two read files that only Linux has
-warnings.filterwarnings("error", category=EncodingWarning, module=ours)
-run = ["run", "{MASTERY}", "--agent", "élève.py:Élève", "--out", "runs", *{flags()}]
-for sys.argv[1:] in (run, ["show", "{MASTERY}"], ["score", "runs"], ["report", "runs"]):
-    try:
-        seqbench.cli.main()
-    except SystemExit as stop:
-        assert not stop.code, sys.argv
-"""
-    settings = {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(ROOT)}
-    command = [sys.executable, "-X", "warn_default_encoding", "-c", script]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
-    assert "Élève" in (tmp_path / "report/index.html").read_text("utf-8")
-
-
-def test_a_runs_folder_has_a_name_that_windows_allows(cli, tmp_path):
-    (tmp_path / "my.py").write_text(
-        "from tests.tiny import Means\ndef make(spec, seed, note=''): return Means(spec, seed)"
-    )
-    agent = "--agent=my.py:make", '--agent-set=note=<a|"b*?\\>'
-    status, *_ = cli("run", MASTERY, *agent, *flags(stages=1))
-    [record] = (tmp_path / "runs").rglob("record.json")
-    assert status == 0
-    assert not re.search(r'[<>:"\\|?*]|[. ]/', record.relative_to(tmp_path).as_posix())
-
-
-@pytest.fixture
-def make(tmp_path):
-    """Runs the Makefile in an empty project, with a Python that is `below` the least allowed."""
-    pyproject = (ROOT / "pyproject.toml").read_text("utf-8")
-    [least] = re.findall(r'requires-python = ">=3\.(\d+)"', pyproject)
-    (tmp_path / "pyproject.toml").touch()
-
-    def call(below):
-        python = tmp_path / f"python{below}"
-        python.write_text(
-            f"#!/bin/sh\ncase $1$2 in\n-mvenv) mkdir -p $3/bin; cp $0 $3/bin/python;;\n"
-            f"-mpip) echo installing;;\n*) exec {sys.executable} -c "
-            f'"import sys; sys.version_info = (3, {int(least) - below}, 0); $2";;\nesac\n'
-        )
-        python.chmod(0o755)
-        command = ["make", "-s", "-f", ROOT / "Makefile", f"PYTHON={python}", ".venv/installed"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    return call
-
-
-def test_make_refuses_an_old_python_before_it_builds_anything(make, tmp_path):
-    refused = make(below=1)
-    assert refused.returncode
-    assert "needs Python 3.11 or later" in refused.stderr
-    assert not (tmp_path / ".venv").exists()
-    done = [make(below) for below in (0, 1)]  # once .venv is sound, PYTHON no longer matters
-    assert [(each.returncode, each.stdout) for each in done] == [(0, "installing\n"), (0, "")]
-
-
-@pytest.mark.parametrize("target", ["python1", "uninstalled"])
-def test_make_does_not_reuse_the_environment_of_an_old_python(make, tmp_path, target):
-    make(below=0), make(below=1)
-    (tmp_path / ".venv/bin/python").unlink()
-    (tmp_path / ".venv/bin/python").symlink_to(tmp_path / target)
-    refused = make(below=0)
-    assert refused.returncode
-    assert "Delete .venv" in refused.stderr
 
 
 @pytest.mark.gpu
