@@ -13,8 +13,7 @@ from seqbench.studies.jobs import Planned
 
 def run_seeds(planned: list[Planned], device: str, workers: int | None) -> None:
     """Carry out the runs that have not finished, and print the means over all the seeds."""
-    jobs, left = [each.job for each in planned], [job for job, done in planned if not done]
-    log.info("Runs: %d, of which %d are finished.", len(jobs), len(jobs) - len(left))
+    jobs, left = [each.job for each in planned], tracking.unfinished(planned)
     devices = local.devices_of_workers(device, workers, jobs[0].threads)
     with stoppable("Stopped. The same command resumes the runs."):
         failures = tracking.follow(left, local.run_locally(left, devices))

@@ -44,8 +44,7 @@ def study(
     start = placing.starter(device, workers, slurm, partition, gpus, minutes, sbatch)
     out = user_path(out or Path("runs", file.stem))
     planned = jobs.plan_study(user_path(file), out, threads)
-    left = [each.job for each in planned if not each.finished]
-    log.info("Runs: %d, of which %d are finished.", len(planned), len(planned) - len(left))
+    left = tracking.unfinished(planned)
     if dry_run:
         print(*(f"{'done ' if done else 'to do'}  {job}" for job, done in planned), sep="\n")
         return

@@ -39,10 +39,10 @@ def tune(
 
     file, out = user_path(file), user_path(out or Path("runs", file.stem))
     planned = jobs.plan_study(file, out, threads)
-    every, left = [job for job, _ in planned], [job for job, done in planned if not done]
+    every = [job for job, _ in planned]
     tuning.require_fair(every)
     tuning.study_file(file)
-    log.info("Runs: %d, of which %d are finished.", len(every), len(every) - len(left))
+    left = tracking.unfinished(planned)
     devices = local.devices_of_workers(device, workers, threads)
     with stoppable(_STOPPED):
         failures = tracking.follow(left, local.run_locally(left, devices))

@@ -23,7 +23,7 @@ from seqbench.notices import log
 from seqbench.records.groups import Group, grouped
 from seqbench.records.record import load
 from seqbench.registry import make
-from seqbench.runner.agents import AgentLike, agent_name, find_agent
+from seqbench.runner.agents import AgentLike, agent_name, find_agent, options_by_name
 from seqbench.runner.naming import run_folder
 from seqbench.studies import local, tracking
 from seqbench.studies.file import parse_seeds
@@ -140,10 +140,8 @@ def plan(
         raise InputError(
             "Give seeds from 0 to 9, or tuning seeds such as 1000, but not some of each."
         )
-    if not isinstance(agent_options, Mapping | None):
-        raise InputError(f"agent_options must be a dict, not a {type(agent_options).__name__}.")
-    chosen = _tuned_options(agent_name(agent), tuning)
-    options_on = {each: chosen.get(each, {}) | dict(agent_options or {}) for each in SUITE.values()}
+    given, chosen = options_by_name(agent_options), _tuned_options(agent_name(agent), tuning)
+    options_on = {each: chosen.get(each, {}) | given for each in SUITE.values()}
     maker = find_agent(agent, next(iter(options_on.values())))
     if out is None:
         parent = Path("runs", "suite" if _are_stored(listed) else "suite-tuning")
@@ -192,9 +190,7 @@ def _tuned_options(agent: str, tuning: Tuning) -> dict[str, dict[str, Any]]:
 
 def play(planned: SuitePlan, start: Starter) -> SuiteResult:
     """Carry out the runs that have not finished, and write the result's files."""
-    every = planned.planned
-    left = [each.job for each in every if not each.finished]
-    log.info("Runs: %d, of which %d are finished.", len(every), len(every) - len(left))
+    left = tracking.unfinished(planned.planned)
     if failures := tracking.follow(left, _with_first_table(planned, start(left, planned.folder))):
         raise RunsFailed(
             f"{tracking.describe_failure(failures[0])}\nThe suite has stopped, because it has no "

@@ -104,6 +104,13 @@ def agent_name(agent: AgentLike) -> str:
     return "+".join(map(_name, _asked_parts(plain)))
 
 
+def options_by_name(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return a user's `agent_options` as a new dict, and refuse anything but a mapping or None."""
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"agent_options must be a dict, not a {type(options).__name__}.")
+    return {str(key): value for key, value in (options or {}).items()}
+
+
 def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> AgentMaker:
     """Load an agent, check its options, and compute its identity.
 
@@ -114,9 +121,7 @@ def find_agent(agent: AgentLike, options: Mapping[str, Any] | None = None) -> Ag
     Raises:
         InputError: If the agent cannot be found, or if an option is unknown or invalid.
     """
-    if not isinstance(options, Mapping | None):
-        raise InputError(f"agent_options must be a dict, not a {type(options).__name__}.")
-    given = {str(key): value for key, value in (options or {}).items()}
+    given = options_by_name(options)
     if isinstance(agent, partial) and not agent.args:
         given, agent = agent.keywords | given, agent.func
     asked = _asked_parts(agent)

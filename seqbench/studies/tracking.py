@@ -7,9 +7,17 @@ from contextlib import closing
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from seqbench.notices import log
 from seqbench.records.record import load
-from seqbench.studies.jobs import Job, Outcome
+from seqbench.studies.jobs import Job, Outcome, Planned
 from seqbench.text import printable
+
+
+def unfinished(planned: list[Planned]) -> list[Job]:
+    """Say how many of the runs are finished, and return the jobs of the others."""
+    left = [job for job, finished in planned if not finished]
+    log.info("Runs: %d, of which %d are finished.", len(planned), len(planned) - len(left))
+    return left
 
 
 def follow(jobs: list[Job], outcomes: Generator[Outcome, None, None]) -> list[Outcome]:
