@@ -54,10 +54,12 @@ class Modulated(Mechanism):
     """`modulated`: each task adds a learned shift to the units of one layer, before their ReLU."""
 
     layer: Annotated[int, Field(ge=1)] | None = None
-    """The number of the layer that is shifted.
+    """The layer that gets a bias for each task, counted from 1 at the input.
 
     By default it is the mastery network's last convolution, or another network's last hidden layer.
-    During validation, the layers after it run once for each task.
+    In a ResNet, only each block's first convolution counts. To score several tasks, the mastery
+    network runs the layers after this one once for each task, and any other network runs all of its
+    layers once for each task.
     """
 
     def architecture(self) -> dict[str, Any]:

@@ -13,9 +13,12 @@ class BiasReset(Mechanism):
     """Raises the biases before a stage, so that inactive ReLU units can become active again."""
 
     constant: float = 0.3
-    """The number added to each bias. Tuning chose the default on both path leaderboards."""
+    """The number added to each bias.
+
+    Tuning chose the default on both `Path-Blur-CIFAR10-Small-v1` and `Path-Blur-Textures-Small-v1`.
+    """
     before: Literal["first", "clean", "both"] = "clean"
-    """The stages before which the constant is added: the first, the last ("clean"), or both.
+    """When the constant is added: before the `first` stage, the last (`clean`) one, or `both`.
 
     A run with a single stage gets the constant once.
     """

@@ -16,17 +16,22 @@ class ContinualBackprop(Mechanism):
     """Replaces a small share of the units in every step, choosing those of least utility."""
 
     decay: Share = 0.99
-    """The decay of a unit's running utility, which is its mean absolute output times its mean
-    absolute outgoing weight."""
+    """The decay of the running means of a unit's utility and of its activation."""
     rate: Share = 1e-4
-    """The share of mature units replaced per step."""
+    """The share of a layer's mature units that is replaced in each step."""
     maturity: Count = 100
     """The number of steps for which a new unit cannot be replaced."""
     utility_type: Literal["adaptable_contribution"] | None = None
-    """Kumar and others (2023) measure the output from its running mean, and divide the utility by
-    the unit's mean absolute incoming weight."""
+    """With `adaptable_contribution`, the utility is that of Kumar and others (2023).
+
+    It subtracts the activation's running mean before taking the absolute value, and is divided by
+    the unit's mean absolute incoming weight.
+    """
     init: Literal["kaiming"] | None = None
-    """Kumar and others draw new weights from ±√(6 / fan-in), and not as the network's were."""
+    """With `kaiming`, new weights are uniform within ±√(6 / fan-in), as in Kumar and others.
+
+    By default they are drawn in the same way as the network's initial weights.
+    """
 
     counts = ("units replaced",)
     resets_step_counts = True

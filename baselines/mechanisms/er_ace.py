@@ -25,7 +25,11 @@ class ErAce(Mechanism):
     capacity: Count = 500
     """The number of trials that the memory holds."""
     cosine_scale: Positive | None = None
-    """If given, a logit is this number times the cosine of the features and a class's weights."""
+    """If given, the last layer becomes a cosine classifier.
+
+    A class's logit is then this number times the cosine similarity between the layer's input and
+    that class's weights.
+    """
 
     counts = ("trials replayed", "logits masked", "summed penalty")
 

@@ -30,11 +30,11 @@ class Ewc(Mechanism):
     """Penalises changes to the weights that mattered to earlier stages."""
 
     relative_strength: NonNegative = 1.0
-    """λ for the normalised and averaged importances."""
+    """λ, the weight of the penalty in the default form, whose importances are normalised."""
     strength: NonNegative | None = None
-    """If given, the published importances are used, with this λ. Split MNIST needs about 1e4."""
+    """If given, the published form is used, with this λ. Split MNIST needs about 1e4."""
     samples: Count = 200
-    """Trials from which the diagonal of the Fisher information is estimated."""
+    """The number of a stage's training examples from which the Fisher information is estimated."""
 
     counts = ("summed penalty",)
     needs_boundaries = True

@@ -14,13 +14,13 @@ class JumpReset(Mechanism):
     """Resets the last layer, or the whole network, when the training loss jumps."""
 
     ratio: Annotated[float, Field(gt=1)] = 1.5
-    """A jump is a loss above this many times its running mean, and above that of guessing."""
+    """The factor by which a batch's loss must exceed the running mean to cause a reset."""
     decay: Share = 0.9
     """The decay of the loss's running mean."""
     patience: Count = 10
-    """The number of steps after a reset in which no jump counts."""
+    """The number of steps after the start, and after each reset, in which there is no reset."""
     part: Literal["head", "network"] = "head"
-    """The head is set to zero. With network, the rest also gets its initial weights."""
+    """What is reset: `head` for only the last layer, or `network` for all layers."""
 
     counts = ("resets",)
 

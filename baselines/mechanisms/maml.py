@@ -26,15 +26,19 @@ class Maml(Mechanism):
     inner_lr: NonNegative | None = 5e-4
     """The learning rate of the inner step, or None for that of the reference learner.
 
-    The default is the mastery paper's. With a larger step, the network can learn to tell two tasks
-    apart only after adapting, and then never passes a validation, which scores it unadapted.
+    The default is that of Davidson and Mozer (2020). With a higher one, the network may come to
+    rely on the inner step to tell two tasks apart. Validation normally scores it without that step,
+    so it then never reaches the required accuracy.
     """
     episode: Count | None = None
-    """Batches are gathered until they have this many trials. By default 20 for each task."""
+    """The number of examples to collect for one step. By default 20 for each task in training."""
     second_order: bool = False
-    """Whether the gradient also passes through the inner step."""
+    """Whether to differentiate through the inner step. Otherwise this is first-order MAML."""
     code_lr: Positive | None = None
-    """The learning rate for the mastery network's task code. By default `lr`."""
+    """The learning rate of the weights that read the mastery network's task code.
+
+    By default it is 0.01 in the small forms of that network, and `lr` in `mastery-paper`.
+    """
 
     counts = ("inner steps",)
 

@@ -13,10 +13,12 @@ class Redo(Mechanism):
     """Periodically gives new weights to the units that are far less active than their layer."""
 
     threshold: NonNegative = 0.1
-    """A unit is dormant if its mean absolute output is at most this share of its layer's mean."""
+    """A unit is dormant if its mean absolute activation is at most this share of its layer's."""
     batch_norm_threshold: NonNegative | None = None
-    """The same behind batch norm, which keeps all units near their layer's mean. By default it is
-    0.9, or `threshold` if that is higher."""
+    """The threshold for layers that have batch norm before their activation function.
+
+    By default it is 0.9, or `threshold` if that is higher.
+    """
     period: Count = 100
     """The number of steps between two searches for dormant units."""
 

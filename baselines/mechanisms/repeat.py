@@ -9,7 +9,10 @@ class Repeat(Mechanism):
     """Takes several optimiser steps on each batch."""
 
     times: Count = 3
-    """The number of steps on each batch. The default is the standard track's limit."""
+    """The number of steps on each batch.
+
+    The default is the most that the leaderboard's standard track, which limits computation, allows.
+    """
 
     counts = ("trials repeated",)
 

@@ -15,7 +15,7 @@ class Replay(Mechanism):
     capacity: Count = 500
     """The number of trials that the memory holds."""
     own_batch: bool | None = None
-    """If true, the remembered examples form a second batch, and the two mean losses are added."""
+    """If true, the stored examples form a second batch. By default they join the new batch."""
 
     counts = ("trials replayed",)
 

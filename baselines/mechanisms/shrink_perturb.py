@@ -23,7 +23,7 @@ class ShrinkPerturb(Mechanism):
     """Shrinks the weights towards zero and adds random noise to them."""
 
     shrink: NonNegative | None = None
-    """The factor on each weight at a change of stage. By default 0.4, or 0.97 on `Novel`."""
+    """The factor on each weight when a stage begins. By default 0.4, or 0.97 on `Novel`."""
     perturb: NonNegative | None = None
     """The factor on the new random weight that is added. By default 0.1, or 0.03 on `Novel`."""
     step_shrink: Share | None = None

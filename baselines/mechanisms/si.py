@@ -32,7 +32,7 @@ class Si(Mechanism):
     strength: NonNegative = 0.1
     """c, the weight of the penalty."""
     damping: Positive = 0.1
-    """ξ, which limits the importance of a weight that has hardly moved."""
+    """ξ, which keeps the importance from growing very large if a weight has hardly moved."""
 
     counts = ("summed penalty",)
     needs_boundaries = True

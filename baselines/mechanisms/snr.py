@@ -1,7 +1,9 @@
 """`snr`: resets a unit that is silent for longer than usual (Farias and Jozefiak, 2024).
 
-Each unit has its own threshold. Now and then that shrinks to a high percentile of the unit's
-recent silences, or doubles if they are no shorter than it.
+A unit fires on a batch if any of its activations is positive. A silence is a run of batches without
+firing, and its length is counted in images. A unit is replaced when a silence reaches its own
+threshold. Every `period` steps, that threshold falls to a high quantile of the lengths of the
+unit's recent silences, or doubles if that quantile is not below it.
 """
 
 import numpy as np
@@ -20,11 +22,11 @@ class Snr(Mechanism):
     """Gives new weights to a unit that has not fired for longer than its own threshold."""
 
     percentile: Share = 0.95
-    """The quantile of a unit's recent silences to which its threshold shrinks."""
+    """The quantile, from 0 to 1, of the lengths of a unit's silences that sets its threshold."""
     threshold: Count = 1_000
-    """Examples without firing after which a unit is reset, until it has its own threshold."""
+    """Every unit's initial threshold: the number of images without firing until it is replaced."""
     period: Count = 1_000
-    """Steps between two updates of the thresholds."""
+    """The number of steps between two updates of the thresholds."""
 
     counts = ("units replaced",)
 

@@ -21,14 +21,14 @@ class Upgd(Mechanism):
     """An optimiser that protects useful weights and perturbs the others."""
 
     form: Literal["adam", "sgd"] = "adam"
-    """The optimiser whose step is gated.
+    """The optimiser whose update is multiplied by the gate: `adam` or `sgd`.
 
-    `sgd` is the form in the paper, which needs thousands of steps to learn a task.
+    `sgd` is the form in the paper, and needs thousands of steps to learn a task.
     """
     decay: Share = 0.999
     """The decay of the utility, which is a running mean of −gradient · weight."""
     noise: NonNegative = 1e-3
-    """The standard deviation of the Gaussian noise that is added to the step before the gate."""
+    """The standard deviation of the Gaussian noise that is added to each weight's update."""
 
     counts = ("summed gate",)
     learner_defaults: ClassVar[dict[str, Any]] = {"weight_decay": 1e-3}

@@ -16,7 +16,7 @@ class WeightClipping(Mechanism):
     """Clips each weight to a multiple of its initial range after every step."""
 
     kappa: Positive = 2.0
-    """κ. At 1, the bounds are those within which PyTorch draws a layer's initial weights."""
+    """κ, which scales the bounds. At 1, they are the range of PyTorch's initial weights."""
 
     counts = ("weights clipped",)
 

@@ -74,15 +74,18 @@ def _cell(text: str) -> str:
 
 
 def _learner(reference: Reference) -> str:
-    parts = [f"`{reference.network}`", f"{_OPTIMISERS[reference.optimiser]} at {reference.lr:g}"]
+    parts = [
+        f"`{reference.network}`",
+        f"{_OPTIMISERS[reference.optimiser]} with learning rate {reference.lr:g}",
+    ]
     if reference.optimiser == "sgd":
         parts.append(f"momentum {reference.sgd_momentum:g}")
     if reference.weight_decay:
         parts.append(f"weight decay {reference.weight_decay:g}")
     if reference.schedule == "cosine":
-        parts.append("cosine decay")
+        parts.append("cosine decay of the learning rate")
     if reference.restart:
-        parts.append("a new optimiser for each stage")
+        parts.append("a new optimiser whenever the task or the data changes")
     return ", ".join(parts)
 
 
