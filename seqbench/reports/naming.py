@@ -165,9 +165,22 @@ def _labels(group: Group) -> tuple[str, ...]:
     return method(group), group.agent, labelled(group.first.agent.name, group.first.agent.options)
 
 
+def _printed_labels(groups: Sequence[Group]) -> dict[Group, str]:
+    """Return the label that each group has in a figure of all the groups on its scenario."""
+    by_scenario = defaultdict(list)
+    for group in groups:
+        by_scenario[group.first.scenario].append(group)
+    return {
+        group: label
+        for own in by_scenario.values()
+        for group, label in zip(own, told_apart(own)[0], strict=True)
+    }
+
+
 def _selected(groups: Sequence[Group], key: object) -> list[Group]:
-    """Return the groups with this label, or else all groups of the agent with this name."""
-    for spellings in (_labels, _agent_names):
+    """Return the groups with this full label, or else with this agent or this printed label."""
+    printed = _printed_labels(groups)
+    for spellings in (_labels, _agent_names, lambda group: (printed[group],)):
         if isinstance(key, str) and (found := [g for g in groups if key in spellings(g)]):
             return found
     raise unknown("method", key, map(method, groups))
@@ -209,7 +222,8 @@ def _renamed(groups: Sequence[Group], chosen: Sequence[Group], names: Names) -> 
 
 def parse_names(pairs: Iterable[str], groups: Sequence[Group]) -> dict[str, str]:
     """Return the names given as METHOD=NAME, where either side may hold an equals sign."""
-    known = {key for group in presented(groups) for key in (*_labels(group), *_agent_names(group))}
+    printed = _printed_labels(presented(groups))
+    known = {key for g, label in printed.items() for key in (label, *_labels(g), *_agent_names(g))}
     names = {}
     for pair in pairs:
         cuts = [sign.start() for sign in re.finditer("=", pair)]

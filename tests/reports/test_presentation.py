@@ -144,6 +144,16 @@ def test_what_labels_leave_out_is_said_once(retention):
     assert re.search(r"\(variant A\) has agent_version=v\w+ code=0a1b2c3d\.", note)
 
 
+def test_a_method_is_found_by_the_label_that_a_figure_prints(retention):
+    settings = [{"lr": 2, "samples": samples} for samples in (5, 9)]
+    groups = grouped(run for each in settings for run in edited(retention[:2], options=each))
+    assert labels(naming.presented(groups)) == ["ewc samples=5", "ewc samples=9"]
+    [chosen] = naming.presented(groups, "ewc samples=9")
+    assert chosen.first.agent.options == settings[1]
+    names = naming.parse_names(["ewc samples=5=Few"], groups)
+    assert labels(naming.presented(groups, names=names))[0] == "Few"
+
+
 def test_an_agents_name_renames_its_variants_and_a_label_one(retention):
     groups = grouped(retention[:2] + edited(retention[:2], options={"lr": 2}, settings={"lr": 2}))
     names = naming.parse_names(["ewc lr=2=Fast, λ=2"], groups)

@@ -133,7 +133,7 @@ def test_points_on_the_floor_are_marked(staged):
     by_times, by_stage = mastery.trends("", quick).axes[:2]
     assert sorted(crosses(by_times)) == [[1, 30], [1, 30], [2, 30]]
     assert sorted(crosses(by_stage)) == [[1, 30], [2, 30], [2, 30]]
-    assert by_stage.get_title("right") == "× most runs passed at the first check"
+    assert by_stage.get_title("right") == "× most runs passed at the first validation"
 
 
 def test_a_band_is_one_standard_error():
