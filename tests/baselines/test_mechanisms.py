@@ -312,6 +312,17 @@ def test_snr():
     assert (replaced(agent), weights(agent)[1][0]) == ([[0], []], 0)
 
 
+def test_snr_doubles_a_threshold_that_is_reached_and_lowers_one_that_is_not():
+    agent, replaced_in = learner("snr", ADAM, threshold=100, period=4), []
+    bias = agent.network.layers[0].linear.bias
+    for step in range(1, 21):
+        bias.data[0] = -100  # so that it never fires
+        agent.learn(batch(ADAM, 50, seed=step))
+        replaced_in += [step] * bool(bias[0] == 0)
+    # After steps 4, 8, 12 and 16, the threshold becomes 200, 400, 100 and 200 examples.
+    assert replaced_in == [2, 4, 8, 13, 15, 19]
+
+
 def test_continual_backprop():
     agent, utility, mean = learner("continual-backprop", ADAM), 0, 0
     twin = learner("continual-backprop", ADAM, rate=0)
