@@ -162,18 +162,21 @@ def headlines(groups: Groups) -> str:
         "**They can also hurt, and the right method reverses that.** When "
         "[tasks change without notice](docs/scenarios/unannounced.md), the plain network's online "
         f"accuracy is {_mean(hidden['sequential']['score'])}, against "
-        f"{_mean(hidden[FROM_SCRATCH]['score'])} from scratch. It does not decline over time. With "
+        f"{_mean(hidden[FROM_SCRATCH]['score'])} from scratch. At this tuned learning rate it "
+        "stays at that level, and does not fall to chance as it does in the figure. With "
         "the activation function [CReLU](docs/methods/crelu.md) the network reaches "
         f"{_mean(hidden['crelu']['score'])}. On [random labels](docs/scenarios/random-label.md) "
-        "the plain network does get worse: its online accuracy falls by "
+        "even the tuned plain network gets worse: its online accuracy falls by "
         f"{-labels['sequential']['beside']['trend']['mean']:.2f} from the first tasks to the last.",
-        "**Two published effects shrink against strong baselines.** "
-        "[Pretraining on blurred images](docs/scenarios/path.md) raises the test loss on CIFAR-10 "
+        "**One published effect shrinks with tuning, and another does not appear.** "
+        "Compared with training on sharp images only, "
+        "[pretraining on blurred images](docs/scenarios/path.md) raises the test loss on CIFAR-10 "
         f"by {untuned.mean:.3f} at the default learning rate ({untuned.n} seeds), but by only "
-        f"{_mean(blur)} at tuned ones. And a network that "
-        "[masters ten tasks in turn](docs/scenarios/mastery.md) is reported to learn ever faster, "
-        f"but here it needs {min(late):.1f} to {max(late):.1f} times as many examples for the "
-        "later tasks as a fresh network does.",
+        f"{_mean(blur)} at tuned ones. Davidson and Mozer report that a network that "
+        "[masters ten tasks in turn](docs/scenarios/mastery.md) learns ever faster. "
+        f"Here it needs {min(late):.1f} to {max(late):.1f} times as many examples for the "
+        "later tasks as a fresh network does, depending on whether they are about shapes, "
+        "textures or colours.",
     ]
     return "".join(f"{number}. {text}\n" for number, text in enumerate(findings, 1))
 

@@ -192,7 +192,7 @@ class StrategyAgent:
                 return images.new_zeros(len(images), len(tasks), n_classes)
             raise InputError(
                 f"{self._name} cannot answer before an experience has ended ({error!r:.100}), "
-                f"and the scenario checks it sooner. {_ADVICE}"
+                f"and the scenario validates it sooner. {_ADVICE}"
             ) from error
 
     def _labelled(self, tasks: Sequence[int]) -> list[int]:

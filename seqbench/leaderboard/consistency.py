@@ -109,7 +109,7 @@ def _stage_faults(
     each_image_once: bool,
 ) -> Iterator[str]:
     if log.tasks != list(plan.checked(number)):
-        yield f"stage {number} checks other tasks than the rules do"
+        yield f"stage {number} validates other tasks than the rules do"
     scored = {"validation": plan.validates, "test": plan.tests_at_checks(number)}
     columns = {
         split: [
@@ -127,7 +127,7 @@ def _stage_faults(
             yield f"stage {number} goes on after epoch {epoch - 1}, where the rules end it"
         if check.trials != (spent := _trials_so_far(plan, number, epoch)):
             yield f"{where} counts the trials {check.trials}, and the rules allocate {spent}"
-        split, what = "validation", f"the check of {where}"
+        split, what = "validation", f"the validation of {where}"
         yield from _tally_faults(check.validation, columns[split], split, sizes, plan, what)
         if plan.tests_at_checks(number):
             yield from _tally_faults(

@@ -158,7 +158,7 @@ class Record(Model):
             widths |= {len(c.validation.correct) for c in stage.checks if c.validation.n}
             lacks = not seen.online and any(not check.validation.n for check in stage.checks)
             if lacks or widths != {len(stage.tasks)} or not order.issuperset(stage.tasks):
-                raise ValueError(f"the checks of stage {number} do not match its tasks")
+                raise ValueError(f"the validations of stage {number} do not match its tasks")
         if seen.online and sum(seen.online.trials) != sum(stage.trials for stage in seen.stages):
             raise ValueError("the number of online predictions differs from the number of trials")
         return self

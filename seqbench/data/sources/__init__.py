@@ -51,7 +51,7 @@ class PublicOptions(Options):
     """The options of a public data set."""
 
     data_dir: Path | None = Field(None, exclude=True)
-    """A folder with the data set's files or class folders. The default is the cache."""
+    """For a public data set, the folder that holds it. The default is seqbench's cache folder."""
     download: bool = Field(False, exclude=True)
     """Whether to download the files if they are missing."""
 
@@ -60,13 +60,13 @@ class OwnOptions(Options):
     """The options of the user's own data."""
 
     data: Any = Field(None, exclude=True, repr=False)
-    """A folder, a table of labels, an .npz file, a Dataset, or Datasets (train, test)."""
+    """Your own images: a folder, a table of labels, an .npz file, a Dataset, or (train, test)."""
     image_size: Side = 32
     """Images are cropped to a square and resized to this side."""
     label_column: str | None = Field(None, exclude=True, coerce_numbers_to_str=True)
     """The table column, array or Dataset key with the classes, or "folder" for class folders."""
     fourth_channel: Literal["alpha", "ignore"] | None = Field(None, exclude=True)
-    """Whether a fourth channel is transparency or is left out. By default its values decide."""
+    """`alpha` takes a fourth channel as transparency, `ignore` drops it. It is guessed if unset."""
 
 
 def in_words(name: str) -> str:

@@ -32,8 +32,8 @@ class BalancedMasteryPlan(MasteryPlan):
             if (n := _rarer_counts(data, "validation")[task]) < _MIN_PER_ANSWER:
                 _warn_once(
                     data,
-                    f"The checks of {data.tasks[task]} have only {n} images with its rarer "
-                    "answer, so they are coarse. Raise validation_size, or add images.",
+                    f"Only {n} validation images have the rarer answer to {data.tasks[task]}, "
+                    "so its accuracy is imprecise. Raise validation_size, or add images.",
                 )
 
     def images_for(self, tasks: Ints, split: str, *key: int | str) -> Ints:

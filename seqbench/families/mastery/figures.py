@@ -40,7 +40,7 @@ CARRIED = "A run that has ended keeps its last value."
 CRITERION = "The dotted line is the criterion."
 BY_POSITION, BY_TIMES = "viridis", "copper"
 _FLAGS = {  # of the trials and of the accuracy, in that order
-    "on_floor": "most runs passed at the first check",
+    "on_floor": "most runs passed at the first validation",
     "fixed_budget_short": "most runs ended before the budget",
 }
 _BANDS = "Bands are ±1 SEM over runs."

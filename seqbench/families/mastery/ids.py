@@ -35,11 +35,17 @@ _ABOUT = {
     "simultaneous": "The trials that it takes to master visual tasks that all come at once.",
     "retention": "The accuracy on ten visual tasks after each was trained once, in turn.",
 }
-_TENFOLD = "Its network's tenfold task code hides the speed-up that it is meant to show."
+_TENFOLD = (
+    "Its network gets the task as a one-hot vector that is ten times as large as the paper's, "
+    "which hides the speed-up from task to task."
+)
 _SUPERSEDED = {
     "mastery": f"{_TENFOLD} Use v1.",
     "simultaneous": "It is the counterpart of mastery's v0. Use v1.",
-    "retention": "A network for each task wins it, with no continual learning. Use a Split stream.",
+    "retention": (
+        "A separate network for each task scores best here, so it does not test continual "
+        "learning. Use a Split stream."
+    ),
 }
 _TITLES = {
     "mastery": "Mastering {} in turn",

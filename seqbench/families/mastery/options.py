@@ -117,7 +117,7 @@ class MasteryOptions(CriterionOptions, OrderOptions):
     curriculum: Annotated[str, AfterValidator(canonical)] = "baseline"
     """How an epoch's trials are divided among the tasks: baseline, ratio:K or power:A."""
     fixed_budget: Amount = 1_000
-    """The number of a task's trials after which its fixed-budget accuracy is measured."""
+    """The score also gives each task's accuracy after this many of its trials in a stage."""
     probe: bool = False
     """Whether to measure forgetting on a copy of the agent at the start of each later stage."""
     probe_step: Amount = 100

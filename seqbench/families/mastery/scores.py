@@ -155,7 +155,7 @@ def _require_tasks(record: Record, one_at_a_time: bool) -> None:
     for number, stage in enumerate(seen.stages, 1):
         active = seen.order[:number] if one_at_a_time else seen.order
         if stage.tasks != active or number > len(seen.order):
-            raise ValueError(f"the checks of stage {number} do not match its tasks")
+            raise ValueError(f"the validations of stage {number} do not match its tasks")
         if stage.probe is not None:
             record.number("probe_step")
             if {len(tally.correct) for tally in stage.probe} != {number - 1}:
@@ -166,6 +166,6 @@ def _require_ending_by_criterion(record: Record) -> None:
     stages, criterion = record.observations.stages, record.number("criterion")
     ended = [all(stage.checks[-1].validation.exceeds(criterion)) for stage in stages]
     if ended != [True] * (len(stages) - 1) + [not record.is_censored]:
-        raise ValueError("the status does not follow from the checks")
+        raise ValueError("the status does not follow from the validations")
     if any(0 in check.trials for stage in stages for check in stage.checks):
         raise ValueError("an active task had no trials")

@@ -38,7 +38,7 @@ def trials_to_criterion(axes: Axes, record: Record, colors: list[Any]) -> None:
     """Draw a line for each task, with the trials that it needed in each stage."""
     scores = score(record)
     n = len(scores["trials_to_criterion"])
-    axes.set(xlabel="stage", ylabel="trials to criterion (open: at the first check)")
+    axes.set(xlabel="stage", ylabel="trials to criterion (open: at the first validation)")
     axes.set(xticks=range(1, n + 1, n // 13 + 1), xlim=(0.5, n + 0.5))
     for position in range(n):
         color, stages = colors[position], np.arange(position, n)

@@ -18,7 +18,7 @@ def _needed(scores: Scores, stage: int, position: int) -> str:
 
 def _floor_note(rows: list[list[str]]) -> list[str]:
     starred = any(each.endswith("*") for row in rows for each in row)
-    return ["* at the first check, so fewer trials may have been enough"] if starred else []
+    return ["* at the first validation, so fewer trials may have been enough"] if starred else []
 
 
 def mastery(record: Record, scores: Scores) -> Summary:

@@ -37,11 +37,14 @@ _V1 |= {"epochs": 6, "degraded_epochs": 20}
 _SGD = Reference("resnet-small", "sgd", 0.02, 5e-4, schedule="cosine", restart=True)
 
 _ABOUT = "The test loss on clean images, after pretraining on degraded ones."
-_SUPERSEDED = "Its reference learner is so poorly tuned that a higher rate alone wins. Use v1."
+_SUPERSEDED = (
+    "Its default learning rate is so low that plain training with a higher one beats the other "
+    "methods. Use v1."
+)
 _BLURRED_TEXTURES = "Path-Blur-Textures-Small-v1"
 _SATURATED = (
-    "Every tuned method gets more than 99% right, so its board cannot tell them apart. To compare "
-    "methods, use blur on CIFAR-10."
+    "It is fine for a first run, but too easy for a ranking: every tuned method gets more than 99% "
+    "right. To compare methods, use blur on CIFAR-10."
 )
 
 

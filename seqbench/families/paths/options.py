@@ -23,21 +23,21 @@ class PathOptions(Options):
     """The options of the path scenarios."""
 
     steps: Annotated[int, Field(ge=2, le=100)] = 2
-    """The number of severities through which a transformation fades, counting both ends."""
+    """The number of severities. 2 gives 1 and 0 (clean), and 3 gives 1, 0.5 and 0."""
     epochs: Amount = 20
     """The number of epochs in the clean stage."""
     degraded_epochs: Annotated[Amount | None, BeforeValidator(word)] = None
-    """The number of epochs that the degraded stages share. By default the same as `epochs`."""
+    """The total number of epochs on degraded images. If it is `none`, it equals `epochs`."""
     full_budget: bool = False
-    """Whether each degraded stage gets all of those epochs, instead of a share."""
+    """If true, each degraded stage lasts `degraded_epochs`, instead of an equal share of them."""
     control: Annotated[Literal["scratch", "equal"] | None, BeforeValidator(word)] = None
-    """A control run: scratch has only the clean stage; equal has clean images in every stage."""
+    """`scratch` runs only the clean stage. `equal` runs all stages, but on clean images."""
     second: Annotated[Literal["blur", "contrast", "shift"] | None, BeforeValidator(word)] = None
-    """A second transformation, which fades after the first."""
+    """`blur`, `contrast` or `shift`, which is also applied, and removed after the first one."""
     diagonal: bool = False
-    """Whether both transformations fade together."""
+    """If true, the severities of both transformations fall together."""
     transform: Own = None
-    """Your own transformation instead: a function of (images, severity), or file.py:function."""
+    """A function of (images, severity), or file.py:function, to replace the id's transformation."""
 
     @model_validator(mode="after")
     def _diagonal_needs_two(self) -> Self:

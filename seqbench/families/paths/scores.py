@@ -63,9 +63,9 @@ def require_path(record: Record) -> None:
     ]:
         raise ValueError("a test has the wrong number of columns")
     if any(stage.tasks != seen.order or stage.probe for stage in seen.stages):
-        raise ValueError("the checks of a stage do not match its tasks")
+        raise ValueError("the validations of a stage do not match its tasks")
     if any(check.test is None for check in seen.stages[-1].checks):
-        raise ValueError("a check of the clean stage has no test")
+        raise ValueError("a validation of the clean stage has no test")
     if record.is_censored:
         raise ValueError("a run of fixed length cannot be censored")
 

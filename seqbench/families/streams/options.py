@@ -20,9 +20,9 @@ class StreamOptions(Options):
     trials: Annotated[Amount | None, BeforeValidator(word)] = None
     """The number of training examples that each task shows. If given, it replaces `epochs`."""
     vary: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share by which the tasks of an unannounced stream may be shorter or longer."""
+    """Only if task changes are hidden: 0.5 makes each task 50% to 150% of the mean length."""
     control: Annotated[Literal["scratch", "announced"] | None, BeforeValidator(word)] = None
-    """With scratch, each task gets a new agent. With announced, hidden boundaries are told."""
+    """`scratch` gives each task a new agent. `announced` reveals any hidden task changes."""
 
 
 class WarmStartOptions(StreamOptions):
@@ -65,6 +65,6 @@ class SplitOptions(StreamOptions):
     """The options of the streams that divide a data set's classes among the tasks."""
 
     order: Annotated[Literal["natural"] | list[str] | None, BeforeValidator(_class_order)] = None
-    """All classes by name or number, or natural for 0, 1, 2, …. With random, the seed decides."""
+    """The order of the classes: a list of them all, or `natural`. By default the seed decides."""
     control: Annotated[Literal["scratch", "joint"] | None, BeforeValidator(word)] = None  # type: ignore[assignment]
-    """With scratch, each task gets a new agent. With joint, all tasks are trained together."""
+    """`scratch` gives each task a new agent. `joint` trains on all tasks together."""

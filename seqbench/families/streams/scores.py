@@ -77,4 +77,4 @@ def require_stream(record: Record, validates: bool = False) -> None:
     if validates and not (
         seen.columns and all(c.validation.n for s in seen.stages for c in s.checks)
     ):
-        raise ValueError("a check or a test is empty")
+        raise ValueError("a validation or a test is empty")
