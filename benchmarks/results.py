@@ -166,7 +166,7 @@ def headlines(groups: Groups) -> str:
         "stays at that level, and does not fall to chance as it does in the figure. With "
         "the activation function [CReLU](docs/methods/crelu.md) the network reaches "
         f"{_mean(hidden['crelu']['score'])}. On [random labels](docs/scenarios/random-label.md) "
-        "even the tuned plain network gets worse: its online accuracy falls by "
+        "for Fashion-MNIST, even the tuned plain network gets worse: its online accuracy falls by "
         f"{-labels['sequential']['beside']['trend']['mean']:.2f} from the first tasks to the last.",
         "**One published effect shrinks with tuning, and another does not appear.** "
         "Compared with training on sharp images only, "
