@@ -22,13 +22,28 @@ from seqbench.records.record import Record
 from seqbench.studies.tried import Tried, read_tuning
 
 TUNINGS = ROOT / "benchmarks/tuning"
-_REFERENCE_OPTIONS: dict[str, dict[str, Any]] = {
-    FROM_SCRATCH: {"control": "scratch"},
-    "known boundaries": {"control": "announced"},
-    "joint training": {"tasks": 1},
-}
+_SCRATCH = {"control": "scratch"}
+_REFERENCES: list[tuple[str, dict[str, Any]]] = [
+    (FROM_SCRATCH, _SCRATCH),
+    ("known boundaries", {"control": "announced"}),
+    ("joint training", {"control": "joint"}),
+    ("joint training", {"tasks": 1}),
+]
 _UNCOUNTED_PASSES = {"replay": 2, "ewc": 1.1, "lwf": 2}  # for runs of 0.2, which have no count
-_PREFIXES = {SUITE["Recurring"]: "recurring", SUITE["RandomLabel"]: "random-label-textures"}
+_PREFIXES = {scenario: name.lower() for name, scenario in SUITE.items()}
+_PREFIXES[SUITE["RandomLabel"]] = "random-label-textures"
+
+SPLIT_MNIST = "Stream-Split-MNIST-Paper-v1"
+# This board is not tuned. It has the published settings, so that it can be compared with papers.
+_ON_SPLIT_MNIST: list[tuple[dict[str, Any], str, dict[str, Any]]] = [
+    (_SCRATCH, "sequential", {}),
+    ({"control": "joint"}, "sequential", {}),
+    ({}, "sequential", {}),
+    ({}, "ewc", {"strength": 200.0}),
+    ({}, "si", {"strength": 600.0}),
+    ({}, "replay", {"capacity": 1100}),
+    ({}, "er-ace", {"capacity": 1100}),
+]
 
 
 class Setting(NamedTuple):
@@ -40,8 +55,12 @@ class Setting(NamedTuple):
     agent_options: dict[str, Any]
 
 
+PlannedEntry = tuple[str, Setting, dict[str, Any]]
+"""An entry's file name, its setting, and the fields that describe it."""
+
+
 def _about(setting: Setting, tuning: list[Tried]) -> dict[str, Any]:
-    names = (name for name, options in _REFERENCE_OPTIONS.items() if options == setting.options)
+    names = (name for name, options in _REFERENCES if options == setting.options)
     # In mastery the old tasks must stay mastered, so from scratch each needs its own network.
     reference = FROM_SCRATCH if setting.agent == "per-task" else next(names, None)
     unranked = {"name": "open", "uses": "It is a reference baseline."}
@@ -63,8 +82,18 @@ def _boards(tuning: str, scenario: str) -> dict[str, str]:
     return {f"mastery-{each.lower()}": scenario.replace("Color", each) for each in dimensions}
 
 
-def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Setting, dict[str, Any]]]:
-    """Yield each entry's file name, its chosen setting, and the fields that describe it."""
+def _entry(board: str, setting: Setting, tuning: list[Tried]) -> PlannedEntry:
+    about = _about(setting, tuning)
+    return f"{board}-{about['name'].replace(' ', '-')}.json", setting, about
+
+
+def with_published_settings() -> Iterator[PlannedEntry]:
+    """Yield the entries that were not tuned."""
+    return (_entry("split-mnist", Setting(SPLIT_MNIST, *each), []) for each in _ON_SPLIT_MNIST)
+
+
+def planned(folder: Path = TUNINGS) -> Iterator[PlannedEntry]:
+    """Yield an entry for each setting that a tuning chose."""
     for file in sorted(folder.rglob("*.json")):
         tunings = defaultdict(list)
         for each in read_tuning(file):
@@ -73,11 +102,10 @@ def planned(folder: Path = TUNINGS) -> Iterator[tuple[str, Setting, dict[str, An
             [chosen] = (each for each in tuning if each.chosen)
             # A board's control may be tuned on a fifth of the tasks, but it plays all of them.
             is_scratch = chosen.options.get("control") == "scratch"
-            options = _REFERENCE_OPTIONS[FROM_SCRATCH] if is_scratch else chosen.options
+            options = _SCRATCH if is_scratch else chosen.options
             for board, scenario in _boards(file.stem, chosen.scenario).items():
                 setting = Setting(scenario, options, chosen.agent, chosen.agent_options)
-                about = _about(setting, tuning)
-                yield f"{board}-{about['name'].replace(' ', '-')}.json", setting, about
+                yield _entry(board, setting, tuning)
 
 
 def _by_rule(setting: Setting, runs: list[Stored]) -> dict[str | None, list[Stored]]:
@@ -105,7 +133,7 @@ def runs_of(setting: Setting, with_control: bool, runs: list[Stored]) -> list[St
 
 def main() -> None:
     stored = stored_runs(RECORDS)
-    for name, setting, about in planned():
+    for name, setting, about in (*planned(), *with_published_settings()):
         runs, out = runs_of(setting, not about["reference"], stored), ROOT / "leaderboards" / name
         records = [each.record for each in runs]
         if not runs:

@@ -21,11 +21,12 @@ def test_every_method_of_a_board_had_the_same_budget_with_several_rates():
         rates = {(each.get("lr"), each.get("clean_lr")) for each in settings}
         assert len({*map(json.dumps, settings)}) == len(settings), name
         assert len(rates) > 1, name
-        if setting.scenario not in (RECURRING, SUITE["RandomLabel"]):
+        if about["tuning"][0].seeds == [1000]:
             assert len(settings) == 6, name
+            assert setting.scenario not in (RECURRING, SUITE["RandomLabel"]), name
             continue
-        # These two are tuned on two seeds, and a grid whose best rate lay on its edge was widened.
-        assert len(settings) >= (3 if setting.scenario == RECURRING else 6), name
+        # On two seeds, a grid whose best rate lay on its edge was widened.
+        assert len(settings) >= (6 if setting.scenario == SUITE["RandomLabel"] else 3), name
         assert all(each.seeds == [1000, 1001] for each in about["tuning"]), name
         default = seqbench.make(setting.scenario).registration.reference.lr
         tried = [each.get("lr", default) for each in settings]
