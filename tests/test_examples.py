@@ -32,7 +32,7 @@ def test_the_example_agent_is_under_40_lines():
 def test_the_wandb_example_logs_each_update(monkeypatch):
     run = MagicMock()
     monkeypatch.setitem(sys.modules, "wandb", SimpleNamespace(init=lambda **_: nullcontext(run)))
-    runpy.run_path(ROOT / "examples/wandb_callback.py")
+    runpy.run_path(str(ROOT / "examples/wandb_callback.py"))
     logged = [call for call in run.log.call_args_list if "online accuracy" in call.args[0]]
     assert [call.kwargs["step"] for call in logged] == [2048 * k for k in range(1, 11)]
 
