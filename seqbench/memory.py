@@ -27,15 +27,16 @@ def require_memory(n_bytes: float, what: str, advice: str) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc keep up to 512 MB of freed memory for reuse. Call it only in our own processes.
+    """Have glibc keep up to 1 GB of freed memory for reuse. Call it only in our own processes.
 
     Otherwise it returns each step's activations to the system, and the next step faults them in.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 512 * 2**20)
-        mallopt(mmap_threshold, 32 * 2**20)
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 32 * 2**20)  # the most that glibc accepts before version 2.35
+        mallopt(mmap_threshold, 128 * 2**20)  # enough for recomputing batch norm in Small mastery
 
 
 def _limits() -> Iterator[int]:
