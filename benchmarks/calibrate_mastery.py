@@ -1,6 +1,6 @@
 """Compare the trials that an agent needs for late mastery tasks with those it needs from scratch.
 
-python -m benchmarks.calibrate_mastery ID AGENT --seeds 1000 1001 [--set KEY=VALUE] [--lr RATE]
+python -m benchmarks.calibrate_mastery ID AGENT --seeds 1000 1001 [--set KEY=VALUE] [--agent-set ...]
 
 Prints a Markdown row for each seed. Only validation decides the figures. Runs are kept under --out,
 so the same command resumes an interrupted calibration or prints a finished one again.
@@ -14,7 +14,7 @@ from statistics import geometric_mean
 from typing import Any
 
 import seqbench
-from seqbench.cli.settings import parse_pairs
+from seqbench.cli.settings import agent_options, parse_pairs
 
 FIRST_TUNING_SEED = 1000
 COLUMNS = (
@@ -78,13 +78,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("agent")
     parser.add_argument("--seeds", type=int, nargs="+", default=[FIRST_TUNING_SEED])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--lr", type=float, help="in place of the scenario's learning rate")
+    parser.add_argument("--agent-set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--out", type=Path, default=Path("runs/calibration"))
     given = parser.parse_args(arguments)
     if min(given.seeds) < FIRST_TUNING_SEED:
         parser.error(f"Calibrate on seeds from {FIRST_TUNING_SEED} up. Lower ones are for results.")
     scenario = seqbench.make(given.id, **parse_pairs(given.set, "--set"))
-    options = {} if given.lr is None else {"lr": given.lr}
+    options = agent_options(given.agent_set)
 
     print("|", " | ".join(COLUMNS), "|\n" + "| --- " * len(COLUMNS) + "|")
     for seed in given.seeds:

@@ -44,7 +44,8 @@ def test_the_ratio_is_of_geometric_means_and_is_withheld_if_a_run_does_not_finis
 
 
 def test_the_command_keeps_its_runs_and_refuses_the_seeds_of_the_results(tmp_path, capsys):
-    arguments = [ID, "sequential", *flags(ID, stages=2), "--out", str(tmp_path), "--lr", "0.001"]
+    arguments = [ID, "sequential", *flags(ID, stages=2), "--out", str(tmp_path)]
+    arguments += ["--agent-set", "lr=0.001"]
     calibrate_mastery.main(arguments)
     assert capsys.readouterr().out.splitlines()[-1] == "| 1000 | 0.03, 0.03 | 0.03 | 1.00 | 2 |"
     assert len([*tmp_path.rglob("record.json")]) == 2
