@@ -6,7 +6,10 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.claims import streams, v1
+from benchmarks.claims import streams
+from benchmarks.claims.mastery import LATE_STAGES, alone, condition, newest, plural
+from benchmarks.claims.paths import BIAS, FAST, SCRATCH, path
+from benchmarks.verdicts import score_of
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.families.streams.figures import draw_online
 from seqbench.families.streams.recurring_figures import over_visits
@@ -24,8 +27,13 @@ RECURRING = {  # the groups of its calibration, by their names in the table
         for agent in ("sequential", "crelu", "replay", "crelu+replay")
     },
 }
-# Trials for the newest task by stage: geometric means over the authors' 180 runs.
-_PUBLISHED = {1: 112_500, 2: 329_100, 3: 158_600, 4: 132_600, 5: 107_000, 10: 66_100}
+# Thousands of trials for the newest task: geometric means over the authors' result files.
+_PUBLISHED_STAGES = (1, 2, 3, 4, 5, 10)
+_PUBLISHED = {
+    "Color": (63.8, 373, 105, 82.4, 61.9, 42.1),
+    "Shape": (115.1, 273.8, 159.6, 146.7, 125.7, 75.2),
+    "Texture": (194.1, 349, 237.9, 192.8, 157.6, 91.1),
+}
 _THEIRS = {"color": "0.1", "marker": "D", "markersize": 3.5, "linestyle": (0, (1, 1.5))}
 _PLASTICITY = {  # each agent's name in the figure, and its published accuracy on random labels
     "sequential": ("plain", 0.16),
@@ -77,29 +85,26 @@ def patterns(groups: Groups) -> Figure:
 
 
 def mastery(groups: Groups) -> Figure:
-    figure, (left, right) = panels("", 1, 2)
-    own = {each: groups[name] for each in DIMENSIONS if (name := v1.mastery(each)) in groups}
-    runs = {
-        each: np.array([v1.newest(score) for score in aggregate.scores(group)], float)
-        for each, group in own.items()
-        if not group.censored
-    }
-    for dimension, trials in runs.items():
-        name = f"{dimension.lower().replace('color', 'colour')} ({_counted(own[dimension])})"
-        band(left, np.arange(1, 11), trials, geometric=True, gid=name)
-    published = np.array([*_PUBLISHED.values()])
-    for axes, values in ((left, published), (right, published / published[0])):
-        axes.plot([*_PUBLISHED], values, gid="published, at Paper size (180 runs)", **_THEIRS)
-    if runs:
-        pooled = np.concatenate([*runs.values()])
-        band(right, np.arange(1, 11), pooled / pooled[:, :1], geometric=True, color="0.45")
-    left.set(ylabel="trials to master the newest task")
-    right.set(ylabel="against the first task", title="All our runs, in grey")
-    right.axhline(1, color="0.8", lw=0.8, zorder=0)
-    for axes in (left, right):
+    figure, grid = panels("", 1, 3, 8.0)
+    for axes, dimension in zip(grid, DIMENSIONS, strict=True):
+        group = groups[condition(dimension)]
+        shared = [newest(score) for score in aggregate.scores(group)]
+        fresh = [
+            [newest(score_of(groups[alone(dimension, k, seed)], seed))[0] for k in LATE_STAGES]
+            for seed in group.runs
+        ]
+        for stages, trials, name in (
+            (range(1, 11), shared, "one network for all tasks"),
+            (LATE_STAGES, fresh, "a fresh network for each task"),
+        ):
+            band(axes, stages, np.array(trials, float), geometric=True, gid=name)
+        published = 1000 * np.array(_PUBLISHED[dimension])
+        axes.plot(_PUBLISHED_STAGES, published, gid="published, at Paper size", **_THEIRS)
+        axes.set(title=f"{plural(dimension)} ({_counted(group)})", ylim=(1_500, 500_000))
         axes.set(xlabel="stage", xticks=range(1, 11))
         log_axis(axes.yaxis)
-    legend(figure, left)
+    grid[0].set(ylabel="trials to master the newest task")
+    legend(figure, grid[0])
     return figure
 
 
@@ -120,11 +125,11 @@ def _dots(groups: Groups, conditions: dict[str, str], key: str, label: str) -> F
 
 def paths(groups: Groups) -> Figure:
     conditions = {
-        "from\nscratch": v1.path(v1.SCRATCH),
-        "after\nblur": v1.path(),
-        "after blur,\nbiases + 0.3": v1.path(agent=v1.BIAS),
-        "after blur,\nclean rate 0.2": v1.path(agent=v1.FAST),
-        "from scratch,\nrate 0.2": v1.path(v1.SCRATCH, v1.FAST),
+        "from\nscratch": path(SCRATCH),
+        "after\nblur": path(),
+        "after blur,\nbiases + 0.3": path(agent=BIAS),
+        "after blur,\nclean rate 0.2": path(agent=FAST),
+        "from scratch,\nrate 0.2": path(SCRATCH, FAST),
     }
     return _dots(groups, conditions, "test_loss", "test loss on clean CIFAR-10")
 

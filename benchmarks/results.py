@@ -6,13 +6,12 @@ python -m benchmarks.results
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from benchmarks import figures, verified
-from benchmarks.claims import streams, v0, v1
-from benchmarks.verdicts import Finding, Statistic, find, overall, settling
+from benchmarks.claims import mastery, paths, streams
+from benchmarks.verdicts import Claim, Finding, Statistic, find, overall, settling
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.files import atomic_write, write_text
 from seqbench.leaderboard.transfer import FROM_SCRATCH
@@ -68,22 +67,22 @@ def _found(statistics: list[Statistic], groups: Groups) -> list[Finding]:
     return [find(statistic, groups) for statistic in statistics]
 
 
-def _later(claim: v0.Claim, groups: Groups) -> list[Finding] | None:
-    """The claim's findings on v1, once there are enough runs for a verdict."""
-    findings = _found(v1.STATISTICS.get(claim.name, []), groups)
-    return findings if findings and overall(findings) not in _UNDECIDED else None
+def judged_claims(groups: Groups) -> list[Claim]:
+    """Return every claim, on the newest version of its scenarios that has runs for a verdict."""
+
+    def has_runs(claim: Claim) -> bool:
+        return overall(_found(claim.statistics, groups)) not in _UNDECIDED
+
+    by_version = zip(*map(mastery.claims, mastery.VERSIONS), strict=True)
+    newest = [next(filter(has_runs, versions), versions[0]) for versions in by_version]
+    return [*newest, *paths.CLAIMS, *streams.CLAIMS]
 
 
-def _judged(groups: Groups, letters: str) -> Iterator[tuple[v0.Claim, list[Finding], str]]:
+def _judged(groups: Groups, letters: str) -> Iterator[tuple[Claim, list[Finding], str]]:
     """The claims whose names start with these letters, their findings, and the verdict's mark."""
-    for claim in (each for each in (*v0.CLAIMS, *streams.CLAIMS) if each.name[0] in letters):
-        if claim in streams.CLAIMS:
-            yield claim, _found(claim.statistics, groups), ""
-        elif later := _later(claim, groups):
-            yield claim, later, ""
-        else:
-            judged = [each for each in claim.statistics if each.expected]
-            yield claim, _found(judged, groups), " on v0"
+    for claim in (each for each in judged_claims(groups) if each.name[0] in letters):
+        mark = claim.older_version and f" on {claim.older_version}"
+        yield claim, _found(claim.statistics, groups), mark
 
 
 def verdicts(groups: Groups, letter: str) -> str:
@@ -112,28 +111,14 @@ def further_statistics(groups: Groups) -> str:
     return _markdown(_COLUMNS, rows)
 
 
-def earlier_verdicts(groups: Groups) -> str:
-    """Return a table of the verdicts on v0, for the claims that are now judged on v1."""
-    rows = [
-        [claim.name, *_cells(findings[0]), overall(findings)]
-        for claim in v0.CLAIMS
-        if _later(claim, groups)
-        and (findings := _found([each for each in claim.statistics if each.expected], groups))
-    ]
-    return _markdown([*_COLUMNS, "verdict on v0"], rows)
-
-
-def without_transfer(groups: Groups) -> str:
-    """Return M1's statistics for a network for each task, and the plain learner against it."""
+def late_tasks(groups: Groups) -> str:
+    """Return a table of the trials for the late tasks against those from scratch, on v2 and v1."""
     rows = []
     for dimension in DIMENSIONS:
-        alone = v1.mastery(dimension, agent="per-task lr=0.003")
-        plain = v1.mastery(dimension, agent="sequential lr=0.003")
-        own = [replace(each, pools=[[alone]]) for each in v1.STATISTICS["M1"]]
-        late = v1.ratio("", plain, alone, 10, None, key="late_trials")
-        rows.append([v0.plural(dimension), *map(_ours, _found([*own, late], groups))])
-    header = ["tasks", "slope", "slope from stage 2 on", "last task's trials, over the first's"]
-    return _markdown([*header, "late tasks' trials, shared network over separate ones"], rows)
+        fixed = _board_rows(f"Mastery-{dimension}-Small-v1")["sequential"]["gain"]
+        varied = find(mastery.against_scratch(dimension), groups)
+        rows.append([mastery.plural(dimension), _ours(varied), f"{_mean(fixed, 2)}, n = 10"])
+    return _markdown(["tasks", "scenes that vary (v2)", "scenes that do not (v1)"], rows)
 
 
 def _board_rows(scenario: str) -> dict[str, Any]:
@@ -142,8 +127,9 @@ def _board_rows(scenario: str) -> dict[str, Any]:
     return {row["name"]: row for row in (*board["rows"], *board["references"])}
 
 
-def _mean(value: dict[str, float]) -> str:
-    return "{mean:.3f} ({low:.3f} to {high:.3f})".format_map(value).replace("-", "−")
+def _mean(value: dict[str, float], digits: int = 3) -> str:
+    mean, low, high = (f"{value[key]:.{digits}f}" for key in ("mean", "low", "high"))
+    return f"{mean} ({low} to {high})".replace("-", "−")
 
 
 def headlines(groups: Groups) -> str:
@@ -151,7 +137,7 @@ def headlines(groups: Groups) -> str:
     novel, hidden = map(_board_rows, figures.PATTERNS)
     labels = _board_rows("Stream-RandomLabel-FashionMNIST-Small-v0")
     blur = _board_rows("Path-Blur-CIFAR10-Small-v1")["finetune"]["transfer"]
-    untuned = find(v1.STATISTICS["P1"][0], groups).interval
+    untuned = find(paths.CLAIMS[0].statistics[0], groups).interval
     assert untuned
     late = [_board_rows(f"Mastery-{d}-Small-v1")["sequential"]["gain"]["mean"] for d in DIMENSIONS]
     findings = [
@@ -196,8 +182,7 @@ PARTS: dict[str, Callable[[Groups], str]] = {
     "paths": lambda groups: verdicts(groups, "P"),
     "streams": lambda groups: verdicts(groups, "S"),
     "further": further_statistics,
-    "without_transfer": without_transfer,
-    "v0": earlier_verdicts,
+    "late_tasks": late_tasks,
     "headlines": headlines,
     "recurring": recurring,
     "split_mnist": lambda groups: _markdown(*verified.split_mnist(groups)),

@@ -1,7 +1,7 @@
 """The statistical test that gives a claim its verdict. It was fixed before the runs were made."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from seqbench.records.groups import Group
 LEAST_RUNS = 3
 
 Score = dict[str, Any]
+Condition = str | Callable[[int], str]
+"""A group of runs, named as `str(group)`, or a function that names the group for a seed."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Statistic:
 
     Args:
         name: What tables call it.
-        pools: Lists of conditions, each named as `str(group)`. The values of all lists are pooled.
+        pools: Lists of conditions. The values of all lists are pooled.
         value: A function that gets one seed's scores for each condition of a list.
         seeds: The number of seeds that are planned.
         expected: The claim's range, or None for a number that is only reported.
@@ -57,7 +59,7 @@ class Statistic:
     """
 
     name: str
-    pools: list[list[str]]
+    pools: Sequence[Sequence[Condition]]
     value: Callable[..., float | None]
     seeds: int
     expected: Expected | None = None
@@ -65,6 +67,25 @@ class Statistic:
     at_cap_too: bool = False
     decides: bool = True
     bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    def runs(self) -> list[tuple[int, list[str]]]:
+        """Return the seed and the names of the groups that each planned value needs."""
+        return [
+            (seed, [each if isinstance(each, str) else each(seed) for each in pool])
+            for pool in self.pools
+            for seed in range(self.seeds)
+        ]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A finding, the figures that were published for it, and the statistics that test it."""
+
+    name: str
+    text: str
+    published: str
+    statistics: list[Statistic]
+    older_version: str = ""  # of the scenarios, if the statistics are not on the current one
 
 
 @dataclass(frozen=True)
@@ -91,26 +112,23 @@ class Finding:
         return expected.verdict(interval.low, interval.high)
 
 
+def score_of(group: Group, seed: int) -> Score:
+    return next(score for score in aggregate.scores(group) if score["seed"] == seed)
+
+
 def find(statistic: Statistic, groups: dict[str, Group]) -> Finding:
     values = []
-    for conditions in statistic.pools:
-        by_seed = [
-            {score["seed"]: score for score in aggregate.scores(groups[name])}
-            if name in groups
-            else {}
-            for name in conditions
-        ]
-        for seed in range(statistic.seeds):
-            if all(seed in each for each in by_seed):
-                scores = [each[seed] for each in by_seed]
-                usable = statistic.at_cap_too or all(s["status"] == "complete" for s in scores)
-                values.append(statistic.value(*scores) if usable else None)
+    for seed, names in statistic.runs():
+        if all(name in groups and seed in groups[name].runs for name in names):
+            scores = [score_of(groups[name], seed) for name in names]
+            usable = statistic.at_cap_too or all(s["status"] == "complete" for s in scores)
+            values.append(statistic.value(*scores) if usable else None)
     known = [value for value in values if value is not None and math.isfinite(value)]
     whole = known and len(known) == len(values)
     interval = (
         mean_interval(known, statistic.geometric).within(*statistic.bounds) if whole else None
     )
-    compared = [groups[name] for pool in statistic.pools for name in pool if name in groups]
+    compared = [groups[name] for _, names in statistic.runs() for name in names if name in groups]
     idle = tuple(sorted({method for group in compared for method in group.idle}))
     return Finding(statistic, interval, len(values), len(values) - len(known), idle)
 

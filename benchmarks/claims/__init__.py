@@ -1,1 +1,1 @@
-"""The published claims and the statistics that test them, by the ids on which they are judged."""
+"""The published claims, and the statistics that test them."""

@@ -6,8 +6,7 @@ Each statistic that decides a verdict was fixed before any run of those on seeds
 from operator import itemgetter
 from statistics import fmean
 
-from benchmarks.claims.v0 import Claim
-from benchmarks.verdicts import Expected, Score, Statistic
+from benchmarks.verdicts import Claim, Expected, Score, Statistic
 
 NEGLIGIBLE = (-0.005, 0.005)  # of an accuracy
 LOWER, HIGHER = Expected(high=0, negligible=NEGLIGIBLE), Expected(low=0, negligible=NEGLIGIBLE)

@@ -3,8 +3,7 @@ from collections import defaultdict
 import pytest
 
 from benchmarks import results
-from benchmarks.claims import streams, v1
-from benchmarks.claims import v0 as claims
+from benchmarks.claims import mastery, streams
 from benchmarks.verdicts import Expected, Finding, Statistic, find, overall, settling
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import grouped, load_all
@@ -67,8 +66,8 @@ def test_a_statistic_names_a_method_that_did_nothing():
 def test_the_fits_recover_a_curriculum():
     ratio = [[100 * 1.5**p for p in range(k)] + [7] for k in range(5)]
     power = [[900 / (k - p) ** 2 for p in range(k)] for k in range(1, 6)]
-    assert claims.fitted_ratio({"trials_to_criterion": ratio}) == pytest.approx(1.5)
-    assert claims.fitted_power({"trials_to_criterion": power}) == pytest.approx(2)
+    assert mastery.fitted_ratio({"trials_to_criterion": ratio}) == pytest.approx(1.5)
+    assert mastery.fitted_power({"trials_to_criterion": power}) == pytest.approx(2)
 
 
 @pytest.mark.system
@@ -90,14 +89,13 @@ def test_the_studies_make_every_run_that_a_claim_needs_and_all_that_are_stored(m
                 has_what_is_asked = given.items() <= stored.settings.items()
                 if has_what_is_asked and stored.options.items() <= settings.items():
                     planned.add(f"{group}, seed {seed}")
-    statistics = [each for claim in (*claims.CLAIMS, *streams.CLAIMS) for each in claim.statistics]
-    statistics += [each for own in v1.STATISTICS.values() for each in own]
+    judged = results.judged_claims({str(group): group for group in results.stored()})
     needed = {
-        f"{condition}, seed {seed}"
-        for statistic in statistics
-        for pool in statistic.pools
-        for condition in pool
-        for seed in range(statistic.seeds)
+        f"{name}, seed {seed}"
+        for claim in (*judged, *mastery.claims(mastery.CURRENT))
+        for statistic in claim.statistics
+        for seed, names in statistic.runs()
+        for name in names
     }
     assert needed <= planned
     # The agent of the task code's runs was a file of seqbench 0.1.

@@ -1,0 +1,218 @@
+"""The claims about mastery, and the statistics that test them.
+
+The statistics and their numbers of seeds were fixed before any run of v2 on seeds 0 to 9, and are
+never extended. A claim that still lacks its runs on v2 is judged on the newest version that has them.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from operator import itemgetter
+from statistics import geometric_mean, linear_regression
+
+from benchmarks.verdicts import Claim, Expected, Score, Statistic
+from seqbench.data.scenes.features import DIMENSIONS, FEATURES
+from seqbench.families.mastery.orders import task_order
+from seqbench.metrics import log_log_slope
+from seqbench.registry import make
+
+VERSIONS = CURRENT, *_ = ("v2", "v1", "v0")
+LATE_STAGES = range(6, 11)
+CURRICULA = ("ratio:1.25", "ratio:1.5", "power:1.14", "power:2")
+
+_SLOPE, _RATIO = (-0.05, 0.05), (1 / 1.1, 1.1)  # what is negligible
+FALLS = Expected(high=0, negligible=_SLOPE)
+FEWER, MORE = Expected(high=1, negligible=_RATIO), Expected(low=1, negligible=_RATIO)
+
+_WHOLE_SLOPE = "Slope of the trials for a new task"
+_LATER_SLOPE = f"{_WHOLE_SLOPE} from stage 2 on"
+
+
+def condition(
+    dimension: str = "Color", options: str = "", agent: str = "sequential", version: str = CURRENT
+) -> str:
+    return f"Mastery-{dimension}-Small-{version} {options}".strip() + f", {agent}"
+
+
+def alone(dimension: str, stage: int, seed: int) -> str:
+    """Return the condition in which a fresh network learns the new task of the seed's stage.
+
+    A new task fills half of every batch. With half the batch size, a task that is alone takes steps
+    of that size too, and is validated after as many of them. So it is trained as it would be under
+    `control=scratch`, without the cost of keeping up the earlier tasks.
+    """
+    half = make(f"Mastery-{dimension}-Small-{CURRENT}").rules.batch_size // 2
+    order = [FEATURES[task_order(dimension, seed)[stage - 1]]]
+    return condition(dimension, f"batch_size={half} order={order} stages=1")
+
+
+def plural(dimension: str) -> str:
+    return dimension.lower().replace("color", "colour") + "s"
+
+
+def newest(score: Score, key: str = "trials_to_criterion") -> list[float]:
+    return [row[-1] for row in score[key]]
+
+
+def trend(values: Sequence[float | None]) -> float | None:
+    """The least-squares change from one value to the next, over those that are defined."""
+    points = [(x, y) for x, y in enumerate(values) if y is not None]
+    return linear_regression(*zip(*points, strict=True)).slope if len(points) > 1 else None
+
+
+def fitted_ratio(score: Score) -> float:
+    """What an older task needs against its predecessor in the same stage."""
+    rows = score["trials_to_criterion"]
+    return geometric_mean(b / a for row in rows for a, b in pairwise(row[:-1]))
+
+
+def fitted_power(score: Score) -> float:
+    """The mean over stages of the power of its age by which a task's need falls."""
+    rows = score["trials_to_criterion"][1:]
+    return -sum(log_log_slope(range(len(row), 0, -1), row) or 0 for row in rows) / len(rows)
+
+
+def _early_against_late(own: Score, plain: Score) -> float:
+    ratios = [a / b for a, b in zip(newest(own), newest(plain), strict=True)]
+    return geometric_mean(ratios[1:4]) / geometric_mean(ratios[-3:])
+
+
+def _share_on_floor(fit: str, score: Score) -> float:
+    return score["fits"][fit]["on_floor"] / score["fits"][fit]["points"]
+
+
+def _ratio(
+    name: str, a: str, b: str, seeds: int, expected: Expected, decides: bool = True
+) -> Statistic:
+    def trials(a: Score, b: Score) -> float:
+        return a["total_trials"] / b["total_trials"]
+
+    return Statistic(name, [[a, b]], trials, seeds, expected, geometric=True, decides=decides)
+
+
+def _later_slope(name: str, runs: str, seeds: int) -> Statistic:
+    slope = itemgetter("facilitation_from_stage_2")
+    return Statistic(f"{_LATER_SLOPE}, {name}", [[runs]], slope, seeds, FALLS)
+
+
+def against_scratch(dimension: str) -> Statistic:
+    """Return the ratio of the trials for the late tasks to those that a fresh network needs."""
+
+    def ratio(own: Score, *fresh: Score) -> float:
+        return own["late_trials"] / geometric_mean(newest(each)[0] for each in fresh)
+
+    name = f"Trials for the last five {plural(dimension)}, divided by those from scratch"
+    pool = [condition(dimension), *(partial(alone, dimension, stage) for stage in LATE_STAGES)]
+    return Statistic(name, [pool], ratio, 10, FEWER, geometric=True)
+
+
+# fmt: off
+def claims(version: str) -> list[Claim]:
+    """Return the claims, with their statistics on one version of the Small scenarios."""
+    runs = partial(condition, version=version)
+    every = [[runs(dimension)] for dimension in DIMENSIONS]
+    maml, meta_tested = runs(agent="maml"), runs(options="meta_test=True", agent="maml")
+    modulated = {layer: runs(agent=f"modulated layer={layer}") for layer in (1, 2, 3)}
+    modulated[4] = runs(agent="modulated")
+    claim = partial(Claim, older_version="" if version == CURRENT else version)
+    return [
+        claim("M1", "Later tasks are mastered in fewer trials",
+              "The slope is −0.45, and about −0.9 from stage 2 on", [
+            Statistic(_WHOLE_SLOPE, every, itemgetter("facilitation"), 10, FALLS),
+            Statistic(_LATER_SLOPE, every, itemgetter("facilitation_from_stage_2"), 10, FALLS),
+            Statistic("Trials for the last task, divided by those for the first", every,
+                      itemgetter("last_over_first"), 10, FEWER, True),
+            Statistic("Share of new tasks that were mastered at their first validation", every,
+                      partial(_share_on_floor, "facilitation"), 10, bounds=(0, 1)),
+        ]),
+        claim("M2", "Relearning a task takes fewer trials each time",
+              "The slope of a task's trials against how often it has been trained is −1.6", [
+            Statistic("Slope of a task's trials against how often it has been trained, minus the "
+                      "same slope for the fewest trials that could have been measured", every,
+                      itemgetter("savings_beyond_floor"), 10, FALLS),
+            Statistic("Share of that slope's points that come from a stage's first validation",
+                      every, partial(_share_on_floor, "savings"), 10, bounds=(0, 1)),
+        ]),
+        claim("M3", "The second task is the hardest",
+              "It takes 2.9 times the trials of the first, and 2.1 times those of the third", [
+            Statistic("Trials for the second task, divided by those for the first", every,
+                      lambda s: newest(s)[1] / newest(s)[0], 10, MORE, True),
+            Statistic("Trials for the second task, divided by those for the third", every,
+                      lambda s: newest(s)[1] / newest(s)[2], 10, MORE, True),
+        ]),
+        claim("M4", "From stage 2 on, each new task has a higher accuracy after a fixed number of "
+              "trials", "That accuracy rises from 0.610 in stage 2 to 0.811 in stage 10", [
+            Statistic("Rise from stage to stage in a new task's accuracy after a fixed number of "
+                      "trials", every, lambda s: trend(newest(s, "fixed_budget_accuracy")[1:]),
+                      10, Expected(low=0, negligible=(-0.002, 0.002))),
+        ]),
+        claim("M5", "A task is forgotten more slowly each time that it is retrained",
+              "The first task's forgetting rate falls from 0.575 to 0.043", [
+            Statistic("Change in that rate from one stage to the next",
+                      [[runs(options="probe=True")]],
+                      lambda s: trend([row[0] for row in s["forgetting_rate"][1:]]), 5,
+                      Expected(high=0)),
+        ]),
+        claim("M6", "Colours are easiest, and the speed-up appears for shapes and textures too",
+              "The tenth task takes 42,000 trials for a colour, 75,000 for a shape and 91,000 for "
+              "a texture", [
+            *(_ratio(f"Total trials for the {plural(each)}, divided by those for the colours",
+                     runs(each), runs(), 10, MORE)
+              for each in DIMENSIONS[1:]),
+            *(_later_slope(f"for the {plural(each)}", runs(each), 10) for each in DIMENSIONS),
+        ]),
+        claim("M7", "The speed-up also appears when the trials are divided among old and new tasks "
+              "in other ways",
+              "The claim is qualitative. The authors fitted the curricula `ratio:1.25` and "
+              "`power:1.14` to their runs", [
+            *(_later_slope(f"with the curriculum `{each}`", runs(options=f"curriculum={each}"), 5)
+              for each in CURRICULA),
+            Statistic("K of the curriculum `ratio:K` that fits our runs", every, fitted_ratio, 10,
+                      geometric=True),
+            Statistic("A of the curriculum `power:A` that fits our runs", every, fitted_power, 10),
+        ]),
+        claim("M8", "Letting the task modulate any one convolutional layer saves trials, most of "
+              "all in early stages",
+              "With layer 4, the network needs 0.31 times the plain network's trials in stage 2, "
+              "and 0.89 times in stage 10", [
+            *(_ratio(f"Total trials with modulation at layer {layer}, divided by those without it",
+                     own, runs(), 10 if layer == 4 else 5, FEWER)
+              for layer, own in modulated.items()),
+            Statistic("Same ratio for layer 4 in stages 2–4, divided by that in stages 8–10",
+                      [[modulated[4], runs()]], _early_against_late, 10, FEWER, True),
+        ]),
+        claim("M9", "MAML speeds up too, and does better if it may adapt before it is scored "
+              "(meta-testing)",
+              "The tenth task takes 67,000 trials with meta-testing, and 155,000 without", [
+            _later_slope("for MAML without meta-testing", maml, 6),
+            _later_slope("for MAML with meta-testing", meta_tested, 6),
+            _ratio("Total trials of MAML with meta-testing, divided by those without it",
+                   meta_tested, maml, 6, FEWER),
+        ]),
+        claim("M10", "Colours and textures take fewer trials one after another than all at once, "
+              "while for shapes the two are close",
+              "Learning all at once takes about 3,000,000 trials for each colour or texture, and "
+              "350,000 for each shape", [
+            _ratio(f"Total trials to learn the {plural(each)} one after another, divided by those "
+                   "for all at once", runs(each),
+                   f"Simultaneous-{each}-Small-{version}, simultaneous", 5, FEWER,
+                   decides=each != "Shape")
+            for each in DIMENSIONS
+        ]),
+        claim("M11", "The network can learn all thirty tasks at once",
+              "The paper shows curves of the loss and of the area under the ROC curve", [
+            Statistic("Area under the ROC curve on the test images"
+                      + (f", with `{variant}`" if variant else ""),
+                      [[f"Simultaneous-All-Small-{version}, simultaneous {variant}".strip()]],
+                      itemgetter("test_auc"), 3, Expected(low=0.95), at_cap_too=True, bounds=(0, 1))
+            for variant in ("", "dropout=0.5", "weight_decay=0.0001")
+        ]),
+        claim("M12", "The speed-up also appears when colours, shapes and textures alternate",
+              "The second task takes 272,000 trials, and the tenth 48,000", [
+            _later_slope("with mixed tasks", runs("Mixed"), 5),
+        ]),
+        Claim("M13", "Late tasks take fewer trials than they take from scratch",
+              "Nothing. We added this claim, because the authors' code has no such comparison",
+              [against_scratch(each) for each in DIMENSIONS]),
+    ]
+# fmt: on
