@@ -6,7 +6,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 .PHONY: venv run test test-system lint speed gpu-check studies results pages docs
 
 run: .venv/installed
-	$(BIN)/seqbench run Mastery-Color-Small-v1 --agent sequential --out runs/first
+	$(BIN)/seqbench run Mastery-Color-Small-v2 --agent sequential --out runs/first
 
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 2

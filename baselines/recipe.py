@@ -1,4 +1,4 @@
-"""Building an agent from a list of mechanisms, and sharing out the options among them."""
+"""Building an agent from a list of mechanisms, and giving each its own options."""
 
 import inspect
 import re

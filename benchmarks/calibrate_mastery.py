@@ -1,6 +1,6 @@
 """Compare the trials that an agent needs for late mastery tasks with those it needs from scratch.
 
-python -m benchmarks.calibrate_mastery ID AGENT --seeds 1000 1001 [--set KEY=VALUE] [--agent-set ...]
+python -m benchmarks.calibrate_mastery ID AGENT --seeds 1000 1001 [--set K=V] [--agent-set K=V]
 
 Prints a Markdown row for each seed. Only validation decides the figures. Runs are kept under --out,
 so the same command resumes an interrupted calibration or prints a finished one again.
@@ -15,6 +15,7 @@ from typing import Any
 
 import seqbench
 from seqbench.cli.settings import agent_options, parse_pairs
+from seqbench.data.scenes.features import FEATURES
 
 FIRST_TUNING_SEED = 1000
 COLUMNS = (
@@ -39,7 +40,7 @@ def late_tasks_alone(scenario: seqbench.Scenario, seed: int) -> list[seqbench.Sc
     order = scenario.plan(seed).order[: rules.stages]
     alone = scenario.options | {"stages": 1, "batch_size": rules.batch_size // 2}
     return [
-        seqbench.make(scenario.id, **alone | {"order": [scenario.facts.tasks[task]]})
+        seqbench.make(scenario.id, **alone | {"order": [FEATURES[task]]})
         for task in order[len(order) // 2 :]
     ]
 

@@ -118,7 +118,16 @@ def late_tasks(groups: Groups) -> str:
         fixed = _board_rows(f"Mastery-{dimension}-Small-v1")["sequential"]["gain"]
         varied = find(mastery.against_scratch(dimension), groups)
         rows.append([mastery.plural(dimension), _ours(varied), f"{_mean(fixed, 2)}, n = 10"])
-    return _markdown(["tasks", "scenes that vary (v2)", "scenes that do not (v1)"], rows)
+    return _markdown(["tasks", "scenes that vary (v2)", "scenes that do not vary (v1)"], rows)
+
+
+def without_transfer(groups: Groups) -> str:
+    """Return a table of a fresh network's trials for the late tasks against those of stage 1."""
+    rows = [
+        [mastery.plural(each), _ours(find(mastery.scratch_against_first(each), groups))]
+        for each in DIMENSIONS
+    ]
+    return _markdown(["tasks", "a late task from scratch, divided by the first task"], rows)
 
 
 def _board_rows(scenario: str) -> dict[str, Any]:
@@ -183,6 +192,7 @@ PARTS: dict[str, Callable[[Groups], str]] = {
     "streams": lambda groups: verdicts(groups, "S"),
     "further": further_statistics,
     "late_tasks": late_tasks,
+    "without_transfer": without_transfer,
     "headlines": headlines,
     "recurring": recurring,
     "split_mnist": lambda groups: _markdown(*verified.split_mnist(groups)),

@@ -9,7 +9,7 @@ import seqbench
 from seqbench.avalanche import StrategyAgent, TaskConditioned, benchmark
 from seqbench_baselines import ReferenceNetwork
 
-scenario = seqbench.make("Retention-Color-Small-v0", stages=2, epochs=1, test_size=200)
+scenario = seqbench.make("Retention-Color-Small-v2", stages=2, epochs=1, test_size=200)
 
 
 def make_strategy(spec):

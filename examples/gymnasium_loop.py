@@ -5,7 +5,7 @@ import numpy as np
 
 import seqbench
 
-env = gymnasium.make("seqbench/Retention-Color-Small-v0", stages=2, epochs=1, agent_name="linear")
+env = gymnasium.make("seqbench/Retention-Color-Small-v2", stages=2, epochs=1, agent_name="linear")
 weights = np.zeros((env.unwrapped.agent_spec.n_tasks, 64))
 
 

@@ -1,7 +1,7 @@
 """The claims about mastery, and the statistics that test them.
 
 The statistics and their numbers of seeds were fixed before any run of v2 on seeds 0 to 9, and are
-never extended. A claim that still lacks its runs on v2 is judged on the newest version that has them.
+never extended. A claim that lacks its runs on v2 is judged on the newest version that has them.
 """
 
 from collections.abc import Sequence
@@ -10,13 +10,15 @@ from itertools import pairwise
 from operator import itemgetter
 from statistics import geometric_mean, linear_regression
 
-from benchmarks.verdicts import Claim, Expected, Score, Statistic
-from seqbench.data.scenes.features import DIMENSIONS, FEATURES
-from seqbench.families.mastery.orders import task_order
+from benchmarks.calibrate_mastery import late_tasks_alone
+from benchmarks.verdicts import Claim, Condition, Expected, Score, Statistic
+from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.metrics import log_log_slope
 from seqbench.registry import make
+from seqbench.text import labelled
 
-VERSIONS = CURRENT, *_ = ("v2", "v1", "v0")
+VERSIONS = ("v2", "v1", "v0")
+CURRENT = VERSIONS[0]
 LATE_STAGES = range(6, 11)
 CURRICULA = ("ratio:1.25", "ratio:1.5", "power:1.14", "power:2")
 
@@ -35,15 +37,10 @@ def condition(
 
 
 def alone(dimension: str, stage: int, seed: int) -> str:
-    """Return the condition in which a fresh network learns the new task of the seed's stage.
-
-    A new task fills half of every batch. With half the batch size, a task that is alone takes steps
-    of that size too, and is validated after as many of them. So it is trained as it would be under
-    `control=scratch`, without the cost of keeping up the earlier tasks.
-    """
-    half = make(f"Mastery-{dimension}-Small-{CURRENT}").rules.batch_size // 2
-    order = [FEATURES[task_order(dimension, seed)[stage - 1]]]
-    return condition(dimension, f"batch_size={half} order={order} stages=1")
+    """Return the condition in which a fresh network learns the new task of a late stage."""
+    scenario = make(f"Mastery-{dimension}-Small-{CURRENT}")
+    control = late_tasks_alone(scenario, seed)[LATE_STAGES.index(stage)]
+    return f"{labelled(control.id, control.options)}, sequential"
 
 
 def plural(dimension: str) -> str:
@@ -95,15 +92,32 @@ def _later_slope(name: str, runs: str, seeds: int) -> Statistic:
     return Statistic(f"{_LATER_SLOPE}, {name}", [[runs]], slope, seeds, FALLS)
 
 
+def _from_scratch(fresh: Sequence[Score]) -> float:
+    return geometric_mean(newest(each)[0] for each in fresh)
+
+
+def _with_controls(dimension: str) -> list[Condition]:
+    return [condition(dimension), *(partial(alone, dimension, stage) for stage in LATE_STAGES)]
+
+
 def against_scratch(dimension: str) -> Statistic:
     """Return the ratio of the trials for the late tasks to those that a fresh network needs."""
 
     def ratio(own: Score, *fresh: Score) -> float:
-        return own["late_trials"] / geometric_mean(newest(each)[0] for each in fresh)
+        return own["late_trials"] / _from_scratch(fresh)
 
     name = f"Trials for the last five {plural(dimension)}, divided by those from scratch"
-    pool = [condition(dimension), *(partial(alone, dimension, stage) for stage in LATE_STAGES)]
-    return Statistic(name, [pool], ratio, 10, FEWER, geometric=True)
+    return Statistic(name, [_with_controls(dimension)], ratio, 10, FEWER, geometric=True)
+
+
+def scratch_against_first(dimension: str) -> Statistic:
+    """Return the ratio of a fresh network's trials for the late tasks to those of stage 1."""
+
+    def ratio(own: Score, *fresh: Score) -> float:
+        return _from_scratch(fresh) / newest(own)[0]
+
+    name = f"Trials from scratch for the last five {plural(dimension)}, divided by the first's"
+    return Statistic(name, [_with_controls(dimension)], ratio, 10, geometric=True)
 
 
 # fmt: off

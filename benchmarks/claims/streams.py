@@ -1,6 +1,6 @@
 """The published findings on long streams.
 
-Each statistic that decides a verdict was fixed before any run of those on seeds 0 to 9.
+Each statistic that decides a verdict was fixed before the runs that it judges.
 """
 
 from operator import itemgetter

@@ -2,6 +2,7 @@ from collections import defaultdict
 
 import pytest
 
+import seqbench
 from benchmarks import results
 from benchmarks.claims import mastery, streams
 from benchmarks.verdicts import Expected, Finding, Statistic, find, overall, settling
@@ -61,6 +62,34 @@ def test_a_statistic_names_a_method_that_did_nothing():
     # Behind batch norm no unit is dormant, so ReDo's runs are the plain learner's.
     assert [find(each, groups).idle for each in claim.statistics] == [(), ("redo",), ()]
     assert results.PARTS["further"](groups).count("did nothing") == 1
+
+
+def test_the_late_tasks_are_compared_with_the_same_tasks_from_scratch():
+    statistic, scenario = mastery.against_scratch("Shape"), seqbench.make("Mastery-Shape-Small-v2")
+    assert [seed for seed, _ in statistic.runs()] == [*range(10)]
+    for seed, (shared, *fresh) in statistic.runs():
+        late = [scenario.facts.tasks[task] for task in scenario.plan(seed).order[5:]]
+        assert shared == "Mastery-Shape-Small-v2, sequential"
+        assert fresh == [
+            f"Mastery-Shape-Small-v2 batch_size=50 order=['{task}'] stages=1, sequential"
+            for task in late
+        ]
+
+    own = {"late_trials": 10, "trials_to_criterion": [[80], [7, 9]]}
+    alone = [{"trials_to_criterion": [[n]]} for n in (10, 40, 20, 5, 80)]  # geometric mean 20
+    assert statistic.value(own, *alone) == pytest.approx(0.5)
+    assert mastery.scratch_against_first("Shape").value(own, *alone) == pytest.approx(0.25)
+
+
+@pytest.mark.system
+def test_a_claim_is_judged_on_the_newest_version_that_has_its_runs():
+    def versions(*packs):
+        records = [r for pack in packs for r in load_all(results.RECORDS / f"{pack}.runs.tar.xz")]
+        claims = results.judged_claims({str(group): group for group in grouped(records)})
+        return {claim.name: claim.older_version for claim in claims}
+
+    assert versions("mastery", "probe").items() >= {"M1": "v0", "M5": "v0"}.items()
+    assert versions("mastery", "mastery-v1", "probe").items() >= {"M1": "v1", "M5": "v0"}.items()
 
 
 def test_the_fits_recover_a_curriculum():

@@ -11,7 +11,7 @@ from tests.formats.test_released import digest
 from tests.tiny import RELEASED_IDS, STREAMS, spy, tiny
 
 STORED = [json.loads(path.read_text()) for path in Path(__file__).parent.glob("*/frozen.json")]
-SHOWN = [*STREAMS, "Mastery-Color-Small-v1", "Path-Shift-Shapes-Small-v1"]
+SHOWN = [*STREAMS, "Mastery-Color-Small-v1", "Mastery-Shape-Small-v2", "Path-Shift-Shapes-Small-v1"]
 
 
 def rules(name):

@@ -34,10 +34,7 @@ _ABOUT = {
     "simultaneous": "The trials that it takes to master visual tasks that all come at once.",
     "retention": "The accuracy on ten visual tasks after each was trained once, in turn.",
 }
-_FIXED_SCENES = (
-    "Its objects have one pose and its camera never moves, so earlier tasks teach little that a "
-    "later one needs. Use v2."
-)
+_WHY_NOT_PAPER_V0 = "Its objects and its camera never turn, whereas the paper's do. Use v2."
 _WHY_NOT_SMALL_V0 = {
     "mastery": (
         "Its network gets the task as a one-hot vector that is ten times as large as the paper's, "
@@ -87,9 +84,9 @@ def _register_versions(
 ) -> None:
     """Register all of a family's ids. The scenes vary in v2, and only Small ids have a v1."""
     _register(family, "small", 0, small_v0, _LEARNER_V0, _WHY_NOT_SMALL_V0[family.name])
-    _register(family, "paper", 0, paper, _PAPER_LEARNER, _FIXED_SCENES)
+    _register(family, "paper", 0, paper, _PAPER_LEARNER, _WHY_NOT_PAPER_V0)
     if not isinstance(family, Retention):
-        _register(family, "small", 1, small | _SMALL_V1, _LEARNER_V1, _FIXED_SCENES)
+        _register(family, "small", 1, small | _SMALL_V1, _LEARNER_V1)
     _register(family, "small", 2, small | _SMALL_V2, _LEARNER_V1)
     _register(family, "paper", 2, paper | {"variation": 1}, _PAPER_LEARNER)
 
