@@ -79,7 +79,7 @@ class BatchEnv(_Env):
         for option, is_set in (needs | {"control": plan.restarts or plan.agent_per_task}).items():
             if is_set:
                 raise InputError(
-                    f"{option} needs a copy of the agent, which an environment cannot make. "
+                    f"{option} needs a second agent, which an environment cannot make. "
                     "Use seqbench.run, or drop the option."
                 )
         super().__init__(scenario, render_mode)
