@@ -17,7 +17,7 @@ __all__ = [
     "register_ours",
 ]
 
-FIRST_ID = "Mastery-Color-Small-v2"
+FIRST_ID = "Mastery-Color-Small-v0"
 """The scenario that is used where the caller may leave the id out."""
 
 

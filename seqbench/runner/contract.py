@@ -24,6 +24,7 @@ from seqbench.runner.devices import find_device, repeatable, require_working
 from seqbench.runner.driver import Driver
 from seqbench.runner.learning import BATCHES, REQUIRED_ACCURACY, easy_accuracy
 from seqbench.runner.state import has_state, pack, unpack
+from seqbench.runner.threads import on_threads
 
 Logits = NDArray[np.float32]
 
@@ -85,7 +86,7 @@ def findings(
 ) -> list[Finding]:
     """Check each rule in turn, and return the results."""
     place = require_working(find_device(device))
-    with Generators(place).shielded(), repeatable(place):
+    with Generators(place).shielded(), repeatable(place), on_threads(scenario, None):
         maker = find_agent(agent, options)
         with maker.version.running():
             ablations = _ablations(agent, options or {})

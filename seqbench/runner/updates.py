@@ -20,7 +20,7 @@ class Update:
         stage: The current stage, counted from 1. In a stream that does not announce its task
             changes, a stage is a fixed number of trials.
         n_stages: The number of stages in the run.
-        epoch: The number of epochs in this stage so far.
+        epoch: The number of validations in this stage so far.
         trials: The number of training examples shown since the run began.
         values: The latest measurements by name, such as "validation accuracy", "test loss/red" and
             "diagnostics/dead_share". "online accuracy" covers the trials since the previous

@@ -9,6 +9,7 @@ import torch
 
 import seqbench
 from seqbench.metrics import mean_interval
+from seqbench.runner.contract import findings
 from tests.studies.grids import AGENT, Prone, observations, study_file
 from tests.tiny import MASTERY, PATH, Means, flags, tiny
 
@@ -125,3 +126,15 @@ def test_bad_seeds_are_refused_before_any_run(cli, seeds, cause):
     status, _, messages = cli(*command)
     assert (status, cause in messages) == (2, True)
     assert [path.parent.name for path in Path("r").glob("*/*.*[nt]")] == ["seed-1"]
+
+
+def test_an_agent_is_checked_on_as_many_threads_as_it_runs_on(three_threads):
+    seen = set()
+
+    class Watching(Means):
+        def learn(self, batch):
+            seen.add(torch.get_num_threads())
+            super().learn(batch)
+
+    findings(Watching, tiny(), None, "cpu")
+    assert (seen, torch.get_num_threads()) == ({1}, 3)

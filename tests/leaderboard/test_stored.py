@@ -76,7 +76,7 @@ def test_a_run_that_is_not_the_entrys_is_refused(one_entry):
 def test_an_id_without_a_board_is_refused():
     with pytest.raises(InputError, match=f"No baselines are stored .* has some: .*{RETENTION}"):
         seqbench.baseline_runs("Mastery-Color-Paper-v0")
-    with pytest.raises(InputError, match=f"Did you mean '{RETENTION}'"):
+    with pytest.raises(InputError, match=f"Did you mean '{RETENTION[:-1]}2'"):
         seqbench.baseline_runs(RETENTION[:-3])
 
 
