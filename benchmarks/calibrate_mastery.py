@@ -15,7 +15,6 @@ from typing import Any
 
 import seqbench
 from seqbench.cli.settings import agent_options, parse_pairs
-from seqbench.data.scenes.features import FEATURES
 
 FIRST_TUNING_SEED = 1000
 COLUMNS = (
@@ -40,7 +39,7 @@ def late_tasks_alone(scenario: seqbench.Scenario, seed: int) -> list[seqbench.Sc
     order = scenario.plan(seed).order[: rules.stages]
     alone = scenario.options | {"stages": 1, "batch_size": rules.batch_size // 2}
     return [
-        seqbench.make(scenario.id, **alone | {"order": [FEATURES[task]]})
+        seqbench.make(scenario.id, **alone | {"order": [scenario.facts.tasks[task]]})
         for task in order[len(order) // 2 :]
     ]
 

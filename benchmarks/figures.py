@@ -93,6 +93,8 @@ def mastery(groups: Groups) -> Figure:
             [newest(score_of(groups[alone(dimension, k, seed)], seed))[0] for k in LATE_STAGES]
             for seed in group.runs
         ]
+        if group.censored or any(None in trials for trials in fresh):
+            raise ValueError(f"A run on {plural(dimension)} did not finish, so no mean is known.")
         for stages, trials, name in (
             (range(1, 11), shared, "one network for all tasks"),
             (LATE_STAGES, fresh, "a fresh network for each task"),

@@ -118,7 +118,7 @@ def late_tasks(groups: Groups) -> str:
         fixed = _board_rows(f"Mastery-{dimension}-Small-v1")["sequential"]["gain"]
         varied = find(mastery.against_scratch(dimension), groups)
         rows.append([mastery.plural(dimension), _ours(varied), f"{_mean(fixed, 2)}, n = 10"])
-    return _markdown(["tasks", "scenes that vary (v2)", "scenes that do not vary (v1)"], rows)
+    return _markdown(["tasks", "on v2", "on v1"], rows)
 
 
 def without_transfer(groups: Groups) -> str:
@@ -148,7 +148,8 @@ def headlines(groups: Groups) -> str:
     blur = _board_rows("Path-Blur-CIFAR10-Small-v1")["finetune"]["transfer"]
     untuned = find(paths.CLAIMS[0].statistics[0], groups).interval
     assert untuned
-    late = [_board_rows(f"Mastery-{d}-Small-v1")["sequential"]["gain"]["mean"] for d in DIMENSIONS]
+    late = [find(mastery.against_scratch(each), groups).interval for each in DIMENSIONS]
+    colours, shapes, textures = (tables.with_interval(each, ".2f") for each in late)
     findings = [
         "**Earlier tasks can help a great deal.** On [new patterns](docs/scenarios/novel.md) with "
         "an output layer for each task, a plain network reaches an online accuracy of "
@@ -163,15 +164,15 @@ def headlines(groups: Groups) -> str:
         f"{_mean(hidden['crelu']['score'])}. On [random labels](docs/scenarios/random-label.md) "
         "for Fashion-MNIST, even the tuned plain network gets worse: its online accuracy falls by "
         f"{-labels['sequential']['beside']['trend']['mean']:.2f} from the first tasks to the last.",
-        "**One published effect shrinks with tuning, and another does not appear.** "
+        "**One published effect shrinks with tuning, and another appears only in part.** "
         "Compared with training on sharp images only, "
         "[pretraining on blurred images](docs/scenarios/path.md) raises the test loss on CIFAR-10 "
         f"by {untuned.mean:.3f} at the default learning rate ({untuned.n} seeds), but by only "
         f"{_mean(blur)} at tuned ones. Davidson and Mozer report that a network that "
         "[masters ten tasks in turn](docs/scenarios/mastery.md) learns ever faster. "
-        f"Here it needs {min(late):.1f} to {max(late):.1f} times as many examples for the "
-        "later tasks as a fresh network does, depending on whether they are about shapes, "
-        "textures or colours.",
+        f"Here, without tuning, it needs {shapes} times as many examples as a fresh network for "
+        f"the later tasks if they are about shapes, but {textures} times as many for textures and "
+        f"{colours} for colours.",
     ]
     return "".join(f"{number}. {text}\n" for number, text in enumerate(findings, 1))
 

@@ -5,16 +5,16 @@ never extended. A claim that lacks its runs on v2 is judged on the newest versio
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from operator import itemgetter
 from statistics import geometric_mean, linear_regression
 
 from benchmarks.calibrate_mastery import late_tasks_alone
 from benchmarks.verdicts import Claim, Condition, Expected, Score, Statistic
+from seqbench import Scenario, make
 from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.metrics import log_log_slope
-from seqbench.registry import make
 from seqbench.text import labelled
 
 VERSIONS = ("v2", "v1", "v0")
@@ -36,10 +36,15 @@ def condition(
     return f"Mastery-{dimension}-Small-{version} {options}".strip() + f", {agent}"
 
 
+@cache  # a scenario describes all of its scenes before it can name a task
+def _scenario(dimension: str) -> Scenario:
+    return make(f"Mastery-{dimension}-Small-{CURRENT}")
+
+
+@cache
 def alone(dimension: str, stage: int, seed: int) -> str:
     """Return the condition in which a fresh network learns the new task of a late stage."""
-    scenario = make(f"Mastery-{dimension}-Small-{CURRENT}")
-    control = late_tasks_alone(scenario, seed)[LATE_STAGES.index(stage)]
+    control = late_tasks_alone(_scenario(dimension), seed)[LATE_STAGES.index(stage)]
     return f"{labelled(control.id, control.options)}, sequential"
 
 

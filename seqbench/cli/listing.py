@@ -32,10 +32,16 @@ def patterns(ids: Iterable[str]) -> list[str]:
 
 
 def scenarios(known: Iterable[Registration]) -> list[str]:
-    """Return the lines that list the ids. A family that would not fit shows only their number."""
-    ids = defaultdict(list)
+    """Return the lines that list the ids.
+
+    Superseded ids are only counted, and so are those of a family that would not fit.
+    """
+    ids, superseded = defaultdict(list), 0
     for each in known:
-        ids[each.family.name].append(each.id)
+        if each.superseded:
+            superseded += 1
+        else:
+            ids[each.family.name].append(each.id)
     lines: list[str] = []
     counted = []
     for name, own in ids.items():
@@ -44,6 +50,8 @@ def scenarios(known: Iterable[Registration]) -> list[str]:
             lines += shown
         else:
             counted.append(f"{name} ({len(own):,} ids)")
+    if superseded:
+        counted.append(f"superseded ({superseded:,} ids)")
     return lines + wrapped(counted, 2)
 
 

@@ -51,6 +51,9 @@ def test_list(cli):
         cli("list", "--all")[1].split()
     )
     assert "baseline, ratio:K or power:A." in cli("list", MASTERY)[1]
+    short = cli("list")[1]
+    assert "Stream-Recurring-Patterns" in short and "superseded (" in short
+    assert not [line for line in short.splitlines() if "Mastery" in line and "-v0" in line]
 
 
 @pytest.mark.parametrize("scenario", [MASTERY, PATH])
