@@ -170,9 +170,9 @@ def headlines(groups: Groups) -> str:
         f"by {untuned.mean:.3f} at the default learning rate ({untuned.n} seeds), but by only "
         f"{_mean(blur)} at tuned ones. Davidson and Mozer report that a network that "
         "[masters ten tasks in turn](docs/scenarios/mastery.md) learns ever faster. "
-        f"Here, without tuning, it needs {shapes} times as many examples as a fresh network for "
-        f"the later tasks if they are about shapes, but {textures} times as many for textures and "
-        f"{colours} for colours.",
+        "We compared its later tasks with a fresh network, at one learning rate for both. It needs "
+        f"{shapes} times as many examples if the tasks are about shapes, but {textures} times as "
+        f"many for textures and {colours} for colours.",
     ]
     return "".join(f"{number}. {text}\n" for number, text in enumerate(findings, 1))
 
