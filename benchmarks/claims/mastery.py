@@ -57,19 +57,19 @@ def newest(score: Score, key: str = "trials_to_criterion") -> list[float]:
 
 
 def trend(values: Sequence[float | None]) -> float | None:
-    """The least-squares change from one value to the next, over those that are defined."""
+    """Return the slope of the least-squares line through the values that are not None."""
     points = [(x, y) for x, y in enumerate(values) if y is not None]
     return linear_regression(*zip(*points, strict=True)).slope if len(points) > 1 else None
 
 
 def fitted_ratio(score: Score) -> float:
-    """What an older task needs against its predecessor in the same stage."""
+    """Return the mean ratio of an old task's trials to those of the task added just before it."""
     rows = score["trials_to_criterion"]
     return geometric_mean(b / a for row in rows for a, b in pairwise(row[:-1]))
 
 
 def fitted_power(score: Score) -> float:
-    """The mean over stages of the power of its age by which a task's need falls."""
+    """Return the exponent by which a task's trials fall with its age, averaged over the stages."""
     rows = score["trials_to_criterion"][1:]
     return -sum(log_log_slope(range(len(row), 0, -1), row) or 0 for row in rows) / len(rows)
 
