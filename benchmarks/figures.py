@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.claims import streams
-from benchmarks.claims.mastery import LATE_STAGES, alone, condition, newest, plural
+from benchmarks.claims.mastery import LATE_STAGES, alone, condition, newest, plural, small
 from benchmarks.claims.paths import BIAS, FAST, SCRATCH, path
 from benchmarks.verdicts import score_of
 from seqbench.data.scenes.features import DIMENSIONS
@@ -89,7 +89,10 @@ def mastery(groups: Groups) -> Figure:
         group = groups[condition(dimension)]
         shared = [newest(score) for score in aggregate.scores(group)]
         fresh = [
-            [newest(score_of(groups[alone(dimension, k, seed)], seed))[0] for k in LATE_STAGES]
+            [
+                newest(score_of(groups[alone(small(dimension), k, seed)], seed))[0]
+                for k in LATE_STAGES
+            ]
             for seed in group.runs
         ]
         if group.censored or any(None in trials for trials in fresh):

@@ -36,7 +36,7 @@ from seqbench_baselines.networks.fast.backend import has_native_bf16
 _HELD_OUT = {"validation_size": 500, "test_size": 500}
 _STAGES = {"epoch_size": 4_500, "stages": 3, "criterion": 0.05}
 LOADS: dict[str, dict[str, Any]] = {
-    "Mastery-Color-Paper-v0": _HELD_OUT | _STAGES | {"train_size": 4_500},
+    "Mastery-Color-Paper-v2": _HELD_OUT | _STAGES | {"train_size": 4_500},
     "Path-Blur-Textures-Paper-v0": _HELD_OUT | {"train_size": 2_560, "epochs": 2},
 }
 TEST_SECONDS, KILLED_RUN_SECONDS, TIMED_SECONDS = 300, 60, 5

@@ -5,6 +5,7 @@ never extended. A claim that lacks its runs on v2 is judged on the newest versio
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
 from operator import itemgetter
@@ -19,6 +20,7 @@ from seqbench.text import labelled
 
 VERSIONS = ("v2", "v1", "v0")
 CURRENT = VERSIONS[0]
+AT_PAPER_SIZE, PAPER_SEEDS = "Mastery-Color-Paper-v2", 5
 LATE_STAGES = range(6, 11)
 CURRICULA = ("ratio:1.25", "ratio:1.5", "power:1.14", "power:2")
 
@@ -36,15 +38,19 @@ def condition(
     return f"Mastery-{dimension}-Small-{version} {options}".strip() + f", {agent}"
 
 
+def small(dimension: str) -> str:
+    return f"Mastery-{dimension}-Small-{CURRENT}"
+
+
 @cache  # a scenario describes all of its scenes before it can name a task
-def _scenario(dimension: str) -> Scenario:
-    return make(f"Mastery-{dimension}-Small-{CURRENT}")
+def _scenario(name: str) -> Scenario:
+    return make(name)
 
 
 @cache
-def alone(dimension: str, stage: int, seed: int) -> str:
+def alone(scenario: str, stage: int, seed: int) -> str:
     """Return the condition in which a fresh network learns the new task of a late stage."""
-    control = late_tasks_alone(_scenario(dimension), seed)[LATE_STAGES.index(stage)]
+    control = late_tasks_alone(_scenario(scenario), seed)[LATE_STAGES.index(stage)]
     return f"{labelled(control.id, control.options)}, sequential"
 
 
@@ -101,8 +107,8 @@ def _from_scratch(fresh: Sequence[Score]) -> float:
     return geometric_mean(newest(each)[0] for each in fresh)
 
 
-def _with_controls(dimension: str) -> list[Condition]:
-    return [condition(dimension), *(partial(alone, dimension, stage) for stage in LATE_STAGES)]
+def _with_controls(scenario: str) -> list[Condition]:
+    return [f"{scenario}, sequential", *(partial(alone, scenario, stage) for stage in LATE_STAGES)]
 
 
 def against_scratch(dimension: str) -> Statistic:
@@ -112,7 +118,7 @@ def against_scratch(dimension: str) -> Statistic:
         return own["late_trials"] / _from_scratch(fresh)
 
     name = f"Trials for the last five {plural(dimension)}, divided by those from scratch"
-    return Statistic(name, [_with_controls(dimension)], ratio, 10, FEWER, geometric=True)
+    return Statistic(name, [_with_controls(small(dimension))], ratio, 10, FEWER, geometric=True)
 
 
 def scratch_against_first(dimension: str) -> Statistic:
@@ -122,7 +128,7 @@ def scratch_against_first(dimension: str) -> Statistic:
         return _from_scratch(fresh) / newest(own)[0]
 
     name = f"Trials from scratch for the last five {plural(dimension)}, divided by the first's"
-    return Statistic(name, [_with_controls(dimension)], ratio, 10, geometric=True)
+    return Statistic(name, [_with_controls(small(dimension))], ratio, 10, geometric=True)
 
 
 # fmt: off
@@ -241,3 +247,14 @@ def claims(version: str) -> list[Claim]:
               [against_scratch(each) for each in DIMENSIONS]),
     ]
 # fmt: on
+
+
+def at_paper_size() -> list[Claim]:
+    """Return M1 to M4 and M13, with the same statistics on colours at the paper's own size."""
+    *first_four, last = (*claims(CURRENT)[:4], claims(CURRENT)[-1])
+    whole = partial(replace, pools=[[f"{AT_PAPER_SIZE}, sequential"]], seeds=PAPER_SEEDS)
+    late = whole(against_scratch("Color"), pools=[_with_controls(AT_PAPER_SIZE)])
+    return [
+        *(replace(claim, statistics=[*map(whole, claim.statistics)]) for claim in first_four),
+        replace(last, statistics=[late]),
+    ]
