@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.claims import streams
-from benchmarks.claims.mastery import LATE_STAGES, alone, condition, newest, plural, small
+from benchmarks.claims.mastery import AT_PAPER_SIZE, LATE_STAGES, alone, newest, plural, small
 from benchmarks.claims.paths import BIAS, FAST, SCRATCH, path
 from benchmarks.verdicts import score_of
 from seqbench.data.scenes.features import DIMENSIONS
@@ -34,21 +35,18 @@ _PUBLISHED = {
     "Shape": (115.1, 273.8, 159.6, 146.7, 125.7, 75.2),
     "Texture": (194.1, 349, 237.9, 192.8, 157.6, 91.1),
 }
+_FIRST_VALIDATION = 22_500  # a new task's trials in one epoch at Paper size
+_TRIALS = "trials to master the newest task"
 _THEIRS = {"color": "0.1", "marker": "D", "markersize": 3.5, "linestyle": (0, (1, 1.5))}
-_PLASTICITY = {  # each agent's name in the figure, and its published accuracy on random labels
-    "sequential": ("plain", 0.16),
-    streams.L2: ("L2", 0.71),
-    streams.L2_INIT: ("L2 Init", 0.86),
-    "continual-backprop": ("continual backprop", 0.92),
-    streams.CURES[-1]: ("ReDo", None),
-}
+_PLASTICITY = ("plain", "L2", "L2 Init", "continual backprop", "ReDo")
+_PUBLISHED_ON_RANDOM_LABEL = (0.16, 0.71, 0.86, 0.92)
 
 Groups = dict[str, Group]
 
 
 def plots(groups: list[Group]) -> dict[str, Plot]:
     by_name = {str(group): group for group in groups}
-    own = (patterns, mastery, paths, plasticity, warm_start)
+    own = (patterns, mastery, mastery_at_paper_size, paths, plasticity, warm_start)
     drawn: dict[str, Callable[[], Figure]] = {
         each.__name__.replace("_", "-"): partial(each, by_name) for each in own
     }
@@ -83,32 +81,45 @@ def patterns(groups: Groups) -> Figure:
     return figure
 
 
+def _draw_trials(axes: Axes, groups: Groups, scenario: str, dimension: str) -> None:
+    """Draw the trials for each new task, beside those from scratch and the published ones."""
+    group = groups[f"{scenario}, sequential"]
+    shared = [newest(score) for score in aggregate.scores(group)]
+    fresh = [
+        [newest(score_of(groups[alone(scenario, k, seed)], seed))[0] for k in LATE_STAGES]
+        for seed in group.runs
+    ]
+    if group.censored or any(None in trials for trials in fresh):
+        raise ValueError(f"A run on {scenario} did not finish, so no mean is known.")
+    for stages, trials, name in (
+        (range(1, 11), shared, "one network for all tasks"),
+        (LATE_STAGES, fresh, "a fresh network for each task"),
+    ):
+        band(axes, stages, np.array(trials, float), geometric=True, gid=name)
+    published = 1000 * np.array(_PUBLISHED[dimension])
+    axes.plot(_PUBLISHED_STAGES, published, gid="published, at Paper size", **_THEIRS)
+    axes.set(title=f"{plural(dimension)} ({_counted(group)})", xlabel="stage", xticks=range(1, 11))
+
+
 def mastery(groups: Groups) -> Figure:
     figure, grid = panels("", 1, 3, 8.0)
     for axes, dimension in zip(grid, DIMENSIONS, strict=True):
-        group = groups[condition(dimension)]
-        shared = [newest(score) for score in aggregate.scores(group)]
-        fresh = [
-            [
-                newest(score_of(groups[alone(small(dimension), k, seed)], seed))[0]
-                for k in LATE_STAGES
-            ]
-            for seed in group.runs
-        ]
-        if group.censored or any(None in trials for trials in fresh):
-            raise ValueError(f"A run on {plural(dimension)} did not finish, so no mean is known.")
-        for stages, trials, name in (
-            (range(1, 11), shared, "one network for all tasks"),
-            (LATE_STAGES, fresh, "a fresh network for each task"),
-        ):
-            band(axes, stages, np.array(trials, float), geometric=True, gid=name)
-        published = 1000 * np.array(_PUBLISHED[dimension])
-        axes.plot(_PUBLISHED_STAGES, published, gid="published, at Paper size", **_THEIRS)
-        axes.set(title=f"{plural(dimension)} ({_counted(group)})", ylim=(1_500, 500_000))
-        axes.set(xlabel="stage", xticks=range(1, 11))
+        _draw_trials(axes, groups, small(dimension), dimension)
+        axes.set(ylim=(1_500, 500_000))
         log_axis(axes.yaxis)
-    grid[0].set(ylabel="trials to master the newest task")
+    grid[0].set(ylabel=_TRIALS)
     legend(figure, grid[0])
+    return figure
+
+
+def mastery_at_paper_size(groups: Groups) -> Figure:
+    figure, axes = panels("", 1, 1, 5.5)
+    _draw_trials(axes, groups, AT_PAPER_SIZE, "Color")
+    axes.axhline(_FIRST_VALIDATION, color="0.6", lw=0.8, zorder=0)
+    axes.set(ylabel=_TRIALS, ylim=(10_000, 700_000))
+    log_axis(axes.yaxis)
+    note(figure, "Grey is the first validation, so no run can need fewer trials.")
+    legend(figure, axes)
     return figure
 
 
@@ -151,11 +162,13 @@ def warm_start(groups: Groups) -> Figure:
 
 def plasticity(groups: Groups) -> Figure:
     figure, (left, right) = panels("", 1, 2)
-    for agent, (name, published) in _PLASTICITY.items():
+    for name, agent in zip(_PLASTICITY, (streams.PLAIN, *streams.CURES), strict=True):
         if group := groups.get(f"{streams.PERMUTED}, {agent}"):
             draw_online(left, group, gid=name)
             left.set_title(f"Permuted MNIST ({_counted(group)} each)")
-        if (group := groups.get(f"{streams.RANDOM_LABEL}, {agent}")) and published:
+    compared = zip(_PLASTICITY, streams.ON_RANDOM_LABEL, _PUBLISHED_ON_RANDOM_LABEL, strict=False)
+    for name, agent, published in compared:
+        if group := groups.get(f"{streams.RANDOM_LABEL}, {agent}"):
             draw_online(right, group, gid=name)
             right.set_title(f"Random labels on MNIST ({_counted(group)} each)")
             ours = np.mean([score["online_accuracy"] for score in aggregate.scores(group)])

@@ -6,6 +6,7 @@ python -m benchmarks.results
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +80,9 @@ def judged_claims(groups: Groups) -> list[Claim]:
 
     newest = [
         next(filter(has_runs, versions), versions[0])
-        for family in (mastery, paths)
-        for versions in zip(*map(family.claims, family.VERSIONS), strict=True)
+        for versions in zip(*map(mastery.claims, mastery.VERSIONS), strict=True)
     ]
-    return [*newest, *streams.CLAIMS]
+    return [*newest, *paths.CLAIMS, *streams.CLAIMS]
 
 
 def _judged(groups: Groups, letters: str) -> Iterator[tuple[Claim, list[Finding], str]]:
@@ -116,6 +116,16 @@ def further_statistics(groups: Groups) -> str:
         if finding is not settling(findings)
     ]
     return _markdown(_COLUMNS, rows)
+
+
+def at_paper_size(groups: Groups) -> str:
+    """Return a table of the claims on mastery that are also judged at the paper's own size."""
+    rows = []
+    for claim in mastery.at_paper_size():
+        findings = _found(claim.statistics, groups)
+        titles = chain([f"{claim.name}: **{overall(findings)}**"], repeat(""))
+        rows += [[title, *_cells(each)] for title, each in zip(titles, findings, strict=False)]
+    return _markdown(["claim and verdict", *_COLUMNS[1:]], rows)
 
 
 def late_tasks(groups: Groups) -> str:
@@ -154,7 +164,7 @@ def headlines(groups: Groups) -> str:
     novel, hidden = map(_board_rows, figures.PATTERNS)
     labels = _board_rows("Stream-RandomLabel-FashionMNIST-Small-v0")
     blur = _board_rows("Path-Blur-CIFAR10-Small-v1")["finetune"]["transfer"]
-    untuned = find(paths.claims(paths.CURRENT)[0].statistics[0], groups).interval
+    untuned = find(paths.CLAIMS[0].statistics[0], groups).interval
     assert untuned
     late = [find(mastery.against_scratch(each), groups).interval for each in DIMENSIONS]
     colours, shapes, textures = (tables.with_interval(each, ".2f") for each in late)
@@ -200,6 +210,7 @@ PARTS: dict[str, Callable[[Groups], str]] = {
     "paths": lambda groups: verdicts(groups, "P"),
     "streams": lambda groups: verdicts(groups, "S"),
     "further": further_statistics,
+    "paper_size": at_paper_size,
     "late_tasks": late_tasks,
     "without_transfer": without_transfer,
     "headlines": headlines,

@@ -12,8 +12,16 @@ NEGLIGIBLE = (-0.005, 0.005)  # of an accuracy
 LOWER, HIGHER = Expected(high=0, negligible=NEGLIGIBLE), Expected(low=0, negligible=NEGLIGIBLE)
 PERMUTED, RANDOM_LABEL = (f"Stream-{kind}-MNIST-Paper-v0" for kind in ("Permuted", "RandomLabel"))
 WARM_START, SPLIT = (f"Stream-{kind}-CIFAR10-Small-v0" for kind in ("WarmStart", "Split"))
+# S1 to S3 use the settings that Kumar and others chose, except for continual backprop in S3.
 L2, L2_INIT = "l2 strength=0.01", "l2-init"
-CURES = (L2, L2_INIT, "continual-backprop", "redo period=625 threshold=0.0")
+CURES = (
+    L2,
+    L2_INIT,
+    "continual-backprop init=kaiming lr=0.001 rate=0.001 utility_type=adaptable_contribution",
+    "redo period=625 threshold=0.0",
+)
+PLAIN = "sequential lr=0.0001"  # on random labels, that rate is the default
+ON_RANDOM_LABEL = ("sequential", L2, L2_INIT, "continual-backprop")
 RESETS = ("redo", "continual-backprop")
 # S4 to S6 are judged on the leaderboard's runs, which have the options that tuning chose.
 FRESH_START = f"{WARM_START} control=scratch, sequential lr=0.006"
@@ -51,13 +59,13 @@ CLAIMS = [
     Claim("S1", "On permuted MNIST a plain network learns later tasks worse",
           "Accuracy falls from 93% to 88% over 110 tasks, which are longer than ours", [
         level("Online accuracy in the last tenth of the tasks, minus that in the first (the trend)",
-              f"{PERMUTED}, sequential", "trend", 3, LOWER),
+              f"{PERMUTED}, {PLAIN}", "trend", 3, LOWER),
     ]),
     Claim("S2", "L2, L2 Init, continual backprop and ReDo lessen the decline on permuted MNIST",
           "The claim is qualitative", [
         change("Change in online accuracy from the first tenth of the tasks to the last with "
                f"`{each.split()[0]}`, minus that of the plain network",
-               f"{PERMUTED}, {each}", f"{PERMUTED}, sequential", "trend", 3, HIGHER)
+               f"{PERMUTED}, {each}", f"{PERMUTED}, {PLAIN}", "trend", 3, HIGHER)
         for each in CURES
     ]),
     Claim("S3", "On random labels a plain network almost stops learning, and L2 Init beats L2",
@@ -70,7 +78,7 @@ CLAIMS = [
                f"{RANDOM_LABEL}, {L2}", "online_accuracy", 3, HIGHER),
         *(level(f"Online accuracy over all tasks with `{each.split()[0]}`",
                 f"{RANDOM_LABEL}, {each}", "online_accuracy", 3, None)
-          for each in ("sequential", *CURES[:3])),
+          for each in ON_RANDOM_LABEL),
     ]),
     Claim("S4", "Training on half of the data first (a warm start) ends worse than training from "
           "scratch", "The accuracy is 74.4% after a warm start, and 78.0% from scratch", [

@@ -140,7 +140,7 @@ def test_the_studies_make_every_run_that_a_claim_needs_and_all_that_are_stored(m
     judged = results.judged_claims({str(group): group for group in results.stored()})
     needed = {
         f"{name}, seed {seed}"
-        for claim in (*judged, *mastery.claims(mastery.CURRENT), *paths.claims(paths.CURRENT))
+        for claim in (*judged, *mastery.claims(mastery.CURRENT), *mastery.at_paper_size())
         for statistic in claim.statistics
         for seed, names in statistic.runs()
         for name in names
