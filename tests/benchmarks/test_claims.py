@@ -146,8 +146,7 @@ def test_the_studies_make_every_run_that_a_claim_needs_and_all_that_are_stored(m
         for name in names
     }
     assert needed <= planned
-    # The agent of the task code's runs was a file of seqbench 0.1.
-    groups = [group for group in results.stored() if "task_code" not in group.agent]
+    groups = results.stored()
     assert {f"{group}, seed {seed}" for group in groups for seed in group.runs} <= planned
 
 

@@ -102,22 +102,12 @@ def learned(agent, name):
     return record.observations.stages[-1].test.loss
 
 
-def stored_scores(keys=None):
+def stored_scores(pack, keys):
     """Rounded, since the last digits of a fit depend on the processor."""
-    records = [
-        r
-        for r in load_all(ROOT / "benchmarks/records")
-        if r.platform.versions["seqbench"] == "0.1.0"
-    ]
-    scores = [
-        {k: v for k, v in seqbench.score(r).items() if not keys or k in keys} for r in records
-    ]
+    records = load_all(ROOT / f"benchmarks/records/{pack}.runs.tar.xz")
+    scores = [{k: v for k, v in seqbench.score(r).items() if k in keys} for r in records]
     rounded = json.loads(json.dumps(scores), parse_float=lambda text: round(float(text), 4) + 0.0)
-    return [
-        len(scores),
-        digest(sorted(map(digest, rounded))),
-        sorted({k for s in scores for k in s}),
-    ]
+    return [len(scores), digest(sorted(map(digest, rounded)))]
 
 
 @pytest.fixture(scope="module")
@@ -152,9 +142,9 @@ def test_an_uncorrected_method_trains_as_it_did(released, case, monkeypatch):
 
 
 @pytest.mark.system
-def test_the_stored_records_have_the_same_scores(released):
-    assert stored_scores(released["scores"][2]) == released["scores"]
-    assert released["scores"][0] == 683
+@pytest.mark.parametrize("pack", json.loads(STORED.read_text())["scores"])
+def test_the_stored_records_have_the_same_scores(released, pack):
+    assert stored_scores(pack, released["score_keys"]) == released["scores"][pack]
 
 
 def test_the_entries_have_the_same_digests(released):
