@@ -5,7 +5,7 @@ import pytest
 
 import seqbench
 from benchmarks import entries, results
-from benchmarks.claims import mastery, paths, streams
+from benchmarks.claims import mastery, streams
 from benchmarks.verdicts import Expected, Finding, Statistic, find, overall, settling
 from seqbench.metrics.intervals import Interval
 from seqbench.records.groups import grouped, load_all
@@ -98,6 +98,20 @@ def test_the_late_tasks_are_compared_with_the_same_tasks_from_scratch():
     alone = [{"trials_to_criterion": [[n]]} for n in (10, 40, 20, 5, 80)]  # geometric mean 20
     assert statistic.value(own, *alone) == pytest.approx(0.5)
     assert mastery.scratch_against_first("Shape").value(own, *alone) == pytest.approx(0.25)
+
+
+def test_the_claims_at_paper_size_use_only_runs_at_that_size():
+    claims = mastery.at_paper_size()
+    assert [claim.name for claim in claims] == ["M1", "M2", "M3", "M4", "M13"]
+    for statistic in (each for claim in claims for each in claim.statistics):
+        assert [(seed, names[0]) for seed, names in statistic.runs()] == [
+            (seed, "Mastery-Color-Paper-v2, sequential") for seed in range(5)
+        ]
+    _, (_, *fresh) = claims[-1].statistics[0].runs()[0]
+    assert fresh == [
+        f"Mastery-Color-Paper-v2 batch_size=750 order=['{task}'] stages=1, sequential"
+        for task in ("yellow", "gray", "magenta", "red", "green")
+    ]
 
 
 @pytest.mark.system
