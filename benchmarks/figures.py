@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,7 +38,7 @@ _PUBLISHED = {
 }
 _FIRST_VALIDATION = 22_500  # a new task's trials in one epoch at Paper size
 _TRIALS = "trials to master the newest task"
-_THEIRS = {"color": "0.1", "marker": "D", "markersize": 3.5, "linestyle": (0, (1, 1.5))}
+_THEIRS: dict[str, Any] = {"color": "0.1", "marker": "D", "markersize": 3.5, "ls": (0, (1, 1.5))}
 _PLASTICITY = ("plain", "L2", "L2 Init", "continual backprop", "ReDo")
 _PUBLISHED_ON_RANDOM_LABEL = (0.16, 0.71, 0.86, 0.92)
 
