@@ -21,7 +21,7 @@ from seqbench.reports import latex, naming, report, tables
 from seqbench.reports.drawing import band, labels, legend, panels
 from seqbench.reports.summary import across_seeds
 from seqbench.reports.table import Table
-from tests.tiny import MASTERY, PATH, RETENTION, ROOT, SIMULTANEOUS
+from tests.tiny import MASTERY, PATH, RETENTION, ROOT, SIMULTANEOUS, tiny
 
 RECORDS = ROOT / "benchmarks/records"
 MARKUP = "<b>$x$</b>"
@@ -254,7 +254,7 @@ def test_validation_stands_beside_test_at_a_paths_best_check():
 
 
 def test_validation_means_over_tasks(retention):
-    run, [together] = retention[0], stored("simultaneous", SIMULTANEOUS, "simultaneous", seeds=[0])
+    run, together = retention[0], seqbench.run(tiny(SIMULTANEOUS), "simultaneous")
     tallies = [stage.checks[-1].validation for stage in run.observations.stages]
     row, n = seqbench.frame(run).iloc[0], tallies[0].n
     assert row.validation_average_accuracy == pytest.approx(sum(tallies[-1].correct) / (10 * n))
