@@ -29,7 +29,7 @@ gpu-check: .venv/installed-test
 
 # Makes the runs that benchmarks/records still lacks. The public sets must be in the cache.
 studies: .venv/installed-test
-	for study in benchmarks/studies/small/*.toml benchmarks/studies/paper/plasticity*.toml \
+	for study in benchmarks/studies/small/*.toml benchmarks/studies/paper/plasticity.toml \
 		benchmarks/studies/paper/verified-*.toml; do \
 		$(BIN)/seqbench study $$study --out benchmarks/records || exit; \
 		$(BIN)/seqbench pack benchmarks/records --study $$study --remove || exit; \

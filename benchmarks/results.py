@@ -6,7 +6,6 @@ python -m benchmarks.results
 import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -122,9 +121,9 @@ def at_paper_size(groups: Groups) -> str:
     """Return a table of the claims on mastery that are also judged at the paper's own size."""
     rows = []
     for claim in mastery.at_paper_size():
-        findings = _found(claim.statistics, groups)
-        titles = chain([f"{claim.name}: **{overall(findings)}**"], repeat(""))
-        rows += [[title, *_cells(each)] for title, each in zip(titles, findings, strict=False)]
+        first, *others = findings = _found(claim.statistics, groups)
+        rows.append([f"{claim.name}: **{overall(findings)}**", *_cells(first)])
+        rows += [["", *_cells(each)] for each in others]
     return _markdown(["claim and verdict", *_COLUMNS[1:]], rows)
 
 

@@ -32,14 +32,14 @@ _WHOLE_SLOPE = "Slope of the trials for a new task"
 _LATER_SLOPE = f"{_WHOLE_SLOPE} from stage 2 on"
 
 
+def small(dimension: str, version: str = CURRENT) -> str:
+    return f"Mastery-{dimension}-Small-{version}"
+
+
 def condition(
     dimension: str = "Color", options: str = "", agent: str = "sequential", version: str = CURRENT
 ) -> str:
-    return f"Mastery-{dimension}-Small-{version} {options}".strip() + f", {agent}"
-
-
-def small(dimension: str) -> str:
-    return f"Mastery-{dimension}-Small-{CURRENT}"
+    return f"{small(dimension, version)} {options}".strip() + f", {agent}"
 
 
 @cache  # a scenario describes all of its scenes before it can name a task
@@ -251,10 +251,10 @@ def claims(version: str) -> list[Claim]:
 
 def at_paper_size() -> list[Claim]:
     """Return M1 to M4 and M13, with the same statistics on colours at the paper's own size."""
-    *first_four, last = (*claims(CURRENT)[:4], claims(CURRENT)[-1])
+    on_small = claims(CURRENT)
     whole = partial(replace, pools=[[f"{AT_PAPER_SIZE}, sequential"]], seeds=PAPER_SEEDS)
     late = whole(against_scratch("Color"), pools=[_with_controls(AT_PAPER_SIZE)])
     return [
-        *(replace(claim, statistics=[*map(whole, claim.statistics)]) for claim in first_four),
-        replace(last, statistics=[late]),
+        *(replace(claim, statistics=[*map(whole, claim.statistics)]) for claim in on_small[:4]),
+        replace(on_small[-1], statistics=[late]),
     ]
