@@ -182,6 +182,13 @@ class Plan(ABC):
         """Return whether the stage continues after these checks, is done, or has hit its limit."""
         return "done" if len(checks) >= self.most_epochs(stage) else "continue"
 
+    def resting(self, stage: int, checks: list[Check]) -> set[int]:
+        """Return the tasks whose instances need no training after these checks of the stage.
+
+        It applies only with `agent_per_task`. An instance that has begun a stage finishes it.
+        """
+        return set()
+
     def transform(self, stage: int) -> Transform | None:
         """Return the function that the stage applies to its images, or None."""
         return None

@@ -91,6 +91,10 @@ class Driver:
                 return
             case on.BeforeCheck() if hasattr(self._learner, "before_check"):
                 self._learner.before_check()
+            case on.BeginStage(stage) if isinstance(self._learner, AgentPerTask):
+                self._learner.begin_stage(stage, self._run.plan.resting(stage.number, []))
+            case on.Checked(stage, log) if isinstance(self.agent, AgentPerTask):
+                self.agent.train_all_but(self._run.plan.resting(stage.number, log.checks), stage)
             case on.BeginStage(stage) if hasattr(self._learner, "begin_stage"):
                 self._learner.begin_stage(stage)
             case on.EndStage(stage, shown) if hasattr(self.agent, "end_stage"):

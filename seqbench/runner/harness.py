@@ -203,10 +203,10 @@ class _Session:
                     self._checkpoint()
                 if stopping:
                     raise KeyboardInterrupt
-            elif not isinstance(event, on.Checked):
+            else:
                 driver.handle(event)
-            elif callbacks:
-                self._tell(callbacks, updates.after_check())
+                if isinstance(event, on.Checked) and callbacks:
+                    self._tell(callbacks, updates.after_check())
         identity, info = self.identity.agent, driver.info()
         agent = AgentInfo(
             name=identity.name,

@@ -1,7 +1,7 @@
 """Training from scratch where tasks overlap in time: an instance of the agent for each task."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,7 @@ class AgentPerTask:
         self._untrained = make()  # it answers for the tasks that have not begun
         self._agents: dict[int, Any] = {}  # oldest first
         self._stages_begun = Counter[int]()
-        self._training: list[int] = []  # the tasks of the current stage
+        self._training: list[int] = []  # the tasks whose instances have begun the current stage
         if has_state(self._untrained):
             self.state_dict, self.load_state_dict = self._state_dict, self._load_state_dict
         if hasattr(self._untrained, "adapted"):
@@ -48,22 +48,32 @@ class AgentPerTask:
         return replace(stage, number=self._stages_begun[task], tasks=(task,), n_trials=n_trials)
 
     def _having(self, method: str) -> Iterator[tuple[int, Any]]:
-        """Yield the current stage's tasks with their instances, if those have the method."""
+        """Yield the tasks in training with their instances, if those have the method."""
         agents = ((task, self._agents[task]) for task in self._training)
         return ((task, agent) for task, agent in agents if hasattr(agent, method))
 
-    def begin_stage(self, stage: Stage) -> None:
-        """Make an instance for each new task, and begin the stage for all of its tasks."""
-        self._training = [int(task) for task in stage.tasks]
-        self._stages_begun.update(self._training)
-        self._agents |= {task: self._make() for task in self._training if task not in self._agents}
-        for task, agent in self._having("begin_stage"):
-            agent.begin_stage(self._own_stage(stage, task))
+    def begin_stage(self, stage: Stage, resting: Collection[int]) -> None:
+        """Begin a stage, in which the instances of the resting tasks take no part for now."""
+        self._training = []
+        self.train_all_but(resting, stage)
+
+    def train_all_but(self, resting: Collection[int], stage: Stage) -> None:
+        """Begin the stage for its other tasks, if they have not begun it yet."""
+        for task in map(int, stage.tasks):
+            if task in resting or task in self._training:
+                continue
+            self._training.append(task)
+            self._stages_begun[task] += 1
+            if task not in self._agents:
+                self._agents[task] = self._make()
+            if hasattr(self._agents[task], "begin_stage"):
+                self._agents[task].begin_stage(self._own_stage(stage, task))
 
     def learn(self, batch: Batch) -> None:
-        """Give each task's trials to its instance."""
-        for task, own in _by_task(batch):
-            self._agents[task].learn(own)
+        """Give each task's trials to its instance, unless that is resting."""
+        for task in sorted(self._training):
+            if (is_own := batch.tasks == task).any():
+                self._agents[task].learn(batch.take(is_own))
 
     def before_check(self) -> None:
         """Let the instances that are in training prepare for a validation."""
@@ -71,7 +81,7 @@ class AgentPerTask:
             agent.before_check()
 
     def end_stage(self, stage: Stage, shown: Shown) -> None:
-        """Let each instance look again at its own trials."""
+        """Let each instance that took part look at its task's trials of the whole stage."""
         for task, agent in self._having("end_stage"):
             own = shown.of_task(task)
             agent.end_stage(self._own_stage(stage, task), own)

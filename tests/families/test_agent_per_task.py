@@ -42,20 +42,60 @@ def trials(batches, task=None):
 
 
 @pytest.mark.parametrize(
-    ("scenario_id", "stages"),
-    [(MASTERY, [3, 2, 1]), (RETENTION, [1, 1, 1]), (SIMULTANEOUS, [1] * 10)],
+    ("scenario_id", "adding"),
+    [(MASTERY, [0, 1, 2]), (RETENTION, [0, 1, 2]), (SIMULTANEOUS, [0] * 10)],
 )
-def test_each_instance_gets_its_tasks_trials_and_no_others(scenario_id, stages):
+def test_each_instance_gets_its_tasks_trials_in_the_stage_that_adds_it(scenario_id, adding):
     _, shared = spy(tiny(scenario_id))
-    every = [batch for stage in shared.batches for batch in stage]
     record, agents = instances(tiny(scenario_id, control="scratch"))
-    assert len(agents) == len(stages) and not [*faults(record)]
-    for agent, task, count in zip(agents, record.observations.order, stages, strict=False):
-        assert [(s.number, s.tasks) for s in agent.stages] == [
-            (number + 1, (task,)) for number in range(count)
-        ]
+    assert len(agents) == len(adding) and not [*faults(record)]
+    for agent, task, stage in zip(agents, record.observations.order, adding, strict=False):
+        assert [(s.number, s.tasks) for s in agent.stages] == [(1, (task,))]
         for batches in (agent.batches, agent.again, agent.taken):
-            assert trials(batches) == trials(every, task)
+            assert trials(batches) == trials(shared.batches[stage], task)
+
+
+def needs_thirty_trials(scenario):
+    """An agent that masters a task in 30 trials, and that `begin_stage` makes forget it."""
+    return oracle(scenario, lambda task, trials: 0 if trials >= 30 else 60)
+
+
+def epochs(record):
+    return [len(stage.checks) for stage in record.observations.stages]
+
+
+def test_a_mastered_task_does_not_prolong_the_later_stages():
+    # In stage 3 the new task has 30 trials in an epoch, and each earlier task has 15.
+    for control, expected in ((None, [1, 1, 2]), ("scratch", [1, 1, 1])):
+        scenario = tiny(criterion=0.9, control=control)
+        assert epochs(seqbench.run(scenario, needs_thirty_trials(scenario))) == expected
+
+
+def test_an_instance_trains_again_if_it_falls_below_the_criterion(tmp_path, monkeypatch):
+    monkeypatch.setattr("seqbench.runner.harness.CHECKPOINT_SECONDS", 0)
+    scenario = tiny(criterion=0.9, max_epochs=5, control="scratch")
+
+    class Forgetting(needs_thirty_trials(scenario)):
+        def end_stage(self, stage, shown):
+            self.trials[:] = 0
+
+        def state_dict(self):
+            return {"trials": self.trials}
+
+        def load_state_dict(self, state):
+            self.trials = state["trials"]
+
+    def stop(update):
+        if (update.after, update.stage, update.epoch) == ("check", 3, 2):
+            raise KeyboardInterrupt
+
+    # A stage's first validation finds the loss. Relearning takes one epoch at 30 trials, two at 15.
+    assert epochs(seqbench.run(scenario, Forgetting)) == [1, 2, 3]
+    with pytest.raises(KeyboardInterrupt):
+        seqbench.run(scenario, Forgetting, out=tmp_path, callbacks=[stop])
+    updates = []
+    resumed = seqbench.run(scenario, Forgetting, out=tmp_path, callbacks=[updates.append])
+    assert (updates[0].stage, updates[0].epoch, epochs(resumed)) == (3, 2, [1, 2, 3])
 
 
 def test_nothing_is_forgotten_and_nothing_carries_over():
@@ -76,7 +116,7 @@ def test_the_record_has_the_size_of_one_instance_and_the_counts_of_all():
     alone, shared = (seqbench.run(tiny(control=c), "replay").agent for c in ("scratch", None))
     assert (alone.network, alone.parameters) == (shared.network, shared.parameters)
     assert max(alone.state_bytes) <= max(shared.state_bytes)
-    shown = 30 + 60 + 60
+    shown = 30 + 30 + 30
     assert alone.examples_passed == shown + alone.activity["replay"]["trials replayed"] > shown
 
 

@@ -80,6 +80,16 @@ class MasteryPlan(_CriterionPlan):
         tasks = np.concatenate([hand[stream.permutations(len(hand))] for hand in hands])
         return Trials(self.images_for(tasks, "train", "deal", stage, epoch), tasks)
 
+    def resting(self, stage: int, checks: list[Check]) -> set[int]:
+        """Return the earlier tasks that are still mastered.
+
+        An earlier task has only a few trials in each batch. Training a finished network on so few
+        makes it fall below the criterion, which would prolong the stages and weaken the control.
+        """
+        mastered = [check.validation.exceeds(self.options.criterion) for check in checks]
+        earlier = enumerate(self.order[: stage - 1])
+        return {task for column, task in earlier if all(each[column] for each in mastered)}
+
     def probe(self, stage: int) -> list[Trials]:
         """Return the probe's steps, which train a copy of the agent on the new task alone."""
         if not self.options.probe or stage == 1:
