@@ -37,10 +37,12 @@ CLEARLY_ABOVE_CHANCE = 0.08  # the lead that the plain learner needs for a run t
 Options = dict[str, Any]
 
 
-def _mastery(order: str, max_epochs: int, criteria: tuple[float, float]) -> tuple[Options, Options]:
+def _mastery(
+    order: str, max_epochs: int, criteria: tuple[float, float], variation: float
+) -> tuple[Options, Options]:
     """Two easy tasks in small scenes. Small batches give periodic methods enough steps to act."""
     both = {"order": order, "width": 32, "height": 24, "batch_size": 50, "train_size": 6_000}
-    both |= {"validation_size": 200, "test_size": 10}
+    both |= {"validation_size": 200, "test_size": 10, "variation": variation}
     return (
         both | {"epoch_size": 500, "max_epochs": max_epochs, "criterion": criteria[0]},
         both | {"epoch_size": 1_000, "max_epochs": 2 * max_epochs, "criterion": criteria[1]},
@@ -61,9 +63,10 @@ _WARM_START = (
     _IMAGES | {"train_size": 3_000, "epochs": 2},
 )
 SHORTENED: dict[str, Sequence[Options]] = {  # the options of the short and the longer run
-    "Mastery-Color-Small-v1": _mastery("magenta,blue", 20, (0.8, 0.95)),
-    "Mastery-Shape-Small-v1": _mastery("ellipsoid,torus", 24, (0.65, 0.7)),
-    "Mastery-Texture-Small-v1": _mastery("marble,maze", 40, (0.65, 0.7)),
+    "Mastery-Color-Small-v2": _mastery("magenta,blue", 20, (0.8, 0.95), variation=1),
+    # In scenes this small, shapes and textures that vary take too long to learn.
+    "Mastery-Shape-Small-v2": _mastery("ellipsoid,torus", 24, (0.65, 0.7), variation=0),
+    "Mastery-Texture-Small-v2": _mastery("marble,maze", 40, (0.65, 0.7), variation=0),
     "Path-Blur-CIFAR10-Small-v1": _PATH,
     "Path-Blur-Textures-Small-v1": _PATH,
     "Stream-Novel-Patterns-Small-v0": tuple({"tasks": n, "test_size": 10} for n in (5, 20)),

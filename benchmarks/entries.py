@@ -44,6 +44,12 @@ _ON_SPLIT_MNIST: list[tuple[dict[str, Any], str, dict[str, Any]]] = [
     ({}, "replay", {"capacity": 1100}),
     ({}, "er-ace", {"capacity": 1100}),
 ]
+# These boards are not tuned either. Their default learning rate was chosen in calibration.
+_ON_MASTERY = {
+    "Color": ("sequential", "modulated"),
+    "Shape": ("sequential", "modulated", "multi-head", "maml"),
+    "Texture": ("sequential",),
+}
 
 
 class Setting(NamedTuple):
@@ -87,9 +93,14 @@ def _entry(board: str, setting: Setting, tuning: list[Tried]) -> PlannedEntry:
     return f"{board}-{about['name'].replace(' ', '-')}.json", setting, about
 
 
-def with_published_settings() -> Iterator[PlannedEntry]:
-    """Yield the entries that were not tuned."""
-    return (_entry("split-mnist", Setting(SPLIT_MNIST, *each), []) for each in _ON_SPLIT_MNIST)
+def untuned() -> Iterator[PlannedEntry]:
+    """Yield the entries that have published or default settings."""
+    for each in _ON_SPLIT_MNIST:
+        yield _entry("split-mnist", Setting(SPLIT_MNIST, *each), [])
+    for dimension, agents in _ON_MASTERY.items():
+        board, scenario = f"mastery-v2-{dimension.lower()}", f"Mastery-{dimension}-Small-v2"
+        yield _entry(board, Setting(scenario, _SCRATCH, "sequential", {}), [])
+        yield from (_entry(board, Setting(scenario, {}, agent, {}), []) for agent in agents)
 
 
 def planned(folder: Path = TUNINGS) -> Iterator[PlannedEntry]:
@@ -133,7 +144,7 @@ def runs_of(setting: Setting, with_control: bool, runs: list[Stored]) -> list[St
 
 def main() -> None:
     stored = stored_runs(RECORDS)
-    for name, setting, about in (*planned(), *with_published_settings()):
+    for name, setting, about in (*planned(), *untuned()):
         runs, out = runs_of(setting, not about["reference"], stored), ROOT / "leaderboards" / name
         records = [each.record for each in runs]
         if not runs:

@@ -37,6 +37,9 @@ _ABOUT = {
 _WHY_NOT_PAPER_V0 = (
     "Its objects and camera never rotate, whereas those of Davidson and Mozer (2020) do. Use v2."
 )
+_WHY_NOT_SMALL_V1 = (
+    "Its objects and camera never rotate, and earlier tasks do not make later ones easier. Use v2."
+)
 _WHY_NOT_SMALL_V0 = {
     "mastery": (
         "Its network gets the task as a one-hot vector whose nonzero entry is 10, and not 1 as in "
@@ -88,7 +91,7 @@ def _register_versions(
     _register(family, "small", 0, small_v0, _LEARNER_V0, _WHY_NOT_SMALL_V0[family.name])
     _register(family, "paper", 0, paper, _PAPER_LEARNER, _WHY_NOT_PAPER_V0)
     if not isinstance(family, Retention):
-        _register(family, "small", 1, small | _SMALL_V1, _LEARNER_V1)
+        _register(family, "small", 1, small | _SMALL_V1, _LEARNER_V1, _WHY_NOT_SMALL_V1)
     _register(family, "small", 2, small | _SMALL_V2, _LEARNER_V1)
     _register(family, "paper", 2, paper | {"variation": 1}, _PAPER_LEARNER)
 
