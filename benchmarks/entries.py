@@ -50,6 +50,9 @@ _ON_MASTERY = {
     "Shape": ("sequential", "modulated", "multi-head", "maml"),
     "Texture": ("sequential",),
 }
+_ON_OPEN_TRACK = {
+    "multi-head": "Its ten heads give it more parameters than the standard track permits.",
+}
 
 
 class Setting(NamedTuple):
@@ -69,12 +72,13 @@ def _about(setting: Setting, tuning: list[Tried]) -> dict[str, Any]:
     names = (name for name, options in _REFERENCES if options == setting.options)
     # In mastery the old tasks must stay mastered, so from scratch each needs its own network.
     reference = FROM_SCRATCH if setting.agent == "per-task" else next(names, None)
-    unranked = {"name": "open", "uses": "It is a reference baseline."}
+    uses = "It is a reference baseline." if reference else _ON_OPEN_TRACK.get(setting.agent)
+    track = {"name": "open", "uses": uses} if uses else {"name": "standard", "keeps_rules": True}
     return {
         "name": reference or setting.agent,
         "authors": ["The seqbench developers"],
         "code": "baselines",
-        "track": unranked if reference else {"name": "standard", "keeps_rules": True},
+        "track": track,
         "tuning": tuning or None,
         "reference": reference,
     }

@@ -127,10 +127,13 @@ def mastery_at_paper_size(groups: Groups) -> Figure:
 def _dots(groups: Groups, conditions: dict[str, str], key: str, label: str) -> Figure:
     figure, axes = panels("", 1, 1, 5.5)
     shown = {name: groups[each] for name, each in conditions.items() if each in groups}
+    # The claims compare runs with the same seed, so the columns show only the seeds they share.
+    seeds = sorted(set.intersection(*(set(group.runs) for group in shown.values())))
     for x, group in enumerate(shown.values()):
-        values = [score[key] for score in aggregate.scores(group)]
+        scores = dict(zip(group.runs, aggregate.scores(group), strict=True))
+        values = [scores[seed][key] for seed in seeds]
         places = x + 0.05 * (np.arange(len(values)) - (len(values) - 1) / 2)
-        axes.scatter(places, values, 16, [f"C{seed % 10}" for seed in group.runs])
+        axes.scatter(places, values, 16, [f"C{seed % 10}" for seed in seeds])
         axes.plot([x - 0.3, x + 0.3], [np.mean(values)] * 2, color="0.1")
     names = [name + "\n(did nothing)" * bool(group.idle) for name, group in shown.items()]
     axes.set_xticks(range(len(shown)), names)

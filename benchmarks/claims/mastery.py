@@ -157,11 +157,11 @@ def _claims() -> list[Claim]:
         Claim("M2", "Relearning a task takes fewer trials each time",
               "The slope of a task's trials against how often it has been trained is −1.6", [
             Statistic("Slope of a task's trials against the number of stages in which it has been "
-                      "trained, minus the same slope for the fewest trials that a task gets before "
-                      "it is first validated in a stage", every,
+                      "trained, minus the slope that the task would have if it passed every "
+                      "validation", every,
                       itemgetter("savings_beyond_floor"), 10, FALLS),
-            Statistic("Share of the fitted points at which a task passed a stage's first "
-                      "validation",
+            Statistic("Share of the cases in which a task passed a stage's first validation, and "
+                      "so may have needed fewer trials than we count",
                       every, partial(_share_on_floor, "savings"), 10, bounds=(0, 1)),
         ]),
         Claim("M3", "The second task is the hardest",

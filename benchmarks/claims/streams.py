@@ -57,7 +57,8 @@ WARM = ON_WARM_START["sequential"]
 # fmt: off
 CLAIMS = [
     Claim("S1", "On permuted MNIST a plain network learns later tasks worse",
-          "Accuracy falls from 93% to 88% over 110 tasks, which are longer than ours", [
+          "Dohare and others find that accuracy falls from 93% to 88% over 110 long tasks. We use "
+          "the 500 shorter tasks of Kumar and others", [
         level("Online accuracy in the last tenth of the tasks, minus that in the first (the trend)",
               f"{PERMUTED}, {PLAIN}", "trend", 3, LOWER),
     ]),
@@ -69,8 +70,8 @@ CLAIMS = [
         for each in CURES
     ]),
     Claim("S3", "On random labels a plain network almost stops learning, and L2 Init beats L2",
-          "The online accuracy is 0.16 for the plain network, 0.71 with L2, 0.86 with L2 Init, and "
-          "0.92 with continual backprop", [
+          "Kumar and others report an online accuracy of 0.16 for the plain network, 0.71 with L2, "
+          "0.86 with L2 Init, and 0.92 with continual backprop", [
         Statistic("Online accuracy of the plain network in the last tenth of the tasks",
                   [[f"{RANDOM_LABEL}, sequential"]], last_tenth, 3,
                   Expected(high=0.2), bounds=(0, 1)),
@@ -96,7 +97,9 @@ CLAIMS = [
           for each in RESETS),
     ]),
     Claim("S6", "Without task ids, plain training and EWC keep only the last classes, and replay "
-          "keeps far more", "Keeping only the last two of ten classes gives at most 20%", [
+          "keeps far more",
+          "This is the usual finding on split data sets. A network that keeps only the last two of "
+          "ten classes has an accuracy of at most 20%", [
         *(level(f"Accuracy on the earlier classes with `{each}`", ON_SPLIT[each],
                 "retained_accuracy", 10, Expected(high=0.05))
           for each in ("sequential", "ewc")),

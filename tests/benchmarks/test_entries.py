@@ -3,7 +3,7 @@
 import json
 
 import seqbench
-from benchmarks.entries import planned
+from benchmarks.entries import planned, untuned
 from seqbench.families import SUITE
 from seqbench.studies.tried import Tried, Tuning
 from tests.tiny import RECURRING, ROOT
@@ -63,6 +63,11 @@ def test_reference_baselines_are_told_from_the_ranked_methods(tmp_path):
         ("joint training", "open"),
         ("from scratch", "open"),
     ]
+
+
+def test_a_method_with_a_larger_network_is_ranked_on_the_open_track():
+    about = {name: about for name, _, about in untuned()}["mastery-v2-shape-multi-head.json"]
+    assert (about["reference"], about["track"]["name"]) == (None, "open")
 
 
 def test_a_control_that_was_tuned_on_a_fifth_of_the_tasks_plays_them_all(tmp_path):

@@ -34,11 +34,8 @@ _ABOUT = {
     "simultaneous": "The trials that it takes to master visual tasks that all come at once.",
     "retention": "The accuracy on ten visual tasks after each was trained once, in turn.",
 }
-_WHY_NOT_PAPER_V0 = (
+_WHY_NOT_STILL_SCENES = (
     "Its objects and camera never rotate, whereas those of Davidson and Mozer (2020) do. Use v2."
-)
-_WHY_NOT_SMALL_V1 = (
-    "Its objects and camera never rotate, and earlier tasks do not make later ones easier. Use v2."
 )
 _WHY_NOT_SMALL_V0 = {
     "mastery": (
@@ -89,9 +86,9 @@ def _register_versions(
 ) -> None:
     """Register all of a family's ids. The scenes vary in v2, and only Small ids have a v1."""
     _register(family, "small", 0, small_v0, _LEARNER_V0, _WHY_NOT_SMALL_V0[family.name])
-    _register(family, "paper", 0, paper, _PAPER_LEARNER, _WHY_NOT_PAPER_V0)
+    _register(family, "paper", 0, paper, _PAPER_LEARNER, _WHY_NOT_STILL_SCENES)
     if not isinstance(family, Retention):
-        _register(family, "small", 1, small | _SMALL_V1, _LEARNER_V1, _WHY_NOT_SMALL_V1)
+        _register(family, "small", 1, small | _SMALL_V1, _LEARNER_V1, _WHY_NOT_STILL_SCENES)
     _register(family, "small", 2, small | _SMALL_V2, _LEARNER_V1)
     _register(family, "paper", 2, paper | {"variation": 1}, _PAPER_LEARNER)
 
