@@ -12,16 +12,14 @@ NEGLIGIBLE = (-0.005, 0.005)  # of an accuracy
 LOWER, HIGHER = Expected(high=0, negligible=NEGLIGIBLE), Expected(low=0, negligible=NEGLIGIBLE)
 PERMUTED, RANDOM_LABEL = (f"Stream-{kind}-MNIST-Paper-v0" for kind in ("Permuted", "RandomLabel"))
 WARM_START, SPLIT = (f"Stream-{kind}-CIFAR10-Small-v0" for kind in ("WarmStart", "Split"))
-# S1 to S3 use the settings that Kumar and others chose, except for continual backprop in S3.
+# S1 to S3 use the settings that Kumar and others chose.
 L2, L2_INIT = "l2 strength=0.01", "l2-init"
-CURES = (
-    L2,
-    L2_INIT,
-    "continual-backprop init=kaiming lr=0.001 rate=0.001 utility_type=adaptable_contribution",
-    "redo period=625 threshold=0.0",
+CONTINUAL_BACKPROP = (
+    "continual-backprop init=kaiming lr=0.001 rate=0.001 utility_type=adaptable_contribution"
 )
+CURES = (L2, L2_INIT, CONTINUAL_BACKPROP, "redo period=625 threshold=0.0")
 PLAIN = "sequential lr=0.0001"  # on random labels, that rate is the default
-ON_RANDOM_LABEL = ("sequential", L2, L2_INIT, "continual-backprop")
+ON_RANDOM_LABEL = ("sequential", L2, L2_INIT, CONTINUAL_BACKPROP)
 RESETS = ("redo", "continual-backprop")
 # S4 to S6 are judged on the leaderboard's runs, which have the options that tuning chose.
 FRESH_START = f"{WARM_START} control=scratch, sequential lr=0.006"
