@@ -16,6 +16,7 @@ from seqbench.data.scenes.features import DIMENSIONS
 from seqbench.families.streams.figures import draw_online
 from seqbench.families.streams.recurring_figures import over_visits
 from seqbench.families.streams.short_figures import over_epochs
+from seqbench.leaderboard.entry import SEEDS
 from seqbench.metrics import aggregate
 from seqbench.records.groups import Group
 from seqbench.reports.drawing import Plot, band, counted, legend, log_axis, note, panels
@@ -128,7 +129,7 @@ def _dots(groups: Groups, conditions: dict[str, str], key: str, label: str) -> F
     figure, axes = panels("", 1, 1, 5.5)
     shown = {name: groups[each] for name, each in conditions.items() if each in groups}
     # The claims compare runs with the same seed, so the columns show only the seeds they share.
-    seeds = sorted(set.intersection(*(set(group.runs) for group in shown.values())))
+    seeds = [seed for seed in SEEDS if all(seed in group.runs for group in shown.values())]
     for x, group in enumerate(shown.values()):
         scores = dict(zip(group.runs, aggregate.scores(group), strict=True))
         values = [scores[seed][key] for seed in seeds]
